@@ -1,0 +1,108 @@
+# Targets: all (the default), run, demo, test, lint, bench, fuzz, cluster, install, clean.
+# Sources are found by folder; mk/ holds the rules of each further program and check.
+
+VERSION := 0.1.0
+BUILD ?= build
+PREFIX ?= /usr/local
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+.PHONY: all run install clean
+
+ifeq ($(MAKELEVEL)$(filter -j%,$(MAKEFLAGS)),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
+# Before anything asks pkg-config, since the answers depend on it.
+PACKAGE_GROUPS := build $(if $(filter demo run test% lint bench cluster fuzz,$(MAKECMDGOALS)),run) \
+	$(if $(filter test% lint bench,$(MAKECMDGOALS)),test) $(filter lint fuzz cluster,$(MAKECMDGOALS))
+ifneq ($(MAKECMDGOALS),clean)
+ifneq ($(shell tools/install-packages $(PACKAGE_GROUPS) >&2 && echo ready),ready)
+$(error The packages above are needed)
+endif
+endif
+
+LIBRARIES := libmicrohttpd jansson libzstd zlib libdeflate libxxhash sqlite3 spng libjpeg \
+	libtiff-4 libarchive yaml-0.1 liblzf libnats OpenCL
+WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
+	$(if $(WERROR),-Werror)
+INCLUDES := -I. -I$(BUILD)/generated -isystem /usr/include/nifti \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
+DEFINES := -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=120 -DRAYMILL_VERSION='"$(VERSION)"'
+SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+C_OPTIONS := -std=c11 -pthread $(WARNINGS) $(INCLUDES) $(DEFINES) $(CPPFLAGS)
+LIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lnifti2 -lm
+LINK = $(CC) -pthread $(CFLAGS) $(SANITIZER_FLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now
+
+sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+
+KERNEL_FOLDERS := $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard kernels/*/*.cl)))))
+MODULES := $(patsubst api/%/module.c,%,$(wildcard api/*/module.c))
+ASSETS := $(wildcard api/openapi.json server/console/*.html server/console/*.css \
+	server/console/*.js server/console/*.svg)
+GENERATED := $(BUILD)/generated/modules.inc
+
+COMPUTE := $(BUILD)/lib/libraymill.a
+API := $(BUILD)/lib/libraymill-api.a
+SERVER := $(BUILD)/lib/libraymill-server.a
+PROGRAMS := $(if $(wildcard server/main.c),$(BUILD)/bin/raymilld)
+
+$(COMPUTE): $(call objects,$(call sources,compute)) $(BUILD)/generated/kernels.o
+$(API): $(call objects,$(call sources,api)) $(BUILD)/generated/assets.o
+$(SERVER): $(call objects,$(filter-out server/main.c,$(call sources,server)))
+
+$(BUILD)/lib/%.a:
+	@mkdir -p $(@D)
+	@rm -f $@
+	@$(AR) rcs $@ $^
+
+$(BUILD)/bin/raymilld: $(call objects,server/main.c) $(SERVER) $(API) $(COMPUTE)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/objects/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	@echo "cc $<"
+	@$(CC) $(C_OPTIONS) $(CFLAGS) $(SANITIZER_FLAGS) -fstack-protector-strong -MMD -MP -c -o $@ $<
+
+$(BUILD)/generated/%.o: $(BUILD)/generated/%.c
+	@$(CC) $(C_OPTIONS) -c -o $@ $<
+
+# Each folder of kernels/ is one OpenCL program.
+$(BUILD)/generated/kernels/%: $$(wildcard kernels/$$*/*.cl kernels/*/*.h) tools/join-kernels
+	@mkdir -p $(@D)
+	@tools/join-kernels $(sort $(filter %.cl,$^)) >$@
+
+$(BUILD)/generated/kernels.c: $(KERNEL_FOLDERS:%=$(BUILD)/generated/kernels/%) tools/embed
+	@tools/embed rm_kernel_sources $(filter-out tools/embed,$^) >$@
+
+$(BUILD)/generated/assets.c: $(ASSETS) tools/embed
+	@mkdir -p $(@D)
+	@tools/embed api_assets $(ASSETS) >$@
+
+$(BUILD)/generated/modules.inc: $(MODULES:%=api/%/module.c)
+	@mkdir -p $(@D)
+	@for module in $(MODULES); do echo "MODULE($$module)"; done >$@
+
+include $(sort $(wildcard mk/*.mk))
+
+all: $(PROGRAMS)
+
+run: all
+	$(BUILD)/bin/raymilld $(ARGS)
+
+install: all $(INSTALL_STEPS)
+	install -D -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/raymill README.md LICENSE docs/*.md
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)

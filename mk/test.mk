@@ -1,0 +1,26 @@
+# Each folder of tests/unit/ is one Check program, build/tests/FOLDER.
+
+.PHONY: test test-programs test-unit test-integration
+
+UNIT_FOLDERS := $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/unit/*/*.c)))))
+UNIT_PROGRAMS := $(UNIT_FOLDERS:%=$(BUILD)/tests/%)
+REFERENCE := $(BUILD)/lib/libraymill-reference.a
+
+$(REFERENCE): $(call objects,$(call sources,tests/reference))
+
+$(BUILD)/tests/%: $$(call objects,$$(wildcard tests/unit/$$*/*.c tests/unit/*.c)) $(REFERENCE) \
+		$(SERVER) $(API) $(COMPUTE)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK) -o $@ $^ $(LIBS) $(shell pkg-config --libs check libcurl)
+
+test-programs: all $(UNIT_PROGRAMS)
+
+test-unit: test-programs
+	@set -e; for program in $(UNIT_PROGRAMS); do $$program; done
+
+test-integration: all
+	RAYMILL_BIN=$(abspath $(BUILD)/bin) $(PYTHON) -m pytest $(PYTEST_ARGS)
+
+test: test-unit
+	@$(MAKE) --no-print-directory test-integration
