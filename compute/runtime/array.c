@@ -1,0 +1,110 @@
+#include "compute/runtime/array.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    size_t size;
+} dtypes[RM_DTYPE_COUNT] = {
+    [RM_FLOAT32] = {"float32", 4}, [RM_FLOAT64] = {"float64", 8}, [RM_FLOAT16] = {"float16", 2},
+    [RM_INT8] = {"int8", 1},       [RM_UINT8] = {"uint8", 1},     [RM_INT16] = {"int16", 2},
+    [RM_UINT16] = {"uint16", 2},   [RM_INT32] = {"int32", 4},     [RM_UINT32] = {"uint32", 4},
+    [RM_INT64] = {"int64", 8},     [RM_UINT64] = {"uint64", 8},   [RM_BOOL] = {"bool", 1},
+};
+
+size_t rm_dtype_size(enum rm_dtype dtype) {
+    return dtypes[dtype].size;
+}
+
+const char *rm_dtype_name(enum rm_dtype dtype) {
+    return dtypes[dtype].name;
+}
+
+size_t rm_shape_count(const struct rm_shape *shape) {
+    size_t count = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (__builtin_mul_overflow(count, shape->size[axis], &count))
+            return SIZE_MAX;
+    return count;
+}
+
+size_t rm_array_bytes(const struct rm_array *array) {
+    size_t bytes;
+    return __builtin_mul_overflow(rm_shape_count(&array->shape), rm_dtype_size(array->dtype),
+                                  &bytes)
+               ? SIZE_MAX
+               : bytes;
+}
+
+static double from_half(uint16_t bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double magnitude = exponent == 0   ? ldexp(fraction, -24)
+                       : exponent < 31 ? ldexp(fraction + 1024, exponent - 25)
+                       : fraction      ? NAN
+                                       : INFINITY;
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+#define LOAD(type) (*(type *)memcpy(&(type){0}, at, sizeof(type)))
+
+double rm_dtype_load(enum rm_dtype dtype, const void *at) {
+    switch (dtype) {
+    case RM_FLOAT32:
+        return LOAD(float);
+    case RM_FLOAT64:
+        return LOAD(double);
+    case RM_FLOAT16:
+        return from_half(LOAD(uint16_t));
+    case RM_INT8:
+        return LOAD(int8_t);
+    case RM_INT16:
+        return LOAD(int16_t);
+    case RM_UINT16:
+        return LOAD(uint16_t);
+    case RM_INT32:
+        return LOAD(int32_t);
+    case RM_UINT32:
+        return LOAD(uint32_t);
+    case RM_INT64:
+        return (double)LOAD(int64_t);
+    case RM_UINT64:
+        return (double)LOAD(uint64_t);
+    default:
+        return LOAD(uint8_t);
+    }
+}
+
+static const void *convert(struct rm_task *task, const struct rm_array *array, enum rm_dtype to) {
+    if (array->dtype == to)
+        return array->data;
+    size_t count = rm_shape_count(&array->shape), step = rm_dtype_size(array->dtype);
+    void *values = rm_alloc(task, count, rm_dtype_size(to));
+    for (size_t i = 0; values && i < count; i++) {
+        double value = rm_dtype_load(array->dtype, (const char *)array->data + i * step);
+        if (to == RM_FLOAT32)
+            ((float *)values)[i] = (float)value;
+        else
+            ((double *)values)[i] = value;
+    }
+    return values;
+}
+
+const float *rm_array_floats(struct rm_task *task, const struct rm_array *array) {
+    return convert(task, array, RM_FLOAT32);
+}
+
+const double *rm_array_doubles(struct rm_task *task, const struct rm_array *array) {
+    return convert(task, array, RM_FLOAT64);
+}
+
+const char *rm_shape_text(struct rm_task *task, const struct rm_shape *shape) {
+    char sizes[RM_MAX_RANK * 24] = "";
+    size_t length = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        length += (size_t)snprintf(sizes + length, sizeof sizes - length, "%s%zu", axis ? ", " : "",
+                                   shape->size[axis]);
+    const char *text = rm_format(task, "[%s]", sizes);
+    return text ? text : "";
+}

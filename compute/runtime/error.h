@@ -1,0 +1,36 @@
+#ifndef RM_ERROR_H
+#define RM_ERROR_H
+
+#include <stdbool.h>
+
+enum rm_cause {
+    RM_OK,
+    RM_MALFORMED,      /* the request cannot be parsed */
+    RM_UNAUTHORIZED,   /* no valid token */
+    RM_FORBIDDEN,      /* a foreign origin or a full quota */
+    RM_NOT_FOUND,      /* no such name */
+    RM_WRONG_METHOD,   /* the route exists, under another method */
+    RM_CONFLICT,       /* at odds with what is stored */
+    RM_TOO_LARGE,      /* past a size limit */
+    RM_UNKNOWN_FORMAT, /* not a kind of file that is read here */
+    RM_INVALID,        /* a wrong value or a damaged file */
+    RM_BUSY,           /* the queue is full */
+    RM_UNAVAILABLE,    /* starting, draining, or the store is out of reach */
+    RM_FULL,           /* out of host memory, device memory or disk */
+    RM_CANCELLED,
+    RM_TIMED_OUT,
+    RM_DEVICE_FAULT,
+    RM_INTERNAL,
+};
+
+struct rm_error {
+    enum rm_cause cause;
+    char param[128];  /* the parameter at fault, or empty */
+    char detail[768]; /* the cause and the cure, for the user */
+};
+
+/* Keeps the first failure: later ones are its consequences. `param` may be NULL. */
+void rm_error_set(struct rm_error *error, enum rm_cause cause, const char *param,
+                  const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+#endif

@@ -1,0 +1,87 @@
+/* A task is one job's handle on everything it borrows: host memory, device scratch and, while it is
+ * on a device, a worker. All of it goes back together in rm_task_release, so an error path is a
+ * plain return. One thread uses a task at a time; `struct rm_task task = {0}` is a valid one.
+ *
+ * Failure sticks. After the first, every allocation gives NULL and every device call does nothing
+ * and gives false, so a run of device calls needs one check, at its end. */
+#ifndef RM_TASK_H
+#define RM_TASK_H
+
+#include "compute/runtime/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define RM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define RM_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define RM_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define RM_MIB ((size_t)1 << 20)
+#define RM_GIB ((size_t)1 << 30)
+
+struct rm_bytes {
+    const uint8_t *data;
+    size_t size;
+};
+
+struct rm_task {
+    struct rm_error error;
+    struct rm_worker *worker; /* NULL while off the device */
+    struct rm_allocation *allocations;
+    struct rm_buffer *scratch;
+    bool queued;       /* the worker's queue may hold unfinished commands */
+    size_t host_bytes; /* allocated now */
+    size_t host_limit; /* 0 for none */
+    /* Reports progress, and may fail the task or swap its worker for another of the same device. */
+    bool (*on_checkpoint)(struct rm_task *task, double progress);
+    void *owner;
+};
+
+static inline bool rm_false(void) {
+    return false;
+}
+
+/* Both record a printf-style message and give false: `return rm_fail(task, RM_INVALID, ...)`. */
+#define rm_fail(task, cause, ...)                                                                  \
+    (rm_error_set(&(task)->error, cause, NULL, __VA_ARGS__), rm_false())
+#define rm_fail_param(task, param, ...)                                                            \
+    (rm_error_set(&(task)->error, RM_INVALID, param, __VA_ARGS__), rm_false())
+
+static inline bool rm_ok(const struct rm_task *task) {
+    return task->error.cause == RM_OK;
+}
+
+/* Host memory that lives as long as the task: not zeroed, 16-byte aligned, overflow-checked. From
+ * 4 KiB to 32 MiB it is pinned on a GPU host, so transfers are direct and do not block. Over 64 MiB
+ * it is backed by a spool file, and its pages leave memory at each checkpoint and in rm_shed. */
+void *rm_alloc(struct rm_task *task, size_t count, size_t size);
+void *rm_alloc_zeroed(struct rm_task *task, size_t count, size_t size);
+char *rm_format(struct rm_task *task, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* Gives back one block early. No pending transfer may touch it. */
+void rm_free(struct rm_task *task, const void *memory);
+/* A read-only view of a whole file, as long-lived as the task. The caller closes `fd`. */
+const void *rm_map_file(struct rm_task *task, int fd, size_t size);
+/* Lets pages of a spooled or mapped block leave memory, contents kept; other memory is untouched.
+ * Loops over large data call it on the part they are done with. */
+void rm_shed(const void *memory, size_t size);
+
+/* Zeroed memory that outlives the task, for resident state. Release it with free. */
+void *rm_alloc_lasting(struct rm_task *task, size_t count, size_t size);
+
+/* Ends a slice of a long job: drains the queue, reports progress (0 to 1) and lets short jobs by.
+ * False when the job is cancelled or out of time. Aim for slices of 2 to 5 ms on a GPU. */
+bool rm_checkpoint(struct rm_task *task, double progress);
+
+/* Drains the queue and gives back scratch and host memory. The error stays. */
+void rm_task_release(struct rm_task *task);
+
+/* Where large blocks spool. Until it is set they are plain memory. The string must last. */
+void rm_spool_set_folder(const char *folder);
+/* An unnamed file in that folder, or -1 with the task failed. */
+int rm_spool_open(struct rm_task *task);
+/* Bytes that all tasks hold now, for leak checks and metrics. */
+size_t rm_host_bytes_in_use(void);
+
+double rm_now_seconds(void); /* monotonic */
+
+#endif
