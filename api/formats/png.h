@@ -1,0 +1,12 @@
+#ifndef API_PNG_H
+#define API_PNG_H
+
+#include "api/bundle.h"
+
+bool png_detect(struct rm_bytes bytes);
+/* Grey is [h, w] and colour [h, w, 3], as uint8 or uint16. Alpha is dropped. */
+bool png_read(struct rm_task *task, struct rm_bytes bytes, struct rm_array *image);
+/* uint8 or uint16; [h, w] or [h, w, 3 or 4]. */
+bool png_write(struct rm_task *task, const struct rm_array *image, struct api_pieces *out);
+
+#endif

@@ -1,0 +1,57 @@
+#include "api/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+json_t *api_json_text(const char *text) {
+    json_t *value = json_string(text);
+    char *ascii = value ? NULL : strdup(text);
+    if (!ascii)
+        return value;
+    for (char *at = ascii; *at; at++)
+        if (!isascii(*at))
+            *at = '?';
+    value = json_string(ascii);
+    free(ascii);
+    return value;
+}
+
+struct rm_bytes api_json_bytes(struct rm_task *task, const json_t *value) {
+    char *dumped = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+    if (!dumped) {
+        rm_fail(task, RM_FULL, "the server is out of memory for a JSON text");
+        return (struct rm_bytes){0};
+    }
+    size_t size = strlen(dumped);
+    uint8_t *copy = rm_alloc(task, size + 1, 1);
+    if (copy)
+        memcpy(copy, dumped, size + 1);
+    free(dumped);
+    return (struct rm_bytes){copy, copy ? size : 0};
+}
+
+static size_t edit_distance(const char *word, const char *candidate) {
+    enum { LONGEST = 64 };
+    size_t row[LONGEST + 1], length = strnlen(candidate, LONGEST);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; word[i] && i < LONGEST; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < length; j++) {
+            bool same = tolower((unsigned char)word[i]) == tolower((unsigned char)candidate[j]);
+            size_t replaced = diagonal + !same;
+            diagonal = row[j + 1];
+            row[j + 1] = RM_MIN(replaced, RM_MIN(row[j], diagonal) + 1);
+        }
+    }
+    return row[length];
+}
+
+void api_suggest(struct api_suggestion *suggestion, const char *candidate) {
+    size_t distance = edit_distance(suggestion->word, candidate);
+    if (!suggestion->best || distance < suggestion->distance) {
+        suggestion->best = candidate;
+        suggestion->distance = distance;
+    }
+}
