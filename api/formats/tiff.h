@@ -10,4 +10,21 @@ bool tiff_read(struct rm_task *task, struct rm_bytes bytes, struct rm_array *ima
 bool tiff_write(struct rm_task *task, const struct api_array *bands, size_t count,
                 struct api_pieces *out);
 
+/* A tag beyond those of the TIFF standard, for formats built on it. */
+struct tiff_tag {
+    uint32_t id;
+    enum rm_dtype dtype; /* RM_FLOAT64, RM_UINT16, or RM_UINT8 for text with a NUL after it */
+    size_t count;        /* 0 for a tag that is absent */
+    const void *values;
+};
+
+/* Fills in the tags, whose ids and types are given, and the image's type and shape. */
+bool tiff_read_tags(struct rm_task *task, struct rm_bytes bytes, struct rm_array *image,
+                    struct tiff_tag *tags, size_t tag_count);
+/* As tiff_read. Blocks that a sparse file leaves out are filled with the sample `blank`. */
+bool tiff_read_sparse(struct rm_task *task, struct rm_bytes bytes, const void *blank,
+                      struct rm_array *image);
+bool tiff_write_tagged(struct rm_task *task, const struct api_array *bands, size_t count,
+                       const struct tiff_tag *tags, size_t tag_count, struct api_pieces *out);
+
 #endif
