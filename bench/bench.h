@@ -19,11 +19,13 @@ void bench_register(const char *name, bool (*job)(struct bench *bench));
 
 /* On the device, for setting up; released when the job's function returns. */
 struct rm_task *bench_task(struct bench *bench);
-/* Whether the command line selects a row of this name, so that set-up can be skipped. */
+/* Whether the command line selects a row whose name starts so: set-up can be skipped if not. */
 bool bench_wants(const struct bench *bench, const char *row);
 /* A file under the real data's folder. False, with the task not failed, if it is not there. */
 bool bench_read_data(struct bench *bench, const char *path, struct rm_bytes *bytes);
 
+/* A row makes several passes: timed, then profiled or compressed. The index of its calls goes on
+ * counting through them; with `calls` it starts again at 0, where `prepare` resets any state. */
 struct bench_row {
     const char *name; /* "drr/512x1"; the harness adds "engine" or "http" */
     double target_ms; /* an item, on an H100 or H200; 0 for none */
@@ -35,7 +37,7 @@ struct bench_row {
 
 struct bench_engine {
     struct bench_row row;
-    /* Both get a fresh task. `prepare` is optional and not timed; rm_finish follows `call`. */
+    /* The two share a fresh task. `prepare` is optional and not timed; rm_finish follows `call`. */
     bool (*prepare)(struct rm_task *task, size_t index, void *context);
     bool (*call)(struct rm_task *task, size_t index, void *context);
     /* Gets the last call's task. Fails it, saying why, if the result is wrong. */
@@ -56,12 +58,22 @@ struct bench_http {
     /* Gets the last answer: its arrays and summary, or for JSON the summary alone. */
     bool (*check)(struct rm_task *task, const struct api_bundle *answer, void *context);
     bool also_zstd;           /* time it compressed as well */
-    size_t clients;           /* if not 0, also measure requests a second with so many */
+    size_t clients;           /* if not 0, so many repeat one request, for requests a second */
     double target_per_second; /* of that */
+    double target_p99_ms;
 };
 /* Times it against a raymilld of the harness's own, beside bare transport of the same bytes. */
 bool bench_http(struct bench *bench, const struct bench_http *http);
 /* An untimed request, for setting up. `answer` may be NULL. */
 bool bench_send(struct bench *bench, struct bench_request request, struct api_bundle *answer);
+/* The same with `Prefer: respond-async`: the answer's summary is the job. */
+bool bench_submit(struct bench *bench, struct bench_request request, struct api_bundle *answer);
+
+struct bench_part {
+    const char *name;
+    struct rm_bytes bytes;
+};
+/* A body that is sent as multipart/form-data. It lasts as long as the job's task. */
+struct rm_bytes bench_multipart(struct bench *bench, const struct bench_part *parts, size_t count);
 
 #endif

@@ -1,0 +1,6 @@
+# ARGS picks jobs: make demo ARGS=drr.
+
+.PHONY: demo
+
+demo: all
+	@RAYMILL_BIN=$(abspath $(BUILD)/bin) PYTHONPATH=tools $(PYTHON) -m demo --out $(BUILD)/demo $(ARGS)
