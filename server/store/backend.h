@@ -1,0 +1,29 @@
+/* What the back ends share. */
+#ifndef SERVER_STORE_BACKEND_H
+#define SERVER_STORE_BACKEND_H
+
+#include "server/store/store.h"
+
+#define STORE_MAX_KEY_BYTES 400
+
+struct store *store_open_embedded(struct rm_task *task, const char *data_folder);
+
+/* Copies the key into a list that began as {0}. */
+bool store_keys_add(struct rm_task *task, struct store_keys *keys, const char *key);
+
+/* Copies the value into the task's memory. */
+bool store_record_set(struct rm_task *task, struct store_record *record, struct rm_bytes value,
+                      uint64_t version);
+
+/* Called before each write: false if the task has failed, or a test fails it here. */
+bool store_may_write(struct rm_task *task);
+
+/* Each fails the task and gives false. */
+bool store_fail_log_moved(struct rm_task *task, const char *log, uint64_t position);
+bool store_fail_record_changed(struct rm_task *task, const char *key);
+bool store_fail_newer_format(struct rm_task *task, const char *place, long found, long known);
+
+/* Since 1970: expiry times outlive the process. */
+double store_wall_seconds(void);
+
+#endif

@@ -1,0 +1,70 @@
+#include "compute/runtime/fault.h"
+#include "server/store/backend.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <time.h>
+
+struct store *store_open(struct rm_task *task, const char *url, const char *data_folder) {
+    if (!rm_ok(task))
+        return NULL;
+    if (!url || strcmp(url, "embedded") == 0)
+        return store_open_embedded(task, data_folder);
+    /* The value is not quoted, since it may hold a password. */
+    rm_fail_param(task, "store", "the store must be 'embedded' or a nats://HOST:PORT address");
+    return NULL;
+}
+
+bool store_keys_add(struct rm_task *task, struct store_keys *keys, const char *key) {
+    bool full = (keys->count & (keys->count - 1)) == 0; /* the room doubles at each power of two */
+    if (full) {
+        const char **larger = rm_alloc(task, RM_MAX(2 * keys->count, 1), sizeof *larger);
+        if (!larger)
+            return false;
+        if (keys->count)
+            memcpy(larger, keys->items, keys->count * sizeof *larger);
+        keys->items = larger;
+    }
+    const char *copy = rm_format(task, "%s", key);
+    if (copy)
+        keys->items[keys->count++] = copy;
+    return copy != NULL;
+}
+
+bool store_record_set(struct rm_task *task, struct store_record *record, struct rm_bytes value,
+                      uint64_t version) {
+    uint8_t *copy = rm_alloc_zeroed(task, value.size + 1, 1);
+    if (!copy)
+        return false;
+    if (value.size)
+        memcpy(copy, value.data, value.size);
+    *record = (struct store_record){{copy, value.size}, version};
+    return true;
+}
+
+bool store_may_write(struct rm_task *task) {
+    return rm_ok(task) && (!rm_fault() || rm_fail(task, RM_FULL, "the store's disk is full"));
+}
+
+bool store_fail_log_moved(struct rm_task *task, const char *log, uint64_t position) {
+    return rm_fail(task, RM_CONFLICT,
+                   "another change came first: position %" PRIu64 " is not the next of %s",
+                   position, log);
+}
+
+bool store_fail_record_changed(struct rm_task *task, const char *key) {
+    return rm_fail(task, RM_CONFLICT, "another change came first to %s", key);
+}
+
+bool store_fail_newer_format(struct rm_task *task, const char *place, long found, long known) {
+    return rm_fail(task, RM_CONFLICT,
+                   "%s has store format version %ld, from a newer raymill; raymill " RAYMILL_VERSION
+                   " reads version %ld: upgrade it",
+                   place, found, known);
+}
+
+double store_wall_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}

@@ -1,0 +1,92 @@
+/* What is particular to the data folder. */
+#include "tests/unit/store/fixture.h"
+
+#include <ftw.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static size_t counted_bytes;
+
+static int count_file(const char *path, const struct stat *status, int type) {
+    (void)path, (void)type;
+    counted_bytes += (size_t)status->st_size;
+    return 0;
+}
+
+static size_t folder_bytes(void) {
+    counted_bytes = 0;
+    ck_assert(ftw(store_folder(), count_file, 8) == 0);
+    return counted_bytes;
+}
+
+static const char *path_of(const char *name) {
+    return rm_format(test_host_task(), "%s/%s", store_folder(), name);
+}
+
+START_TEST(refuses_a_second_server) {
+    struct rm_task *task = test_host_task();
+    struct store *store = fresh_store(EMBEDDED);
+    ck_assert_ptr_null(store_open(task, NULL, store_folder()));
+    assert_failed(task, RM_CONFLICT, "in use by another server");
+    assert_ok(task, STORE(store, queue_push, task, "still/works"));
+}
+
+START_TEST(refuses_a_newer_format_by_name) {
+    struct rm_task *task = test_host_task();
+    fresh_store(EMBEDDED);
+    close_store();
+    sqlite3 *database;
+    ck_assert(sqlite3_open(path_of("store.db"), &database) == SQLITE_OK);
+    ck_assert(sqlite3_exec(database, "PRAGMA user_version = 7", NULL, NULL, NULL) == SQLITE_OK);
+    sqlite3_close(database);
+    ck_assert_ptr_null(store_open(task, NULL, store_folder()));
+    assert_failed(task, RM_CONFLICT, "format version 7, from a newer raymill");
+}
+
+START_TEST(deleting_frees_the_disk) {
+    struct rm_task *task = test_host_task();
+    struct store *store = fresh_store(EMBEDDED);
+    size_t empty = folder_bytes();
+    for (uint64_t i = 1; i <= 10; i++)
+        STORE(store, log_append, task, "log", i, sample(task, i, i == 5 ? 3 * RM_MIB : 600000));
+    assert_ok(task, STORE(store, blob_put, task, "blob", sample(task, 0, RM_MIB)));
+    assert_ok(task, STORE(store, blob_put, task, "blob", sample(task, 1, RM_MIB)));
+    ck_assert_uint_gt(folder_bytes(), empty + 9 * RM_MIB);
+    assert_ok(task, STORE(store, log_delete, task, "log"));
+    assert_ok(task, STORE(store, blob_delete, task, "blob"));
+    ck_assert_uint_lt(folder_bytes(), empty + RM_MIB / 4);
+}
+
+START_TEST(sweeps_files_that_no_row_names) {
+    struct rm_task *task = test_host_task();
+    struct store *store = fresh_store(EMBEDDED);
+    assert_ok(task, STORE(store, blob_put, task, "kept", sample(task, 1, RM_MIB)));
+    ck_assert(link(path_of("blobs/1"), path_of("blobs/2")) == 0);
+    store = reopened_store();
+    ck_assert(access(path_of("blobs/2"), F_OK) != 0);
+    struct rm_bytes kept;
+    assert_ok(task, STORE(store, blob_get, task, "kept", &kept));
+    ck_assert(is_sample(kept, 1, RM_MIB));
+}
+
+START_TEST(names_a_damaged_blob_file) {
+    struct rm_task *task = test_host_task();
+    struct store *store = fresh_store(EMBEDDED);
+    struct rm_bytes content;
+    assert_ok(task, STORE(store, blob_put, task, "blob", sample(task, 1, RM_MIB)));
+    ck_assert(truncate(path_of("blobs/1"), 100) == 0);
+    ck_assert(!STORE(store, blob_get, task, "blob", &content));
+    assert_failed(task, RM_INTERNAL, "blobs/1 should hold 1048576 bytes");
+    ck_assert(remove(path_of("blobs/1")) == 0);
+    ck_assert(!STORE(store, blob_get, task, "blob", &content));
+    assert_failed(task, RM_INTERNAL, "blobs/1 is missing");
+}
+
+TEST_CASE(embedded) {
+    tcase_add_test(tests, refuses_a_second_server);
+    tcase_add_test(tests, refuses_a_newer_format_by_name);
+    tcase_add_test(tests, deleting_frees_the_disk);
+    tcase_add_test(tests, sweeps_files_that_no_row_names);
+    tcase_add_test(tests, names_a_damaged_blob_file);
+}
