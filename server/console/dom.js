@@ -1,0 +1,70 @@
+// Helpers for the page. Text from users and from the server only ever becomes text nodes.
+
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+export function fromTemplate(name) {
+  return document.getElementById(`${name}-template`).content.cloneNode(true);
+}
+
+/** Leaves equal text alone, so that a selection survives and a screen reader stays quiet. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+export function showFacts(list, facts) {
+  const pair = ([term, value]) => [element("dt", {}, term), element("dd", {}, value)];
+  list.replaceChildren(...Object.entries(facts).flatMap(pair));
+}
+
+/** Makes `parent` hold one child for each key. Children that stay are kept, and so is the focus. */
+export function keepChildren(parent, keys, make) {
+  const old = new Map([...parent.children].map((child) => [child.dataset.key, child]));
+  for (const [key, child] of old) if (!keys.includes(key)) child.remove();
+  return keys.map((key, index) => {
+    const child = old.get(key) ?? make(key);
+    child.dataset.key = key;
+    if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
+    return child;
+  });
+}
+
+export function chooseFiles(take) {
+  const input = element("input", { type: "file", multiple: true });
+  input.onchange = () => take([...input.files]);
+  input.click();
+}
+
+/** The files of a drop, with those inside its folders. */
+export async function droppedFiles(transfer) {
+  const expand = async (entry) => {
+    if (entry.isFile) return new Promise((resolve, reject) => entry.file(resolve, reject));
+    const reader = entry.createReader();
+    const inside = [];
+    for (let batch; (batch = await new Promise((...ends) => reader.readEntries(...ends))).length; )
+      inside.push(...batch.filter((child) => !child.name.startsWith(".")));
+    return Promise.all(inside.map(expand));
+  };
+  const items = [...transfer.items].filter((item) => item.kind === "file");
+  const found = items.map((item) => {
+    const entry = item.webkitGetAsEntry();
+    return entry ? expand(entry) : item.getAsFile();
+  });
+  return (await Promise.all(found)).flat(Infinity);
+}
+
+export function rounded(value, digits = 4) {
+  return Number(value.toPrecision(digits));
+}
+
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function bytesText(bytes) {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  return `${rounded(bytes / 1024 ** power, 3)} ${["B", "KiB", "MiB", "GiB"][power]}`;
+}

@@ -1,0 +1,87 @@
+// A lidar scan over its photo. The server keeps nothing: the files go with each request.
+
+import { json } from "./client.js";
+import { counted, showFacts } from "./dom.js";
+import { street } from "./sample-street.js";
+import { Workbench } from "./workbench.js";
+
+const PATH = "v1/lidar/project";
+const TITLES = { points: "Cloud", photo: "Photo", calibration: "Calibration" };
+
+let parts = [];
+let isSample = false;
+
+const bench = new Workbench("lidar", {
+  picture,
+  open,
+  sample,
+  example: {
+    method: "POST",
+    path: PATH,
+    parts: Object.entries({
+      points: { name: "scan.pcd" },
+      photo: { name: "photo.jpg" },
+      calibration: { name: "calibration.yaml" },
+    }),
+    params: { outputs: ["overlay"], format: "png" },
+  },
+});
+bench.fields.params.onchange = () => bench.draw();
+listFiles();
+
+function partFor({ name }) {
+  if (/\.(jpe?g|png)$/i.test(name)) return "photo";
+  return /\.(txt|ya?ml)$/i.test(name) ? "calibration" : "points";
+}
+
+function listFiles() {
+  const names = (wanted) => parts.filter(([part]) => part === wanted).map(([, file]) => file.name);
+  const rows = Object.entries(TITLES).map(([part, title]) => [title, names(part).join(", ") || "none"]);
+  showFacts(bench.find("#lidar-files"), Object.fromEntries(rows));
+}
+
+function typedParams() {
+  try {
+    return JSON.parse(bench.fields.params.value.trim() || "{}");
+  } catch (error) {
+    throw new Error(`The further parameters are not JSON: ${error.message}`);
+  }
+}
+
+async function picture() {
+  if (!parts.some(([part]) => part === "points")) return null;
+  const request = (params) => ({ method: "POST", path: PATH, parts, params });
+  const params = {
+    max_depth: bench.number("max_depth"),
+    occlusion: bench.fields.occlusion.checked,
+    ...typedParams(),
+  };
+  // A PNG has no room for the summary, which says why points are missing.
+  const summary = await json(request({ ...params, format: "json" }));
+  bench.warn(summary);
+  const counts = Object.entries(summary.dropped ?? {}).filter(([, count]) => count > 0);
+  const rows = counts.map(([why, count]) => [why.replaceAll("_", " "), counted(count, "point")]);
+  showFacts(bench.find("#lidar-counts"), Object.fromEntries(rows));
+  return {
+    request: request({ ...params, outputs: ["overlay"], format: "png" }),
+    caption: `${counted(summary.points, "point")} on ${counted(summary.filled_pixels, "pixel")}`,
+  };
+}
+
+/** Files may come one at a time: each replaces only those of its own kind. */
+async function open(files) {
+  if (isSample) [parts, bench.fields.params.value, isSample] = [[], "", false];
+  const added = files.map((file) => [partFor(file), file]);
+  parts = [...parts.filter(([part]) => !added.some(([other]) => other === part)), ...added];
+  listFiles();
+  await bench.draw();
+}
+
+async function sample() {
+  const { cloud, photo, params } = await street();
+  parts = [];
+  bench.fields.params.value = JSON.stringify(params);
+  isSample = false;
+  await open([cloud, photo]);
+  isSample = true;
+}

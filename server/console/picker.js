@@ -1,0 +1,74 @@
+// The choice among one kind of resource. It follows the server, so others' changes show too.
+
+import { json, list, send } from "./client.js";
+import { element, fromTemplate, keepChildren, showFacts } from "./dom.js";
+
+/** A file's name without its endings, made legal and different from every name in `taken`. */
+export function freeName(filename, taken) {
+  const stem = filename.replace(/(\.[a-z][a-z0-9]{1,4})+$/i, "").replace(/[^\w.-]+/g, "-");
+  const base = stem.replace(/^[._-]+/, "").slice(0, 56) || "upload";
+  let name = base;
+  for (let copy = 2; taken.includes(name); copy++) name = `${base}-${copy}`;
+  return name;
+}
+
+export class Picker {
+  /** The chosen resource's path and description, or null. */
+  chosen = null;
+  #turn = Promise.resolve();
+
+  /** `inspect(path, description)` runs when either is new, and gives the facts to list. */
+  constructor(bench, inspect) {
+    const group = bench.find(".resources");
+    this.bench = bench;
+    this.inspect = inspect;
+    this.noun = group.dataset.noun;
+    this.collection = `v1/${this.noun}s`;
+    group.querySelector("legend").after(fromTemplate("resources"));
+    this.select = group.querySelector("select");
+    this.select.ariaLabel = this.noun;
+    this.select.onchange = () => this.refresh();
+    this.deleteButton = group.querySelector(".delete");
+    this.deleteButton.onclick = () => bench.act(() => this.#delete());
+  }
+
+  /** Creates a resource named after a file, replacing none, and chooses it. Gives its path. */
+  async create(filename, request) {
+    const taken = (await list(this.collection)).map((item) => item.name);
+    const name = freeName(filename, taken);
+    const path = `${this.collection}/${name}`;
+    this.bench.warn(await json({ method: "PUT", path, ...request }));
+    await this.refresh(name);
+    return path;
+  }
+
+  /** Refreshes take turns, so that a slow one cannot undo a later choice. */
+  refresh(name) {
+    const refreshed = this.#turn.then(() => this.#refreshNow(name));
+    this.#turn = refreshed.catch(() => {});
+    return refreshed;
+  }
+
+  async #refreshNow(wanted) {
+    const names = (await list(this.collection)).map((item) => item.name);
+    keepChildren(this.select, names, (name) => element("option", {}, name));
+    if (wanted) this.select.value = wanted;
+    if (!names.length) this.select.append(element("option", { value: "" }, `No ${this.noun}s yet`));
+    this.select.disabled = this.deleteButton.disabled = !names.length;
+
+    const path = `${this.collection}/${this.select.value}`;
+    const chosen = this.select.value ? { path, description: await json({ path }) } : null;
+    if (JSON.stringify(chosen) === JSON.stringify(this.chosen)) return;
+    const facts = chosen ? await this.inspect(path, chosen.description) : {};
+    showFacts(this.bench.find(".resources .facts"), facts);
+    this.chosen = chosen;
+    this.bench.draw();
+  }
+
+  async #delete() {
+    const name = this.select.value;
+    if (!confirm(`Delete the ${this.noun} ${name} from the server, for good?`)) return;
+    await send({ method: "DELETE", path: `${this.collection}/${name}` });
+    await this.refresh();
+  }
+}

@@ -1,0 +1,96 @@
+// A fused scene, seen from an orbit round the point that its camera last looked at.
+
+import { json } from "./client.js";
+import { counted, rounded } from "./dom.js";
+import { Picker } from "./picker.js";
+import { roomCamera, roomFrames } from "./sample-room.js";
+import { Workbench } from "./workbench.js";
+
+const PIVOT_AHEAD_M = 2;
+const VIEW_CAMERA = { width: 640, height: 480, K: [480, 0, 319.5, 0, 480, 239.5, 0, 0, 1] };
+const IDENTITY = [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0];
+
+let latestPose = IDENTITY;
+
+const bench = new Workbench("scene", {
+  picture,
+  open,
+  sample,
+  example: {
+    method: "POST",
+    path: "v1/scenes/NAME/render",
+    params: { outputs: ["shaded"], format: "png" },
+  },
+});
+const picker = new Picker(bench, async (path, scene) => {
+  const { frames } = await json({ path: `${path}/trajectory` });
+  const placed = frames.filter((frame) => frame.status !== "lost");
+  latestPose = placed.at(-1)?.world_from_camera.flat() ?? IDENTITY;
+  return {
+    Frames: scene.frames,
+    Lost: frames.length - placed.length,
+    Voxels: `${rounded(1000 * scene.voxel_size)} mm`,
+  };
+});
+bench.steer("turn", "tilt");
+
+export const refresh = () => picker.refresh();
+
+/** The 3x4 world_from_camera of the orbit, row-major. The camera's y is down and its z forward. */
+function orbitPose() {
+  const [turn, tilt] = ["turn", "tilt"].map((key) => (bench.number(key) * Math.PI) / 180);
+  const { sin, cos } = Math;
+  const right = [cos(turn), 0, sin(turn)];
+  const down = [sin(turn) * sin(tilt), cos(tilt), -cos(turn) * sin(tilt)];
+  const forward = [-sin(turn) * cos(tilt), sin(tilt), cos(turn) * cos(tilt)];
+  const eye = forward.map((part) => (-part * PIVOT_AHEAD_M) / bench.number("zoom"));
+  eye[2] += PIVOT_AHEAD_M;
+  const columns = [[...right, 0], [...down, 0], [...forward, 0], [...eye, 1]];
+  const entry = (row, column) =>
+    column.reduce((sum, value, index) => sum + latestPose[4 * row + index] * value, 0);
+  return [0, 1, 2].flatMap((row) => columns.map((column) => Number(entry(row, column).toFixed(5))));
+}
+
+function picture() {
+  if (!picker.chosen) return null;
+  const { path, description } = picker.chosen;
+  const params = {
+    camera: VIEW_CAMERA,
+    world_from_camera: orbitPose(),
+    outputs: [bench.fields.output.value],
+    format: "png",
+  };
+  return {
+    request: { method: "POST", path: `${path}/render`, params },
+    caption: description.frames ? counted(description.frames, "frame") : "Waiting for frames",
+  };
+}
+
+async function stream(path, requests, total) {
+  let sent = 0;
+  for (const request of requests) {
+    bench.say(`Fusing frame ${++sent} of ${total}…`);
+    bench.warn(await json({ method: "POST", path: `${path}/frames`, ...request }));
+    if (!bench.drawing || sent === total) await picker.refresh();
+  }
+}
+
+async function open(dropped) {
+  const files = dropped.filter((file) => /\.png$/i.test(file.name));
+  const first = files[0] && (await createImageBitmap(files[0]).catch(() => null));
+  if (!first) throw new Error(`${dropped[0].name} is not a PNG. Depth frames are 16-bit PNGs.`);
+  const numbers = bench.fields.intrinsics.value.trim().split(/[\s,;]+/).map(Number);
+  if (numbers.length !== 4 || !numbers.every(Number.isFinite))
+    throw new Error("The camera needs four numbers, in pixels: fx fy cx cy.");
+  const [fx, fy, cx, cy] = numbers;
+  const camera = { width: first.width, height: first.height, K: [fx, 0, cx, 0, fy, cy, 0, 0, 1] };
+  const params = { camera, depth_scale: bench.number("depth_scale") };
+  const requests = files.map((body) => ({ body }));
+  await stream(await picker.create("scan", { params }), requests, files.length);
+}
+
+async function sample() {
+  const total = 24;
+  const params = { camera: roomCamera, voxel_size: 0.02, max_depth: 6 };
+  await stream(await picker.create("room", { params }), roomFrames(total), total);
+}
