@@ -1,0 +1,194 @@
+/* The fused surface, as arrays or as a GeoTIFF. */
+#include "compute/heightmap/estimate.h"
+#include "api/heightmap/region.h"
+
+#define USUAL_BETA 0.5
+#define METRES_A_DEGREE 111320
+
+static struct rm_smoothing smoothing_of(const struct api_job *job) {
+    const struct heightmap_state *state = job->state;
+    double beta = api_has(job->params, "beta") ? api_number(job->params, "beta")
+                  : state->map.count > 1       ? USUAL_BETA
+                                               : 0;
+    double filling_beta = beta > 0 ? beta : USUAL_BETA;
+    return (struct rm_smoothing){.beta = beta,
+                                 .empty_beta = api_boolean(job->params, "fill") ? filling_beta : 0,
+                                 .tau = api_number(job->params, "tau"),
+                                 .rho = api_number(job->params, "rho"),
+                                 .radius = (int)api_integer(job->params, "radius")};
+}
+
+/* A map in degrees is measured at its middle latitude. */
+static void measure_cell(const struct heightmap_state *state, double metres[2]) {
+    const struct rm_heightmap_grid *grid = &state->map.grid;
+    double middle[2];
+    rm_heightmap_corner(grid, grid->cells.x, grid->cells.y + grid->cells.height / 2, middle);
+    bool degrees = crs_is_geographic(&state->crs);
+    metres[0] = grid->cell_size[0] * (degrees ? METRES_A_DEGREE * cos(rm_radians(middle[1])) : 1);
+    metres[1] = grid->cell_size[1] * (degrees ? METRES_A_DEGREE : 1);
+}
+
+static bool add_outputs(struct api_job *job, struct rm_estimate *estimate) {
+    struct rm_shape shape = RM_SHAPE((size_t)estimate->cells.height, (size_t)estimate->cells.width);
+    const struct {
+        const char *name;
+        struct rm_image_sink **sink;
+    } images[] = {{"height", &estimate->height},
+                  {"variance", &estimate->variance},
+                  {"confidence", &estimate->confidence},
+                  {"median", &estimate->median},
+                  {"slope", &estimate->slope}};
+    for (size_t i = 0; i < job->output_count; i++) {
+        const char *name = job->outputs[i];
+        for (size_t j = 0; j < RM_COUNT(images); j++)
+            if (!strcmp(name, images[j].name))
+                *images[j].sink = api_add_image(job, name, shape);
+        if (!strcmp(name, "count"))
+            estimate->count = api_add_array(job, name, RM_INT32, shape);
+        if (!strcmp(name, "hillshade"))
+            estimate->hillshade = api_add_array(job, name, RM_UINT8, shape);
+    }
+    return rm_ok(&job->task);
+}
+
+/* Encoding has no state, so what a GeoTIFF needs of it is set aside. */
+static bool note_layout(struct api_job *job, struct hm_rect cells) {
+    const struct heightmap_state *state = job->state;
+    const struct rm_heightmap_grid *grid = &state->map.grid;
+    const json_t *nodata = json_object_get(state->settings, "nodata");
+    struct geotiff_layout *layout = job->decoded = rm_alloc(&job->task, 1, sizeof *layout);
+    if (!layout)
+        return false;
+    *layout = (struct geotiff_layout){
+        .cell_size = {grid->cell_size[0], grid->cell_size[1]},
+        .crs = state->crs,
+        .has_nodata = !api_is(state->settings, "nodata", "none"),
+        .nodata = json_is_number(nodata) ? (float)json_number_value(nodata) : NAN};
+    rm_heightmap_corner(grid, cells.x, cells.y, layout->origin);
+    return true;
+}
+
+static bool run(struct api_job *job) {
+    const struct heightmap_state *state = job->state;
+    struct rm_estimate estimate = {.smoothing = smoothing_of(job),
+                                   .mode_radius = api_has(job->params, "mode_radius")
+                                                      ? api_number(job->params, "mode_radius")
+                                                      : fmax(2 * state->map.grid.dz, 1)};
+    measure_cell(state, estimate.cell_metres);
+    return heightmap_report_region(job, &estimate.cells) &&
+           api_report(job, "beta", json_real(estimate.smoothing.beta)) &&
+           api_report(job, "mode_radius", json_real(estimate.mode_radius)) &&
+           (job->format != API_TIFF || note_layout(job, estimate.cells)) &&
+           add_outputs(job, &estimate) &&
+           (!job->output_count || rm_heightmap_estimate(&job->task, &state->map, &estimate)) &&
+           rm_finish(&job->task);
+}
+
+static struct api_cost cost(const struct api_job *job) {
+    double cells = job->state ? (double)rm_rect_area(heightmap_region(job)) : 0;
+    return (struct api_cost){.result_bytes = cells * sizeof(float) * (double)job->output_count};
+}
+
+/* Gives a float band's holes the map's nodata value, and says whether it has any. */
+static bool mark_holes(struct rm_task *task, struct rm_array *band, float nodata) {
+    size_t count = rm_shape_count(&band->shape), holes = 0;
+    float *values = band->data = (float *)rm_array_floats(task, band);
+    band->dtype = RM_FLOAT32;
+    for (size_t i = 0; values && i < count; i++) {
+        holes += isnan(values[i]) != 0;
+        values[i] = isnan(values[i]) ? nodata : values[i];
+    }
+    rm_shed(values, count * sizeof *values);
+    return holes > 0;
+}
+
+static bool encode(struct api_job *job) {
+    if (job->format != API_TIFF)
+        return true;
+    struct geotiff_layout layout = *(const struct geotiff_layout *)job->decoded;
+    struct api_array *bands = job->result.arrays;
+    double scaling[API_MAX_OUTPUTS][2];
+    bool narrowed = job->images && job->images->sink.dtype == RM_UINT16;
+    for (size_t i = 0; i < job->result.count; i++) {
+        enum rm_dtype dtype = bands[i].values.dtype;
+        if (dtype == RM_FLOAT32 || dtype == RM_FLOAT16)
+            layout.has_nodata |= mark_holes(&job->task, &bands[i].values, (float)layout.nodata);
+        scaling[i][0] = 1;
+        scaling[i][1] = 0;
+        for (const struct api_image *image = job->images; image; image = image->next) {
+            if (!strcmp(image->name, bands[i].name)) {
+                scaling[i][0] = image->sink.scale;
+                scaling[i][1] = image->sink.offset;
+            }
+        }
+    }
+    if (narrowed || !job->images) { /* counts and shades are 0 in holes */
+        layout.has_nodata = true;
+        layout.nodata = narrowed ? RM_UINT16_NODATA : 0;
+    }
+    return geotiff_write(&job->task, bands, job->result.count, &layout,
+                         narrowed ? (const double(*)[2])scaling : NULL, &job->body);
+}
+
+const struct api_operation heightmap_estimate = {
+    .id = "estimate_heightmap",
+    .method = "GET",
+    .path = "/v1/heightmaps/{name}/estimate",
+    .help = "Reads the fused surface. As tiff it is a GeoTIFF.",
+    .access = API_READ,
+    .kind = &heightmap_kind,
+    .params =
+        (const struct api_param[]){
+            {.type = API_INCLUDE, .fields = heightmap_region_params},
+            {.name = "fill",
+             .type = API_BOOLEAN,
+             .fallback = "false",
+             .help = "Gives a cell without evidence the height that those within radius suggest."},
+            {.name = "beta",
+             .type = API_NUMBER,
+             .max = 100,
+             .help = "The strength of smoothing: 0.5, or 0 while the map has one observation. Use "
+                     "0 for obstacle maps, where thin things matter."},
+            {.name = "tau",
+             .type = API_NUMBER,
+             .unit = "m",
+             .fallback = "1",
+             .max = 1e6,
+             .help = "How much neighbouring cells are expected to differ in height."},
+            {.name = "rho",
+             .type = API_NUMBER,
+             .fallback = "0.1",
+             .min = 1e-9,
+             .max = 1,
+             .help = "The chance of a step between neighbours, which keeps edges sharp."},
+            {.name = "radius",
+             .type = API_INTEGER,
+             .unit = "cells",
+             .fallback = "1",
+             .min = 1,
+             .max = RM_HEIGHTMAP_MAX_RADIUS,
+             .help = "How far neighbours reach; 1 is the eight around a cell."},
+            {.name = "mode_radius",
+             .type = API_NUMBER,
+             .unit = "m",
+             .max = 1e9,
+             .help = "How far around the likeliest layer the height is averaged. By default the "
+                     "larger of 2 dz and 1 m."},
+            {0},
+        },
+    .outputs =
+        (const struct api_output[]){
+            {"height", true, "float32 [h, w], metres; NaN for nodata"},
+            {"variance", true, "float32 [h, w], square metres, within the chosen mode"},
+            {"confidence", true, "float32 [h, w], the probability of that mode; 0 for nodata"},
+            {"count", true, "int32 [h, w], the observations with evidence in the cell"},
+            {"median", false, "float32 [h, w], metres; it can fall between modes"},
+            {"slope", false, "float32 [h, w], degrees from level"},
+            {"hillshade", false, "uint8 [h, w], lit from the north-west; 0 for nodata"},
+            {0},
+        },
+    .formats = API_IMAGE_FORMATS,
+    .cost = cost,
+    .run = run,
+    .encode = encode,
+};

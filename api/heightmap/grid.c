@@ -1,0 +1,285 @@
+/* Creating a map, from parameters or a GeoTIFF, and moving it. */
+#include "api/formats/tiff.h"
+#include "api/heightmap/state.h"
+
+#include <float.h>
+
+#define FARTHEST 1e9 /* m */
+
+const struct api_param heightmap_grid_params[] = {
+    {.name = "width",
+     .type = API_INTEGER,
+     .unit = "cells",
+     .min = 1,
+     .max = RM_HEIGHTMAP_MAX_SIDE,
+     .help = "Columns. Needed unless a GeoTIFF is sent."},
+    {.name = "height",
+     .type = API_INTEGER,
+     .unit = "cells",
+     .min = 1,
+     .max = RM_HEIGHTMAP_MAX_SIDE,
+     .help = "Rows, which run toward -y. Needed unless a GeoTIFF is sent."},
+    {.name = "origin",
+     .type = API_NUMBERS,
+     .unit = "m",
+     .min = -FARTHEST,
+     .max = FARTHEST,
+     .min_count = 2,
+     .max_count = 2,
+     .help = "x and y of the top-left corner. By default the GeoTIFF's, or 0, 0."},
+    {.name = "cell_size",
+     .type = API_NUMBERS,
+     .unit = "m",
+     .min = 1e-9,
+     .max = 1e6,
+     .min_count = 1,
+     .max_count = 2,
+     .help = "One number, or x and y. By default the GeoTIFF's, or 1."},
+    {.name = "z_min",
+     .type = API_NUMBER,
+     .unit = "m",
+     .min = -FARTHEST,
+     .max = FARTHEST,
+     .help = "The lowest height. By default the GeoTIFF's, with a margin."},
+    {.name = "z_max",
+     .type = API_NUMBER,
+     .unit = "m",
+     .min = -FARTHEST,
+     .max = FARTHEST,
+     .help = "The top of the first layer. By default the GeoTIFF's highest, with a margin."},
+    {.name = "dz",
+     .type = API_NUMBER,
+     .unit = "m",
+     .fallback = "0.5",
+     .min = 1e-6,
+     .max = 1e4,
+     .help = "A layer's thickness. Choose it near the observations' noise."},
+    {.name = "window",
+     .type = API_INTEGER,
+     .max = RM_HEIGHTMAP_MAX_OBSERVATIONS,
+     .help = "Keeps only the newest so many observations; 0 keeps all."},
+    {.name = "nodata",
+     .type = API_NUMBER,
+     .min = -3.4028236e38,
+     .max = 3.4028236e38,
+     .choices = API_CHOICES("nan", "none"),
+     .help = "What marks holes in GeoTIFF results: a number, nan, or none to declare nan only "
+             "if there are holes. By default as in the GeoTIFF, or nan."},
+    {0},
+};
+
+static size_t count_up(double amount) {
+    return (size_t)fmin(fmax(ceil(amount - 1e-6), 1), 1e15);
+}
+
+static void read_cell_size(const json_t *settings, double size[2]) {
+    size[0] = 1;
+    if (api_numbers(settings, "cell_size", size, 2) < 2)
+        size[1] = size[0];
+}
+
+bool heightmap_grid(struct rm_task *task, const json_t *settings, struct rm_heightmap_grid *grid) {
+    const char *needed[] = {"width", "height", "z_min", "z_max"};
+    for (size_t i = 0; i < RM_COUNT(needed); i++)
+        if (!api_has(settings, needed[i]))
+            return rm_fail_param(task, needed[i],
+                                 "%s is missing; give width, height, z_min and z_max, or send a "
+                                 "GeoTIFF to take them from",
+                                 needed[i]);
+    *grid = (struct rm_heightmap_grid){
+        .cells = {0, 0, (int)api_integer(settings, "width"), (int)api_integer(settings, "height")},
+        .z_top = api_number(settings, "z_max"),
+        .dz = api_number(settings, "dz")};
+    api_numbers(settings, "origin", grid->anchor, 2);
+    read_cell_size(settings, grid->cell_size);
+    double z_min = api_number(settings, "z_min");
+    if (z_min >= grid->z_top)
+        return rm_fail_param(task, "z_max", "z_max (%g) must be above z_min (%g)", grid->z_top,
+                             z_min);
+    size_t layers = count_up((grid->z_top - z_min) / grid->dz);
+    if (layers > RM_HEIGHTMAP_MAX_LAYERS)
+        return rm_fail_param(task, "dz",
+                             "heights from %g to %g make %zu layers of %g m, and %d is the most; "
+                             "raise dz, or narrow z_min and z_max",
+                             z_min, grid->z_top, layers, grid->dz, RM_HEIGHTMAP_MAX_LAYERS);
+    grid->layers = (int)layers;
+    return true;
+}
+
+static bool set_default(struct rm_task *task, json_t *settings, const char *name, json_t *value) {
+    return json_object_update_missing_new(settings, json_pack("{so}", name, value)) == 0 ||
+           rm_fail(task, RM_FULL, "the server is out of memory");
+}
+
+/* North up, and covering the whole raster, however that is turned. */
+static bool adopt_grid(struct rm_task *task, const struct rm_raster *raster, json_t *settings) {
+    const double(*world)[4] = raster->world_from_pixel.m;
+    double bounds[4], size[2] = {hypot(world[0][0], world[1][0]), hypot(world[0][1], world[1][1])};
+    rm_raster_bounds(raster, bounds);
+    double origin[2] = {bounds[0], bounds[3]};
+    set_default(task, settings, "cell_size", api_json_numbers(size, 2));
+    set_default(task, settings, "origin", api_json_numbers(origin, 2));
+    read_cell_size(settings, size);
+    api_numbers(settings, "origin", origin, 2);
+    size_t width = count_up((bounds[2] - origin[0]) / size[0]);
+    size_t height = count_up((origin[1] - bounds[1]) / size[1]);
+    return set_default(task, settings, "width", json_integer((json_int_t)width)) &&
+           set_default(task, settings, "height", json_integer((json_int_t)height));
+}
+
+static double nodata_of(const struct rm_raster *raster) {
+    return raster->has_nodata ? rm_dtype_load(raster->samples.dtype, &raster->nodata) : NAN;
+}
+
+/* Later models of the place will have taller trees and other datums, and empty layers are free. */
+static bool adopt_range(struct rm_task *task, const struct rm_raster *raster, json_t *settings) {
+    if (api_has(settings, "z_min") && api_has(settings, "z_max"))
+        return true;
+    const struct rm_array *samples = &raster->samples;
+    size_t count = rm_shape_count(&samples->shape), size = rm_dtype_size(samples->dtype);
+    double lowest = INFINITY, highest = -INFINITY, nodata = nodata_of(raster);
+    for (size_t i = 0; i < count; i++) {
+        double sample = rm_dtype_load(samples->dtype, (const char *)samples->data + i * size);
+        if (fabs(sample) < 1e30 && sample != nodata) {
+            double height = sample * raster->scale + raster->offset;
+            lowest = RM_MIN(lowest, height);
+            highest = RM_MAX(highest, height);
+        }
+    }
+    if (lowest > highest)
+        return rm_fail_param(task, "z_min", "the GeoTIFF is all nodata; give z_min and z_max");
+    double dz = api_number(settings, "dz"), margin = fmax((highest - lowest) / 10, 20 * dz);
+    return set_default(task, settings, "z_min", json_real(floor((lowest - margin) / dz) * dz)) &&
+           set_default(task, settings, "z_max", json_real(ceil((highest + margin) / dz) * dz));
+}
+
+static bool adopt_geotiff(struct rm_task *task, struct rm_bytes bytes, json_t *settings,
+                          struct crs *crs) {
+    struct rm_raster raster;
+    if (!tiff_detect(bytes))
+        return rm_fail(task, RM_UNKNOWN_FORMAT,
+                       "a heightmap is made from JSON parameters, a GeoTIFF or an export; send "
+                       "arrays and clouds to its observations");
+    if (!geotiff_read(task, bytes, &raster, crs))
+        return false;
+    if (!raster.placed)
+        return rm_fail(task, RM_INVALID,
+                       "the TIFF is not georeferenced; give the grid as parameters instead");
+    double nodata = nodata_of(&raster);
+    return adopt_grid(task, &raster, settings) && adopt_range(task, &raster, settings) &&
+           set_default(task, settings, "nodata",
+                       fabs(nodata) <= FLT_MAX ? json_real(nodata)
+                                               : json_string(raster.has_nodata ? "nan" : "none"));
+}
+
+/* In full and in one form, so that a repeat is recognised however it is spelt. */
+static json_t *settings_of(struct api_job *job, struct crs *crs) {
+    struct rm_task *task = &job->task;
+    const struct api_file *file = api_file(job, "template", 0);
+    json_t *given = json_object(), *settings = NULL;
+    for (const struct api_param *param = heightmap_grid_params; param->name; param++)
+        if (api_has(job->params, param->name))
+            set_default(task, given, param->name,
+                        json_incref(json_object_get(job->params, param->name)));
+    if (rm_ok(task) && (!file || adopt_geotiff(task, file->bytes, given, crs)))
+        settings = api_check_params(task, (const struct api_param *[]){heightmap_grid_params, NULL},
+                                    given);
+    json_decref(given);
+    struct rm_heightmap_grid grid;
+    if (settings && heightmap_grid(task, settings, &grid)) {
+        json_object_del(settings, "cell_size");
+        set_default(task, settings, "cell_size", api_json_numbers(grid.cell_size, 2));
+        set_default(task, settings, "origin", api_json_numbers(grid.anchor, 2));
+    }
+    return settings;
+}
+
+static bool decode_creation(struct api_job *job) {
+    struct rm_task *task = &job->task;
+    struct crs crs = {0};
+    json_t *settings = settings_of(job, &crs);
+    return settings && api_bundle_set(task, &job->entry, "map", settings) &&
+           (!api_has(job->params, "crs") ||
+            crs_from_name(task, api_string(job->params, "crs"), &crs)) &&
+           api_bundle_set(task, &job->entry, "crs", crs_to_json(&crs)) &&
+           api_bundle_set(task, &job->entry, "version", json_integer(1));
+}
+
+const struct api_operation heightmap_create = {
+    .id = "create_heightmap",
+    .method = "PUT",
+    .path = "/v1/heightmaps/{name}",
+    .help = "Creates an empty heightmap, from parameters or on the grid of a GeoTIFF.",
+    .access = API_CREATE,
+    .kind = &heightmap_kind,
+    .params =
+        (const struct api_param[]){
+            {.type = API_INCLUDE, .fields = heightmap_grid_params},
+            {.name = "crs",
+             .type = API_STRING,
+             .help = "EPSG:CODE, or the name of a local frame. By default the GeoTIFF's."},
+            {0},
+        },
+    .inputs =
+        (const struct api_input[]){
+            {.name = "template",
+             .help = "A GeoTIFF that gives the grid, CRS and z range. It is not added."},
+            {0},
+        },
+    .decode = decode_creation,
+};
+
+static bool run_move(struct api_job *job) {
+    struct heightmap_state *state = job->state;
+    struct rm_heightmap_grid *grid = &state->map.grid;
+    double origin[2], nearest[2];
+    api_numbers(job->params, "origin", origin, 2);
+    double x = (origin[0] - grid->anchor[0]) / grid->cell_size[0];
+    double y = (grid->anchor[1] - origin[1]) / grid->cell_size[1];
+    if (fmax(fabs(x), fabs(y)) > RM_HEIGHTMAP_MAX_TRAVEL)
+        return rm_fail_param(&job->task, "origin",
+                             "origin is more than %d cells from where the map began",
+                             RM_HEIGHTMAP_MAX_TRAVEL);
+    int column = (int)round(x), row = (int)round(y);
+    rm_heightmap_corner(grid, column, row, nearest);
+    if (fmax(fabs(x - column), fabs(y - row)) > 1e-3 && !api_boolean(job->params, "snap"))
+        return rm_fail_param(&job->task, "origin",
+                             "origin must move by whole cells; the nearest that does is "
+                             "[%.12g, %.12g], which snap=true takes",
+                             nearest[0], nearest[1]);
+    if (column != grid->cells.x || row != grid->cells.y) {
+        job->dirty = true;
+        grid->cells.x = column;
+        grid->cells.y = row;
+        api_bundle_set(&job->task, &job->entry, "moved", json_pack("[ii]", column, row));
+    }
+    return api_report(job, "name", json_string(job->name)) &&
+           heightmap_report(job, heightmap_kind.describe(state));
+}
+
+const struct api_operation heightmap_move = {
+    .id = "move_heightmap",
+    .method = "PATCH",
+    .path = "/v1/heightmaps/{name}",
+    .help = "Moves the map by whole cells. What has been observed stays where it is in the world.",
+    .access = API_CHANGE,
+    .kind = &heightmap_kind,
+    .params =
+        (const struct api_param[]){
+            {.name = "origin",
+             .type = API_NUMBERS,
+             .unit = "m",
+             .required = true,
+             .min = -FARTHEST,
+             .max = FARTHEST,
+             .min_count = 2,
+             .max_count = 2,
+             .help = "The new top-left corner."},
+            {.name = "snap",
+             .type = API_BOOLEAN,
+             .fallback = "false",
+             .help = "Rounds the move to whole cells instead of refusing it."},
+            {0},
+        },
+    .run = run_move,
+};

@@ -1,0 +1,69 @@
+#include "api/heightmap/region.h"
+
+const struct api_param heightmap_region_params[] = {
+    {.name = "bounds",
+     .type = API_NUMBERS,
+     .unit = "m",
+     .min_count = 4,
+     .max_count = 4,
+     .help = "The least x and y, then the greatest: only the cells that these touch."},
+    {0},
+};
+
+/* The run of cells from `from` to `to`, which count from the first of `size`. */
+static void touched(double from, double to, int size, int *first, int *count) {
+    const double slack = 1e-6; /* so that bounds on a cell's edge do not take in its neighbour */
+    *first = (int)fmin(fmax(floor(from + slack), 0), size);
+    *count = from < to ? (int)fmin(fmax(ceil(to - slack), *first), size) - *first : 0;
+}
+
+struct hm_rect heightmap_region(const struct api_job *job) {
+    const struct heightmap_state *state = job->state;
+    const struct rm_heightmap_grid *grid = &state->map.grid;
+    const double *size = grid->cell_size;
+    double bounds[4], corner[2];
+    if (!api_numbers(job->params, "bounds", bounds, 4))
+        return grid->cells;
+    struct hm_rect cells;
+    rm_heightmap_corner(grid, grid->cells.x, grid->cells.y, corner);
+    touched((bounds[0] - corner[0]) / size[0], (bounds[2] - corner[0]) / size[0], grid->cells.width,
+            &cells.x, &cells.width);
+    touched((corner[1] - bounds[3]) / size[1], (corner[1] - bounds[1]) / size[1],
+            grid->cells.height, &cells.y, &cells.height);
+    cells.x += grid->cells.x;
+    cells.y += grid->cells.y;
+    return cells;
+}
+
+static void explain_emptiness(struct api_job *job, struct hm_rect cells) {
+    const struct heightmap_state *state = job->state;
+    bool reached = false, out_of_range = false;
+    for (size_t i = 0; i < state->map.count; i++) {
+        const json_t *record = json_array_get(state->records, i);
+        struct hm_rect covered = state->map.observations[i].cells;
+        if (covered.width && !rm_rect_overlap(covered, cells).width)
+            continue;
+        if (api_integer(record, "used"))
+            return;
+        reached = true;
+        out_of_range |= api_integer(record, "out_of_range") > 0;
+    }
+    api_warn(job, "the map is empty here: %s",
+             !state->map.count ? "it has no observations"
+             : !reached        ? "none of its observations reaches this part"
+             : out_of_range    ? "its observations are out of range, not between z_min and z_max"
+                               : "its observations are all nodata");
+}
+
+bool heightmap_report_region(struct api_job *job, struct hm_rect *cells) {
+    const struct heightmap_state *state = job->state;
+    *cells = heightmap_region(job);
+    if (!rm_rect_area(*cells))
+        return rm_fail_param(&job->task, "bounds",
+                             "bounds, the least x and y and then the greatest, hold no cell of the "
+                             "map, which covers %s",
+                             rm_heightmap_extent_text(&job->task, &state->map.grid));
+    explain_emptiness(job, *cells);
+    return heightmap_report(job, heightmap_describe_cells(state, *cells)) &&
+           api_report(job, "observations", json_integer((json_int_t)state->map.count));
+}

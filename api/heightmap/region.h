@@ -1,0 +1,15 @@
+/* The part of a map that a read's `bounds` picks. */
+#ifndef API_HEIGHTMAP_REGION_H
+#define API_HEIGHTMAP_REGION_H
+
+#include "api/heightmap/state.h"
+
+extern const struct api_param heightmap_region_params[];
+
+/* Every cell that the bounds touch; none if they miss the map. */
+struct hm_rect heightmap_region(const struct api_job *job);
+/* The same, but fails if there is none. It describes them in the summary, and says why they are
+ * empty if they will be. */
+bool heightmap_report_region(struct api_job *job, struct hm_rect *cells);
+
+#endif

@@ -1,0 +1,196 @@
+/* Brings rasters and points onto the map's grid, as images of depth and variance. */
+#include "kernels/heightmap/columns.h"
+
+/* Work items share out `count` elements: side by side on a GPU, in runs on a CPU. */
+struct share {
+    size_t first, end, step;
+};
+
+INLINE struct share share_of(size_t count) {
+#if RM_GPU
+    return (struct share){get_global_id(0), count, get_global_size(0)};
+#else
+    size_t run = (count + get_global_size(0) - 1) / get_global_size(0);
+    return (struct share){get_global_id(0) * run, min((get_global_id(0) + 1) * run, count), 1};
+#endif
+}
+
+/* A float64 as the sum of two floats, by integer arithmetic, since devices need not have fp64. */
+INLINE float2 split_double(ulong bits) {
+    int exponent = (int)(bits >> 52 & 2047) - 1023;
+    if (exponent > 127 || exponent < -60)
+        return exponent > 0 ? (float2)(NAN, 0) : (float2)(0, 0);
+    float unit = as_float((uint)(bits >> 63) << 31 | (uint)(exponent + 127) << 23);
+    return (float2)((bits >> 29 & 0x7fffff) | 0x800000, bits & 0x1fffffff) *
+           (float2)(0x1p-23f, 0x1p-52f) * unit;
+}
+
+/* A sample as the sum of two floats, which together hold 48 of its bits. */
+INLINE float2 split_sample(ulong bits, struct hm_decoding type) {
+    if (type.is_float)
+        return type.bytes == 4 ? (float2)(as_float((uint)bits), 0) : split_double(bits);
+    int unused = type.is_signed ? 64 - 8 * type.bytes : 0;
+    long value = as_long(bits << unused) >> unused;
+    return (float2)(value, value - convert_long_sat((float)value));
+}
+
+INLINE float decode_sample(ulong bits, struct hm_decoding type, float2 nodata) {
+    float2 sample = split_sample(bits, type);
+    /* Writers round the lowest float32 in many ways, and none means a height. */
+    bool known = fabs(sample.x) < 1e30f && !(sample.x == nodata.x && sample.y == nodata.y);
+    return known ? ((sample.x - type.base_high) + (sample.y - type.base_low)) * type.scale : NAN;
+}
+
+kernel void heightmap_decode(global const uchar *samples, uint count, struct hm_decoding type,
+                             global float *values, ulong first_value) {
+    float2 nodata = type.has_nodata ? split_sample(type.nodata, type) : NAN;
+    struct share share = share_of(count);
+    values += first_value;
+    if (type.bytes == 4 && type.is_float) { /* apart, so that a CPU's compiler vectorises it */
+        for (size_t i = share.first; i < share.end; i += share.step)
+            values[i] = decode_sample(((global const uint *)samples)[i], type, nodata);
+        return;
+    }
+    for (size_t i = share.first; i < share.end; i += share.step) {
+        ulong bits = type.bytes == 8   ? ((global const ulong *)samples)[i]
+                     : type.bytes == 4 ? ((global const uint *)samples)[i]
+                     : type.bytes == 2 ? ((global const ushort *)samples)[i]
+                                       : samples[i];
+        values[i] = decode_sample(bits, type, nodata);
+    }
+}
+
+INLINE float pixel_at(global const float *source, struct hm_rect rect, int x, int y) {
+    return holds_cell(rect, x, y) ? source[cell_index(rect, x, y)] : NAN;
+}
+
+/* Bilinear over the pixels that have a value. A cell has one if the pixel under its centre does. */
+kernel void heightmap_resample(global const float *source, struct hm_resampling map, int width,
+                               int height, global float *values) {
+    int x = get_global_id(0), y = get_global_id(1);
+    if (x >= width || y >= height)
+        return;
+    /* Rounding to 1/65536 of a pixel makes grids that should coincide do so exactly. */
+    long2 position = vload2(0, map.first) + x * vload2(0, map.by_column) +
+                     y * vload2(0, map.by_row) + (1L << (HM_FIXED_BITS - 17));
+    int2 corner = convert_int2(position >> HM_FIXED_BITS);
+    float2 beyond = convert_float2(position >> (HM_FIXED_BITS - 16) & 0xffff) * 0x1p-16f;
+    struct hm_rect rect = {0, 0, map.source_width, map.source_height};
+    float nearest =
+        pixel_at(source, rect, corner.x + (beyond.x >= 0.5f), corner.y + (beyond.y >= 0.5f));
+    float sum = 0, weights = 0;
+    for (int i = 0; i < 4; i++) {
+        float weight = (i & 1 ? beyond.x : 1 - beyond.x) * (i & 2 ? beyond.y : 1 - beyond.y);
+        float value = pixel_at(source, rect, corner.x + (i & 1), corner.y + i / 2);
+        if (!isnan(value)) {
+            sum += weight * (value - nearest);
+            weights += weight;
+        }
+    }
+    values[(size_t)y * width + x] = nearest + sum / weights;
+}
+
+/* Counts an observation's cells, and turns those without a variance into nodata. */
+kernel void heightmap_tally(global float *depths, global const float *variances, ulong count,
+                            int layers, global struct hm_cell_tally *tally) {
+    uint known = 0, in_range = 0, negative = 0;
+    float largest = 0;
+    struct share share = share_of(count);
+    for (size_t i = share.first; variances && i < share.end; i += share.step) {
+        negative += variances[i] < 0 && !isnan(depths[i]);
+        if (!(variances[i] >= 0 && variances[i] < INFINITY))
+            depths[i] = NAN;
+        else if (!isnan(depths[i]))
+            largest = fmax(largest, variances[i]);
+    }
+    for (size_t i = share.first; i < share.end; i += share.step) {
+        known += depths[i] == depths[i];
+        in_range += (depths[i] >= 0) & (depths[i] <= layers);
+    }
+    if (in_range)
+        atomic_add(&tally->in_range, in_range);
+    if (known > in_range)
+        atomic_add(&tally->out_of_range, known - in_range);
+    if (negative)
+        atomic_add(&tally->negative_variances, negative);
+    if (largest > 0)
+        atomic_max(&tally->largest_variance, as_uint(largest));
+}
+
+enum fate { KEPT, NODATA, OUTSIDE, ABOVE };
+
+struct landing {
+    enum fate fate;
+    int x, y;
+    float depth;
+};
+
+/* Not inlined, so that every pass rounds alike and finds a point in the same cell. */
+static __attribute__((noinline)) struct landing land(global const float *xs, global const float *ys,
+                                                     global const float *zs,
+                                                     global const float *variances,
+                                                     struct hm_points points, size_t i) {
+    size_t at = i * points.stride;
+    float4 point = {xs[at + points.offset[0]], ys[at + points.offset[1]], zs[at + points.offset[2]],
+                    1};
+    point.xyz -= vload3(0, points.pivot);
+    float x = dot(vload4(0, points.cells_from_point), point);
+    float y = dot(vload4(1, points.cells_from_point), point);
+    float depth = dot(vload4(2, points.cells_from_point), point);
+    if (!isfinite(x + y + depth) || (variances && isnan(variances[i])))
+        return (struct landing){NODATA};
+    if (x < 0 || y < 0 || x >= points.map_width || y >= points.map_height)
+        return (struct landing){OUTSIDE};
+    return (struct landing){depth < 0 ? ABOVE : KEPT, (int)x, (int)y, fabs(depth)};
+}
+
+/* Finds the cells that points fall in, so that a scan costs its own extent and not the map's. */
+kernel void heightmap_survey(global const float *xs, global const float *ys, global const float *zs,
+                             global const float *variances, struct hm_points points,
+                             global struct hm_point_tally *tally) {
+    int2 least = INT_MAX, most = -1;
+    uint nodata = 0, outside = 0, above = 0;
+    struct share share = share_of(points.count);
+    for (size_t i = share.first; i < share.end; i += share.step) {
+        struct landing point = land(xs, ys, zs, variances, points, i);
+        nodata += point.fate == NODATA;
+        outside += point.fate == OUTSIDE;
+        above += point.fate == ABOVE;
+        if (point.fate == KEPT) {
+            least = min(least, (int2)(point.x, point.y));
+            most = max(most, (int2)(point.x, point.y));
+        }
+    }
+    if (most.x >= 0) {
+        atomic_min(&tally->least_x, least.x);
+        atomic_min(&tally->least_y, least.y);
+        atomic_max(&tally->most_x, most.x);
+        atomic_max(&tally->most_y, most.y);
+    }
+    if (nodata)
+        atomic_add(&tally->nodata, nodata);
+    if (outside)
+        atomic_add(&tally->outside, outside);
+    if (above)
+        atomic_add(&tally->above, above);
+}
+
+/* Images start as all ones, a NaN, and floats that are not negative order as their bits do. The
+ * first pass finds each cell's highest point. A second, given `cell_variances`, takes its variance:
+ * the least, where several are as high. */
+kernel void heightmap_bin(global const float *xs, global const float *ys, global const float *zs,
+                          global const float *variances, struct hm_points points,
+                          struct hm_rect rect, global uint *cell_depths,
+                          global uint *cell_variances) {
+    struct share share = share_of(points.count);
+    for (size_t i = share.first; i < share.end; i += share.step) {
+        struct landing point = land(xs, ys, zs, variances, points, i);
+        if (point.fate != KEPT || !holds_cell(rect, point.x, point.y))
+            continue;
+        size_t at = cell_index(rect, point.x, point.y);
+        if (!cell_variances)
+            atomic_min(&cell_depths[at], as_uint(point.depth));
+        else if (cell_depths[at] == as_uint(point.depth))
+            atomic_min(&cell_variances[at], as_uint(variances[i]));
+    }
+}
