@@ -89,7 +89,7 @@ $(BUILD)/generated/assets.c: $(ASSETS) tools/embed
 
 $(BUILD)/generated/modules.inc: $(MODULES:%=api/%/module.c)
 	@mkdir -p $(@D)
-	@for module in $(MODULES); do echo "MODULE($$module)"; done >$@
+	@for module in $(foreach name,$(MODULES),'MODULE($(name))'); do echo "$$module"; done >$@
 
 include $(sort $(wildcard mk/*.mk))
 

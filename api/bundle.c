@@ -2,9 +2,8 @@
 
 #include <string.h>
 
-/* The list itself while it has room for one more item, else a copy twice as long. */
-static void *with_room(struct rm_task *task, void *items, size_t count, size_t *capacity,
-                       size_t item_size) {
+void *api_with_room(struct rm_task *task, void *items, size_t count, size_t *capacity,
+                    size_t item_size) {
     if (count < *capacity)
         return items;
     size_t larger = RM_MAX(8, 2 * count);
@@ -20,8 +19,8 @@ static void *with_room(struct rm_task *task, void *items, size_t count, size_t *
 bool api_bundle_attach(struct rm_task *task, struct api_bundle *bundle, const char *name,
                        struct rm_array values) {
     const char *kept_name = rm_ok(task) ? rm_format(task, "%s", name) : NULL;
-    struct api_array *arrays = kept_name ? with_room(task, bundle->arrays, bundle->count,
-                                                     &bundle->capacity, sizeof *arrays)
+    struct api_array *arrays = kept_name ? api_with_room(task, bundle->arrays, bundle->count,
+                                                         &bundle->capacity, sizeof *arrays)
                                          : NULL;
     if (!arrays)
         return false;
@@ -75,7 +74,7 @@ bool api_pieces_add(struct rm_task *task, struct api_pieces *pieces, const void 
     if (!rm_ok(task) || size == 0)
         return rm_ok(task);
     struct rm_bytes *items =
-        with_room(task, pieces->items, pieces->count, &pieces->capacity, sizeof *items);
+        api_with_room(task, pieces->items, pieces->count, &pieces->capacity, sizeof *items);
     if (!items)
         return false;
     pieces->items = items;

@@ -34,6 +34,10 @@ bool api_bundle_set(struct rm_task *task, struct api_bundle *bundle, const char 
                     json_t *value);
 void api_bundle_release(struct api_bundle *bundle);
 
+/* For a list in a task's memory: itself while it has room for one more item, else a longer copy. */
+void *api_with_room(struct rm_task *task, void *items, size_t count, size_t *capacity,
+                    size_t item_size);
+
 /* Bytes in pieces, so that large arrays reach the socket or the disk without a copy. */
 struct api_pieces {
     struct rm_bytes *items;

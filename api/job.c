@@ -64,6 +64,15 @@ void api_warn(struct api_job *job, const char *format, ...) {
         rm_fail(&job->task, RM_FULL, "the server is out of memory for a warning");
 }
 
+bool api_describe(struct api_job *job, const void *state) {
+    json_t *description = job->operation->kind->describe(state);
+    bool merged = api_report(job, "name", json_string(job->name)) &&
+                  json_object_update_missing(job->result.summary, description) == 0;
+    json_decref(description);
+    return merged ? api_report(job, "durable", json_boolean(!job->transient))
+                  : rm_fail(&job->task, RM_FULL, "the server is out of memory for a description");
+}
+
 bool api_run_slices(struct api_job *job, size_t total, size_t slice, api_slice *work,
                     void *context) {
     if (job->spread && total > slice)

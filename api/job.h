@@ -30,6 +30,7 @@ struct api_job {
     json_t *params;        /* checked */
     struct api_file *files;
     size_t file_count;
+    bool importing; /* the one file is an export, and `decode` is not called */
     enum api_format format;
     /* The outputs to compute, in the order asked: only the first for npy and png, none for json. */
     const char *outputs[API_MAX_OUTPUTS];
@@ -39,7 +40,7 @@ struct api_job {
     void *decoded; /* the binding's own, from decode to run and encode */
     void *state;
     bool dirty;
-    bool transient; /* set by a creation's decode: keep no log */
+    bool transient; /* keeps no log: set by a creation's decode, and for a change's run */
     struct api_bundle entry;
 
     struct api_bundle result;
@@ -71,6 +72,9 @@ struct rm_image_sink *api_add_image(struct api_job *job, const char *name, struc
 bool api_report(struct api_job *job, const char *key, json_t *value);
 /* Adds to the summary's `warnings`. */
 void api_warn(struct api_job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Adds the name and the description of a state to the summary. */
+bool api_describe(struct api_job *job, const void *state);
 
 /* Runs a long read `slice` items at a time, with a checkpoint after each and the slice's scratch
  * given back. With several devices, slices run at once on other threads, each with its own task, so

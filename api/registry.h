@@ -14,6 +14,8 @@ const struct api_operation *const *api_operations(void); /* ends with NULL */
  * for `format` and `outputs` have that operation's choices. */
 const struct api_param *const *api_param_tables(const struct api_operation *operation);
 
+extern const struct api_param api_replace_params[], api_page_params[];
+
 struct api_format_info {
     enum api_format format;
     const char *name, *media_type;

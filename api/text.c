@@ -1,5 +1,7 @@
 #include "api/text.h"
 
+#include "api/formats/reader.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +31,19 @@ struct rm_bytes api_json_bytes(struct rm_task *task, const json_t *value) {
         memcpy(copy, dumped, size + 1);
     free(dumped);
     return (struct rm_bytes){copy, copy ? size : 0};
+}
+
+bool api_next_weighted(struct rm_bytes *list, struct rm_bytes *name, double *weight) {
+    struct rm_bytes item, word;
+    do {
+        if (!text_word(list, ",", &item))
+            return false;
+    } while (!text_word(&item, "; \t", name));
+    *weight = 1;
+    while (text_word(&item, "; \t", &word))
+        if (bytes_start_with(word, "q=", 2))
+            text_number((struct rm_bytes){word.data + 2, word.size - 2}, weight);
+    return true;
 }
 
 static size_t edit_distance(const char *word, const char *candidate) {

@@ -11,6 +11,9 @@ json_t *api_json_text(const char *text);
 /* Compact JSON in the task's memory, with a NUL after it. `data` is NULL on failure. */
 struct rm_bytes api_json_bytes(struct rm_task *task, const json_t *value);
 
+/* Takes the next item off a header such as Accept: "gzip;q=0.5, zstd". False if none is left. */
+bool api_next_weighted(struct rm_bytes *list, struct rm_bytes *name, double *weight);
+
 /* Tracks the candidate that is the fewest edits from `word`. */
 struct api_suggestion {
     const char *word;

@@ -1,0 +1,13 @@
+/* A resource as one file: what its kind's `load` takes, as safetensors marked with the kind. */
+#ifndef API_EXPORT_H
+#define API_EXPORT_H
+
+#include "api/job.h"
+
+bool api_is_export(struct rm_bytes bytes);
+/* Makes the job's body of `saved`. */
+bool api_write_export(struct api_job *job, const struct api_bundle *saved);
+/* Fills the job's entry from its one file. */
+bool api_read_export(struct api_job *job);
+
+#endif
