@@ -75,26 +75,58 @@ static bool receive_head(struct rm_task *task, struct client *client, struct rm_
     return true;
 }
 
-static bool receive_body(struct rm_task *task, struct client *client, struct rm_bytes early) {
-    if (*client_header(client, "Transfer-Encoding"))
-        return rm_fail(task, RM_INTERNAL, "the answer is chunked, which this client does not read");
-    client->size = strtoull(client_header(client, "Content-Length"), NULL, 10);
-    if (client->size >= client->capacity) {
-        free(client->body);
-        client->capacity = client->size + client->size / 4 + 1;
-        client->body = rm_alloc_lasting(task, client->capacity, 1);
-    }
-    if (!client->body)
-        return false;
-    size_t size = RM_MIN(early.size, client->size);
-    memcpy(client->body, early.data, size);
-    while (size < client->size) {
-        ssize_t got = recv(client->fd, client->body + size, client->size - size, 0);
+static bool reserve(struct rm_task *task, struct client *client, size_t size) {
+    if (size < client->capacity)
+        return true;
+    size_t capacity = size + size / 2 + sizeof client->head;
+    uint8_t *larger = realloc(client->body, capacity);
+    if (!larger)
+        return rm_fail(task, RM_FULL, "no memory for an answer of %zu bytes", size);
+    client->body = larger;
+    client->capacity = capacity;
+    return true;
+}
+
+static bool receive_at_least(struct rm_task *task, struct client *client, size_t size) {
+    while (client->size < size && reserve(task, client, size)) {
+        ssize_t got =
+            recv(client->fd, client->body + client->size, client->capacity - client->size, 0);
         if (got <= 0)
             return broken(task, got);
-        size += (size_t)got;
+        client->size += (size_t)got;
     }
+    return rm_ok(task);
+}
+
+/* Joins the chunks in place. */
+static bool receive_chunks(struct rm_task *task, struct client *client) {
+    size_t joined = 0, at = 0;
+    for (size_t length = 1; length > 0;) {
+        const uint8_t *line_end;
+        while (!(line_end = memchr(client->body + at, '\n', client->size - at)))
+            if (!receive_at_least(task, client, client->size + 1))
+                return false;
+        length = strtoull((const char *)client->body + at, NULL, 16);
+        size_t start = (size_t)(line_end + 1 - client->body);
+        at = start + length + strlen("\r\n");
+        if (!receive_at_least(task, client, at))
+            return false;
+        memmove(client->body + joined, client->body + start, length);
+        joined += length;
+    }
+    client->size = joined;
     return true;
+}
+
+static bool receive_body(struct rm_task *task, struct client *client, struct rm_bytes early) {
+    if (!reserve(task, client, early.size))
+        return false;
+    memcpy(client->body, early.data, early.size);
+    client->size = early.size;
+    if (*client_header(client, "Transfer-Encoding"))
+        return receive_chunks(task, client);
+    return receive_at_least(task, client,
+                            strtoull(client_header(client, "Content-Length"), NULL, 10));
 }
 
 bool client_exchange(struct rm_task *task, struct client *client, struct bench_request request,

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const stages[] = {"decode", "queue", "run", "encode"};
+static const char *const stages[] = {"decode", "queue", "run", "store", "encode"};
 enum { STAGE_COUNT = RM_COUNT(stages) };
 
 /* One pass of a row, plain or compressed. */

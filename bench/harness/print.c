@@ -37,9 +37,9 @@ static void print_kernels(const json_t *kernels) {
 static void print_wire(const json_t *row) {
     const json_t *timing = json_object_get(row, "server_timing_ms");
     if (timing)
-        printf("    server: decode %.3f, queue %.3f, run %.3f, encode %.3f\n",
+        printf("    server: decode %.3f, queue %.3f, run %.3f, store %.3f, encode %.3f\n",
                number(timing, "decode"), number(timing, "queue"), number(timing, "run"),
-               number(timing, "encode"));
+               number(timing, "store"), number(timing, "encode"));
     double transport_ms = number(row, "transport_ms");
     if (transport_ms > 0)
         printf("    bare transport of %.0f bytes up and %.0f down: %.3f; the row takes %.1f times "

@@ -1,16 +1,13 @@
 // A fused scene, seen from an orbit round the point that its camera last looked at.
 
 import { json } from "./client.js";
-import { counted, rounded } from "./dom.js";
+import { bytesText, counted, rounded } from "./dom.js";
 import { Picker } from "./picker.js";
 import { roomCamera, roomFrames } from "./sample-room.js";
 import { Workbench } from "./workbench.js";
 
 const PIVOT_AHEAD_M = 2;
 const VIEW_CAMERA = { width: 640, height: 480, K: [480, 0, 319.5, 0, 480, 239.5, 0, 0, 1] };
-const IDENTITY = [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0];
-
-let latestPose = IDENTITY;
 
 const bench = new Workbench("scene", {
   picture,
@@ -22,22 +19,18 @@ const bench = new Workbench("scene", {
     params: { outputs: ["shaded"], format: "png" },
   },
 });
-const picker = new Picker(bench, async (path, scene) => {
-  const { frames } = await json({ path: `${path}/trajectory` });
-  const placed = frames.filter((frame) => frame.status !== "lost");
-  latestPose = placed.at(-1)?.world_from_camera.flat() ?? IDENTITY;
-  return {
-    Frames: scene.frames,
-    Lost: frames.length - placed.length,
-    Voxels: `${rounded(1000 * scene.voxel_size)} mm`,
-  };
-});
+const picker = new Picker(bench, (path, scene) => ({
+  Frames: scene.frames,
+  Lost: scene.lost_frames,
+  Voxels: `${rounded(1000 * scene.voxel_size)} mm`,
+  Memory: bytesText(scene.device_bytes),
+}));
 bench.steer("turn", "tilt");
 
 export const refresh = () => picker.refresh();
 
 /** The 3x4 world_from_camera of the orbit, row-major. The camera's y is down and its z forward. */
-function orbitPose() {
+function orbitPose(latestPose) {
   const [turn, tilt] = ["turn", "tilt"].map((key) => (bench.number(key) * Math.PI) / 180);
   const { sin, cos } = Math;
   const right = [cos(turn), 0, sin(turn)];
@@ -56,7 +49,8 @@ function picture() {
   const { path, description } = picker.chosen;
   const params = {
     camera: VIEW_CAMERA,
-    world_from_camera: orbitPose(),
+    world_from_camera: orbitPose(description.world_from_camera.flat()),
+    max_depth: rounded(description.max_depth + PIVOT_AHEAD_M / bench.number("zoom"), 2),
     outputs: [bench.fields.output.value],
     format: "png",
   };
