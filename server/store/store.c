@@ -2,6 +2,7 @@
 #include "server/store/backend.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -10,6 +11,8 @@ struct store *store_open(struct rm_task *task, const char *url, const char *data
         return NULL;
     if (!url || strcmp(url, "embedded") == 0)
         return store_open_embedded(task, data_folder);
+    if (strncasecmp(url, "nats://", strlen("nats://")) == 0)
+        return store_open_nats(task, url);
     /* The value is not quoted, since it may hold a password. */
     rm_fail_param(task, "store", "the store must be 'embedded' or a nats://HOST:PORT address");
     return NULL;
@@ -31,6 +34,15 @@ bool store_keys_add(struct rm_task *task, struct store_keys *keys, const char *k
     return copy != NULL;
 }
 
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void store_keys_sort(struct store_keys *keys) {
+    if (keys->count)
+        qsort(keys->items, keys->count, sizeof *keys->items, compare_keys);
+}
+
 bool store_record_set(struct rm_task *task, struct store_record *record, struct rm_bytes value,
                       uint64_t version) {
     uint8_t *copy = rm_alloc_zeroed(task, value.size + 1, 1);
@@ -43,7 +55,12 @@ bool store_record_set(struct rm_task *task, struct store_record *record, struct 
 }
 
 bool store_may_write(struct rm_task *task) {
-    return rm_ok(task) && (!rm_fault() || rm_fail(task, RM_FULL, "the store's disk is full"));
+    return rm_ok(task) && (!rm_fault() || store_fail_disk_full(task));
+}
+
+bool store_fail_disk_full(struct rm_task *task) {
+    return rm_fail(task, RM_FULL,
+                   "the server's disk is full or takes no writes; delete resources or add space");
 }
 
 bool store_fail_log_moved(struct rm_task *task, const char *log, uint64_t position) {

@@ -27,7 +27,7 @@ static struct name name_of(int64_t number) {
 
 static bool fail(struct rm_task *task, const char *action) {
     if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)
-        return rm_fail(task, RM_FULL, "the server's disk is full; delete resources or add space");
+        return store_fail_disk_full(task);
     return rm_fail(task, RM_UNAVAILABLE, "the store cannot %s: %s", action, strerror(errno));
 }
 

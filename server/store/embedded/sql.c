@@ -1,6 +1,7 @@
 #include "server/store/embedded/sql.h"
 
-#include <errno.h>
+#include "server/store/backend.h"
+
 #include <stdarg.h>
 
 #define BUSY_TIMEOUT_MS 10000
@@ -10,10 +11,9 @@ bool sql_check(struct rm_task *task, struct sql *sql, int status) {
     if (kind == SQLITE_OK || kind == SQLITE_ROW || kind == SQLITE_DONE)
         return rm_ok(task);
     sql->last_failure = status;
-    int system =
-        kind == SQLITE_IOERR || kind == SQLITE_CANTOPEN ? sqlite3_system_errno(sql->handle) : 0;
-    if (kind == SQLITE_FULL || system == ENOSPC || system == EDQUOT || system == EFBIG)
-        return rm_fail(task, RM_FULL, "the server's disk is full; delete resources or add space");
+    /* SQLite takes a quota or a file size limit for a failed write, and does not keep its errno. */
+    if (kind == SQLITE_FULL || status == SQLITE_IOERR_WRITE || status == SQLITE_IOERR_SHMSIZE)
+        return store_fail_disk_full(task);
     if (kind == SQLITE_NOMEM)
         return rm_fail(task, RM_FULL, "the server is out of memory");
     return rm_fail(task, RM_UNAVAILABLE, "the store's database failed: %s",

@@ -1,13 +1,18 @@
 #include "tests/unit/store/fixture.h"
 
+#include "tests/unit/store/nats_server.h"
+
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static char root[] = "/tmp/raymill-store-XXXXXX";
-static char folder[64], url[128];
+static char folder[64], url[512];
+static int folder_count;
+static struct nats_server nats;
 static struct store *store;
 
 void close_store(void) {
@@ -23,6 +28,7 @@ static int remove_path(const char *path, const struct stat *status, int type, st
 
 static void clean_up(void) {
     close_store();
+    kill_nats(nats);
     nftw(root, remove_path, 16, FTW_DEPTH | FTW_PHYS);
 }
 
@@ -34,17 +40,28 @@ struct store *reopened_store(void) {
     return store;
 }
 
-struct store *fresh_store(enum backend backend) {
-    static int count;
-    close_store();
-    if (count++ == 0) {
+const char *fresh_folder(void) {
+    if (folder_count++ == 0) {
         ck_assert(mkdtemp(root));
         atexit(clean_up);
     }
-    snprintf(folder, sizeof folder, "%s/%d", root, count);
+    snprintf(folder, sizeof folder, "%s/%d", root, folder_count);
     ck_assert(mkdir(folder, 0700) == 0);
+    return folder;
+}
+
+struct store *fresh_store(enum backend backend) {
+    const char *cluster = getenv("RAYMILL_TEST_NATS");
+    close_store();
+    if (backend == NATS && !cluster && !nats.pid)
+        nats = start_nats(fresh_folder(), 0, "");
+    fresh_folder();
     if (backend == EMBEDDED)
         snprintf(url, sizeof url, "embedded");
+    else if (cluster)
+        snprintf(url, sizeof url, "%s?prefix=test-%d-%d", cluster, getpid(), folder_count);
+    else
+        snprintf(url, sizeof url, "nats://127.0.0.1:%d?prefix=test-%d", nats.port, folder_count);
     return reopened_store();
 }
 

@@ -4,12 +4,15 @@
 #include "server/store/store.h"
 #include "tests/unit/support.h"
 
-enum backend { EMBEDDED, BACKENDS };
+enum backend { EMBEDDED, NATS, BACKENDS };
 
 /* Adds a test that runs once for each back end, which is its `_i`. */
 #define add_for_backends(tests, test) tcase_add_loop_test(tests, test, 0, BACKENDS)
 
-/* An empty store, in a new folder. It is closed by the next of these calls, or at exit. */
+/* An empty folder, removed at exit. The name lasts until the next call. */
+const char *fresh_folder(void);
+/* An empty store. It is closed by the next of these calls, or at exit. RAYMILL_TEST_NATS gives the
+ * address of a NATS cluster to use in place of a lone server. */
 struct store *fresh_store(enum backend backend);
 /* The same store, as a restarted server finds it. */
 struct store *reopened_store(void);

@@ -1,0 +1,139 @@
+/* A log is one subject. NATS finds its last message, and the links lead back from there. */
+#include "server/store/nats/nats_store.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#define LARGEST_ENTRY_INLINE 8192 /* every request reads the last head, so it is kept small */
+
+static const char *subject_of(struct nats_store *store, struct rm_task *task, const char *log) {
+    return nats_subject(task, &store->link, NATS_LOGS, NULL, log);
+}
+
+static _Atomic uint64_t *hint(struct nats_store *store, const char *log, uint64_t position) {
+    return &store->hints[(XXH3_64bits(log, strlen(log)) + position) % NATS_HINTS];
+}
+
+static uint64_t position_of(struct nats_head head) {
+    return head.header ? head.header->position : 0;
+}
+
+static bool last_of(struct nats_store *store, struct rm_task *task, const char *log,
+                    struct nats_head *head) {
+    nats_head_last(task, &store->link, NATS_LOGS, subject_of(store, task, log), head);
+    if (head->header)
+        *hint(store, log, head->header->position) = head->message.sequence;
+    return rm_ok(task);
+}
+
+static bool head_at(struct nats_store *store, struct rm_task *task, uint64_t sequence,
+                    struct nats_head *head) {
+    struct nats_message message = {0};
+    if (sequence)
+        nats_get(task, &store->link, NATS_LOGS, sequence, &message);
+    return nats_head_parse(task, message, head);
+}
+
+static void step_back(struct nats_store *store, struct rm_task *task, const char *log,
+                      struct nats_head *head) {
+    struct nats_header later = *head->header;
+    *hint(store, log, later.position - 1) = later.previous;
+    rm_free(task, head->header);
+    head_at(store, task, later.previous, head);
+}
+
+bool nats_find_entry(struct nats_store *store, struct rm_task *task, const char *log,
+                     uint64_t position, struct nats_head *head) {
+    const char *subject = subject_of(store, task, log);
+    if (head_at(store, task, *hint(store, log, position), head) && head->header &&
+        head->header->position == position && strcmp(head->message.subject, subject) == 0)
+        return true;
+    last_of(store, task, log, head);
+    while (head->header && head->header->position > position)
+        step_back(store, task, log, head);
+    if (position_of(*head) != position)
+        *head = (struct nats_head){0};
+    return rm_ok(task);
+}
+
+static bool log_append(struct store *base, struct rm_task *task, const char *log, uint64_t position,
+                       const struct api_pieces *entry) {
+    struct nats_store *store = nats_store(base);
+    struct nats_head last, head, found;
+    if (!last_of(store, task, log, &last) || position_of(last) + 1 != position)
+        return store_fail_log_moved(task, log, position);
+    uint64_t sequence = last.message.sequence;
+    struct nats_header header = {.position = position, .previous = sequence};
+    const char *subject = subject_of(store, task, log);
+    if (!nats_head_make(task, &store->link, log, header, entry, LARGEST_ENTRY_INLINE, &head))
+        return false;
+    enum nats_outcome outcome =
+        nats_publish(task, &store->link, NATS_LOGS, subject, head.message.data, &sequence);
+    if (outcome == NATS_UNSURE) {
+        if (!nats_find_entry(store, task, log, position, &found) || !found.header)
+            return nats_fail_unsure(task);
+        outcome = found.header->write == head.header->write ? NATS_DONE : NATS_REFUSED;
+    }
+    if (outcome == NATS_REFUSED) {
+        nats_drop_chunks(&store->link, head);
+        store_fail_log_moved(task, log, position);
+    }
+    return rm_ok(task);
+}
+
+static bool log_read(struct store *store, struct rm_task *task, const char *log, uint64_t position,
+                     struct rm_bytes *entry) {
+    struct nats_head head;
+    nats_find_entry(nats_store(store), task, log, position, &head);
+    return nats_head_read(task, &nats_store(store)->link, head, entry);
+}
+
+static bool log_end(struct store *store, struct rm_task *task, const char *log,
+                    uint64_t *position) {
+    struct nats_head last;
+    last_of(nats_store(store), task, log, &last);
+    *position = position_of(last);
+    return rm_ok(task);
+}
+
+struct doomed {
+    struct nats_head head;
+    struct doomed *later;
+};
+
+/* Oldest first, so that whatever an interruption leaves can still be reached from the end. */
+static bool log_trim(struct store *base, struct rm_task *task, const char *log, uint64_t position) {
+    struct nats_store *store = nats_store(base);
+    struct doomed *oldest = NULL;
+    struct nats_head head;
+    last_of(store, task, log, &head);
+    while (head.header && head.header->position >= position)
+        step_back(store, task, log, &head);
+    for (struct doomed *older; head.header && (older = rm_alloc(task, 1, sizeof *older));) {
+        *older = (struct doomed){head, oldest};
+        oldest = older;
+        head_at(store, task, head.header->previous, &head);
+    }
+    for (; oldest && nats_remove(task, &store->link, NATS_LOGS, oldest->head.message.sequence);
+         oldest = oldest->later)
+        nats_drop_chunks(&store->link, oldest->head);
+    return rm_ok(task);
+}
+
+static bool log_delete(struct store *store, struct rm_task *task, const char *log) {
+    return log_trim(store, task, log, UINT64_MAX);
+}
+
+static bool log_list(struct store *base, struct rm_task *task, struct store_keys *logs) {
+    struct nats_store *store = nats_store(base);
+    return nats_list_keys(task, &store->link, NATS_LOGS, subject_of(store, task, ""), logs);
+}
+
+void nats_add_log_methods(struct store_methods *methods) {
+    methods->log_append = log_append;
+    methods->log_read = log_read;
+    methods->log_end = log_end;
+    methods->log_trim = log_trim;
+    methods->log_delete = log_delete;
+    methods->log_list = log_list;
+}
