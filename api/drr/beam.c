@@ -1,0 +1,52 @@
+#include "api/drr/drr.h"
+
+#define MAX_ENERGIES 1024
+
+static const struct api_param spectrum_fields[] = {
+    {"energies", API_NUMBERS, "keV", .required = true, .min = RM_SPECTRUM_MIN_KEV,
+     .max = RM_SPECTRUM_MAX_KEV, .min_count = 1, .max_count = MAX_ENERGIES,
+     .help = "The energy of each bin."},
+    {"weights", API_NUMBERS, .required = true, .min = 0, .max = 1e30, .min_count = 1,
+     .max_count = MAX_ENERGIES, .help = "Each bin's share of the detected signal, on any scale."},
+    {0},
+};
+
+const struct api_param drr_beam_params[] = {
+    {"method", API_STRING, .fallback = "\"exact\"", .choices = API_CHOICES("exact", "linear"),
+     .help = "exact takes each voxel as a box of constant attenuation; linear samples "
+             "trilinearly."},
+    {"mu_water", API_NUMBER, "1/mm", "0.037", .min = 1e-9, .max = 1e6,
+     .help = "Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02."},
+    {"mu_air", API_NUMBER, "1/mm", "0.00046", .min = 0, .max = 1e6,
+     .help = "Attenuation at -1000 HU."},
+    {"threshold", API_NUMBER, "HU", "-1000", .help = "Voxels below it do not attenuate."},
+    {"spectrum", API_OBJECT, .fields = spectrum_fields,
+     .help = "A polychromatic beam, which hardens in water and bone."},
+    {0},
+};
+
+static bool read_spectrum(struct rm_task *task, const json_t *given, struct rm_spectrum *spectrum) {
+    double kev[MAX_ENERGIES], weights[MAX_ENERGIES];
+    size_t count = api_numbers(given, "energies", kev, MAX_ENERGIES);
+    size_t weight_count = api_numbers(given, "weights", weights, MAX_ENERGIES);
+    if (count != weight_count)
+        return rm_fail_param(task, "spectrum",
+                             "the spectrum has %zu energies and %zu weights: give one weight for "
+                             "each energy",
+                             count, weight_count);
+    return rm_spectrum_make(task, kev, weights, count, spectrum);
+}
+
+bool drr_read_beam(struct api_job *job, struct rm_drr_settings *settings) {
+    const json_t *params = job->params;
+    struct rm_attenuation attenuation = {api_number(params, "mu_water"),
+                                         api_number(params, "mu_air"),
+                                         api_number(params, "threshold")};
+    if (attenuation.mu_air > attenuation.mu_water)
+        return rm_fail_param(&job->task, "mu_air", "mu_air (%g) must not exceed mu_water (%g)",
+                             attenuation.mu_air, attenuation.mu_water);
+    settings->attenuation = attenuation;
+    settings->method = api_is(params, "method", "linear") ? DRR_LINEAR : DRR_EXACT;
+    return !api_has(params, "spectrum") ||
+           read_spectrum(&job->task, json_object_get(params, "spectrum"), &settings->spectrum);
+}

@@ -1,0 +1,38 @@
+/* What the DRR bindings share. */
+#ifndef API_DRR_H
+#define API_DRR_H
+
+#include "api/job.h"
+#include "compute/drr/render.h"
+
+#define DRR_MAX_VIEWS 100000
+
+extern const struct api_kind drr_volume_kind;
+extern const struct api_operation drr_put_volume, drr_get_volume, drr_render, drr_register,
+    drr_score;
+
+/* frame.c: inside, the world is LPS. Each conversion is its own inverse. */
+extern const struct api_param drr_frame_params[];
+struct rm_vec3 drr_frame_point(const json_t *params, struct rm_vec3 point);
+struct rm_mat4 drr_frame_to_world(const json_t *params, const struct rm_mat4 *world_from_any);
+struct rm_mat4 drr_frame_from_world(const json_t *params, const struct rm_mat4 *any_from_world);
+struct rm_mat4 drr_frame_motion(const json_t *params, const struct rm_mat4 *world_from_world);
+const char *drr_frame_name(const json_t *params);
+
+/* views.c */
+extern const struct api_param drr_view_item, drr_orbit_fields[];
+/* Of `views` or `orbit`; with neither, there is one frontal view. */
+size_t drr_view_count(const json_t *params);
+bool drr_read_view(struct api_job *job, size_t index, size_t width, size_t height,
+                   struct rm_view *view);
+/* Its P, in the request's frame. */
+json_t *drr_json_projection(const json_t *params, const struct rm_view *view);
+
+/* beam.c: `method`, attenuation and `spectrum`. */
+extern const struct api_param drr_beam_params[];
+bool drr_read_beam(struct api_job *job, struct rm_drr_settings *settings);
+
+/* radiograph.c: integrals or HU as a picture to look at, uint8 or uint16. */
+void drr_develop(const float *values, bool is_mip, struct rm_array *picture);
+
+#endif

@@ -1,0 +1,299 @@
+/* Registration, and the score that it climbs. */
+#include "api/drr/drr.h"
+
+#include "api/formats/npy.h"
+#include "api/formats/png.h"
+#include "api/formats/tiff.h"
+#include "compute/drr/register.h"
+
+#include <string.h>
+
+#define MAX_POSES 100000
+#define MAX_SIDE 4096
+
+struct study {
+    struct rm_comparison comparison;
+    struct rm_xray xrays[RM_REGISTER_MAX_VIEWS];
+    size_t pixels; /* of all X-rays */
+    struct rm_mat4 *poses;
+    float *scores;
+};
+
+/* As float32 [height, width]. */
+static bool read_picture(struct rm_task *task, const struct api_file *file, struct rm_array *out) {
+    struct rm_array array;
+    bool (*read)(struct rm_task *, struct rm_bytes, struct rm_array *) =
+        npy_detect(file->bytes)    ? npy_read
+        : png_detect(file->bytes)  ? png_read
+        : tiff_detect(file->bytes) ? tiff_read
+                                   : NULL;
+    if (!read)
+        return rm_fail(task, RM_UNKNOWN_FORMAT, "the %s part is not npy, PNG or TIFF", file->name);
+    if (!read(task, file->bytes, &array))
+        return false;
+    int rank = array.shape.rank;
+    bool is_colour = read == png_read && rank == 3;
+    const size_t *size = array.shape.size + (rank == 3 && array.shape.size[0] == 1 && !is_colour);
+    if (rank - (size - array.shape.size) - is_colour != 2 ||
+        RM_MIN(size[0], size[1]) < RM_REGISTER_MIN_SIDE || RM_MAX(size[0], size[1]) > MAX_SIDE)
+        return rm_fail_param(task, file->name,
+                             "each %s part is one picture [height, width], %d to %d pixels a side, "
+                             "not %s",
+                             file->name, RM_REGISTER_MIN_SIDE, MAX_SIDE,
+                             rm_shape_text(task, &array.shape));
+    *out = (struct rm_array){RM_FLOAT32, RM_SHAPE(size[0], size[1]),
+                             (void *)rm_array_floats(task, &array)};
+    /* A PNG's values are integers, so this is a copy, and can be folded in place. */
+    float *values = out->data;
+    for (size_t i = 0; values && is_colour && i < size[0] * size[1]; i++)
+        values[i] = (values[3 * i] + values[3 * i + 1] + values[3 * i + 2]) / 3;
+    return values;
+}
+
+static bool read_xray(struct api_job *job, size_t index, struct rm_xray *xray) {
+    struct rm_task *task = &job->task;
+    size_t masks = api_file_count(job, "mask");
+    struct rm_array image = {0}, mask = {0};
+    if (!read_picture(task, api_file(job, "image", index), &image) ||
+        (masks && !read_picture(task, api_file(job, "mask", masks > 1 ? index : 0), &mask)))
+        return false;
+    *xray = (struct rm_xray){.width = image.shape.size[1],
+                             .height = image.shape.size[0],
+                             .pixels = image.data,
+                             .mask = mask.data};
+    if (masks && (mask.shape.size[0] != xray->height || mask.shape.size[1] != xray->width))
+        return rm_fail_param(task, "mask", "the mask is %s, and image %zu is %s",
+                             rm_shape_text(task, &mask.shape), index,
+                             rm_shape_text(task, &image.shape));
+    for (int axis = 0; axis < 2; axis++) {
+        const char *side = axis ? "width" : "height";
+        if (api_has(job->params, side) &&
+            (size_t)api_integer(job->params, side) != image.shape.size[axis])
+            return rm_fail_param(task, side, "image %zu has a %s of %zu, not %lld", index, side,
+                                 image.shape.size[axis], (long long)api_integer(job->params, side));
+    }
+    return rm_xray_measure(task, xray, api_is(job->params, "quantity", "transmission"));
+}
+
+static bool decode(struct api_job *job) {
+    size_t count = drr_view_count(job->params), images = api_file_count(job, "image");
+    size_t masks = api_file_count(job, "mask");
+    if (images != count)
+        return rm_fail_param(&job->task, "image",
+                             "there are %zu views and %zu image parts: send one for each view",
+                             count, images);
+    if (masks > 1 && masks != count)
+        return rm_fail_param(&job->task, "mask",
+                             "there are %zu views and %zu masks: send one for all, or one for each",
+                             count, masks);
+    struct study *study = job->decoded = rm_alloc_zeroed(&job->task, 1, sizeof *study);
+    if (!study)
+        return false;
+    study->comparison = (struct rm_comparison){
+        .xrays = study->xrays,
+        .count = count,
+        .metric = api_is(job->params, "metric", "ncc")            ? RM_NCC
+                  : api_is(job->params, "metric", "gradient_ncc") ? RM_GRADIENT_NCC
+                                                                  : RM_BOTH_NCC};
+    for (size_t i = 0; i < count; i++) {
+        if (!read_xray(job, i, &study->xrays[i]))
+            return false;
+        study->pixels += study->xrays[i].width * study->xrays[i].height;
+    }
+    return drr_read_beam(job, &study->comparison.settings);
+}
+
+/* X-rays and masks, raw and as compared, a render of each, and a slice of further renders. */
+static struct api_cost cost(const struct api_job *job) {
+    const struct study *study = job->decoded;
+    double poses = (double)json_array_size(json_object_get(job->params, "poses"));
+    double pixels = (double)study->pixels;
+    return (struct api_cost){.device_bytes = 4 * (5 * pixels + fmin(fmax(poses, 13) * pixels,
+                                                                    2 * RM_DRR_MAX_SLICE_RAYS)),
+                             .result_bytes = 4 * poses * (double)study->comparison.count};
+}
+
+static bool read_views(struct api_job *job, struct study *study) {
+    for (size_t i = 0; i < study->comparison.count; i++) {
+        struct rm_xray *xray = &study->xrays[i];
+        if (!drr_read_view(job, i, xray->width, xray->height, &xray->view))
+            return false;
+    }
+    return api_report(job, "frame", json_string(drr_frame_name(job->params)));
+}
+
+static struct rm_mat4 read_pose(const struct api_job *job, const json_t *value) {
+    struct rm_mat4 given = api_matrix(value);
+    return drr_frame_motion(job->params, &given);
+}
+
+/* A view that came as K keeps that form, with P beside it. */
+static json_t *corrected_view(const struct api_job *job, size_t index, const struct rm_view *view,
+                              const struct rm_mat4 *world_from_volume) {
+    const json_t *given = json_array_get(json_object_get(job->params, "views"), index);
+    json_t *corrected = api_has(given, "K") ? json_deep_copy(given) : json_object();
+    if (api_has(given, "K")) {
+        struct rm_mat4 motion = drr_frame_motion(job->params, world_from_volume);
+        struct rm_mat4 before = api_matrix(json_object_get(given, "camera_from_world"));
+        struct rm_mat4 after = rm_mat4_multiply(&before, &motion);
+        double K[9];
+        api_numbers(given, "K", K, 9);
+        json_object_set_new(corrected, "K",
+                            json_pack("[ooo]", api_json_numbers(K, 3), api_json_numbers(K + 3, 3),
+                                      api_json_numbers(K + 6, 3)));
+        json_object_set_new(corrected, "camera_from_world", api_json_matrix(&after, 4));
+    } else if (isfinite(view->sid)) {
+        json_object_set_new(corrected, "sid", json_real(view->sid));
+    }
+    struct rm_view moved = rm_view_moved(view, world_from_volume);
+    json_object_set_new(corrected, "P", drr_json_projection(job->params, &moved));
+    return corrected;
+}
+
+static void explain_failure(struct api_job *job, const struct rm_registration *result) {
+    if (result->score == 0)
+        api_warn(job, "the volume is not in these views: check them, frame and initial");
+    else if (result->score < RM_REGISTER_GOOD_SCORE)
+        api_warn(job,
+                 "the match is poor (score %.2f): check that the images show %s (bone %s) and are "
+                 "not mirrored, and give a closer initial pose or a mask",
+                 result->score, api_string(job->params, "quantity"),
+                 api_is(job->params, "quantity", "transmission") ? "dark" : "white");
+    else if (!result->converged)
+        api_warn(job, "the pose had not settled: register again, with it as initial");
+}
+
+static bool run_register(struct api_job *job) {
+    struct study *study = job->decoded;
+    struct rm_mat4 initial = read_pose(job, json_object_get(job->params, "initial"));
+    struct rm_registration result;
+    if (!read_views(job, study) ||
+        !rm_register(&job->task, job->state, &study->comparison, &initial, &result))
+        return false;
+    json_t *views = json_array(), *scores = json_array();
+    for (size_t i = 0; i < study->comparison.count; i++) {
+        json_array_append_new(
+            views, corrected_view(job, i, &study->xrays[i].view, &result.world_from_volume));
+        json_array_append_new(scores, api_json_number(result.scores[i]));
+    }
+    struct rm_mat4 motion = drr_frame_motion(job->params, &result.world_from_volume);
+    api_report(job, "world_from_volume", api_json_matrix(&motion, 4));
+    api_report(job, "views", views);
+    api_report(job, "score", api_json_number(result.score));
+    api_report(job, "scores", scores);
+    api_report(job, "converged", json_boolean(result.converged));
+    api_report(job, "iterations", json_integer((json_int_t)result.iterations));
+    api_report(job, "renders", json_integer((json_int_t)result.renders));
+    explain_failure(job, &result);
+    return rm_ok(&job->task);
+}
+
+static bool score_slice(struct rm_task *task, const void *state, size_t first, size_t count,
+                        void *context) {
+    const struct study *study = context;
+    return rm_score(task, state, &study->comparison, study->poses + first, count,
+                    study->scores + first * study->comparison.count);
+}
+
+/* JSON has no arrays of its own, and an optimiser's few scores are easiest to read there. */
+static bool report_scores(struct api_job *job, const struct study *study, size_t poses) {
+    size_t views = study->comparison.count;
+    json_t *rows = json_array();
+    for (size_t pose = 0; pose < poses; pose++) {
+        double row[RM_REGISTER_MAX_VIEWS];
+        for (size_t view = 0; view < views; view++)
+            row[view] = study->scores[pose * views + view];
+        json_array_append_new(rows, api_json_numbers(row, views));
+    }
+    return api_report(job, "scores", rows);
+}
+
+static bool run_score(struct api_job *job) {
+    struct study *study = job->decoded;
+    const json_t *poses = json_object_get(job->params, "poses");
+    size_t count = json_array_size(poses);
+    study->poses = rm_alloc(&job->task, count, sizeof *study->poses);
+    study->scores =
+        api_add_array(job, "scores", RM_FLOAT32, RM_SHAPE(count, study->comparison.count));
+    if (!study->scores || !read_views(job, study))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        study->poses[i] = read_pose(job, json_array_get(poses, i));
+    size_t rays =
+        rm_drr_rays_per_slice(rm_task_device(&job->task), job->state, &study->comparison.settings);
+    size_t slice = RM_MIN(RM_MAX(rays / study->pixels, 1), RM_DRR_MAX_BATCH);
+    return api_run_slices(job, count, slice, score_slice, study) &&
+           (job->format != API_JSON || report_scores(job, study, count));
+}
+
+static const struct api_param comparison_params[] = {
+    {"views", API_LIST, .required = true, .item = &drr_view_item, .min_count = 1,
+     .max_count = RM_REGISTER_MAX_VIEWS, .help = "The view that each image was taken from."},
+    {"quantity", API_STRING, .fallback = "\"transmission\"",
+     .choices = API_CHOICES("transmission", "attenuation"),
+     .help = "What the images show, on any scale: transmission has bone dark, attenuation white."},
+    {"metric", API_STRING, .fallback = "\"both\"",
+     .choices = API_CHOICES("both", "ncc", "gradient_ncc"),
+     .help = "Normalised cross-correlation of the integrals, of their gradients, or the mean."},
+    {"width", API_INTEGER, "pixels", .min = 1, .max = MAX_SIDE,
+     .help = "If given, checked against the images."},
+    {"height", API_INTEGER, "pixels", .min = 1, .max = MAX_SIDE,
+     .help = "If given, checked against the images."},
+    {.type = API_INCLUDE, .fields = drr_beam_params},
+    {.type = API_INCLUDE, .fields = drr_frame_params},
+    {0},
+};
+
+static const struct api_input inputs[] = {
+    {"image", .required = true, .repeated = true,
+     .help = "An X-ray for each view, in order: npy, PNG or TIFF."},
+    {"mask", .repeated = true,
+     .help = "Nonzero where pixels count: one for all images, or one for each."},
+    {0},
+};
+
+const struct api_operation drr_register = {
+    .id = "register_volume",
+    .method = "POST",
+    .path = "/v1/volumes/{name}/register",
+    .help = "Find the rigid motion of a volume that explains some X-rays.",
+    .access = API_READ,
+    .kind = &drr_volume_kind,
+    .params =
+        (const struct api_param[]){
+            {"initial", API_POSE, "mm",
+             .help = "The world_from_volume to start from; by default the identity."},
+            {.type = API_INCLUDE, .fields = comparison_params},
+            {0},
+        },
+    .inputs = inputs,
+    .decode = decode,
+    .cost = cost,
+    .run = run_register,
+};
+
+const struct api_operation drr_score = {
+    .id = "score_poses",
+    .method = "POST",
+    .path = "/v1/volumes/{name}/score",
+    .help = "Score how well a volume explains some X-rays, at each of many poses.",
+    .access = API_READ,
+    .kind = &drr_volume_kind,
+    .params =
+        (const struct api_param[]){
+            {"poses", API_POSES, "mm", .required = true, .min_count = 1, .max_count = MAX_POSES,
+             .help = "Each is a world_from_volume."},
+            {.type = API_INCLUDE, .fields = comparison_params},
+            {0},
+        },
+    .inputs = inputs,
+    .outputs =
+        (const struct api_output[]){
+            {"scores", true, "float32 [poses, views]: from -1 to 1, a perfect match."},
+            {0},
+        },
+    .formats = API_ARRAY_FORMATS,
+    .decode = decode,
+    .cost = cost,
+    .run = run_score,
+};

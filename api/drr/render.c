@@ -1,0 +1,303 @@
+#include "api/drr/drr.h"
+
+#include "compute/runtime/launch.h"
+
+#define MAX_CHANNELS 256
+
+struct plan {
+    struct rm_drr_settings settings;
+    size_t view_count, channel_count;
+    struct rm_view *views;
+    uint32_t (*label_sets)[DRR_LABEL_WORDS];
+    /* A job's items are bands of rows, view by view. Only a very large view has several. */
+    size_t bands, band_rows;
+    size_t *hits;                           /* of each item */
+    struct rm_image_sink *image, *channels; /* NULL if not wanted */
+    struct rm_image_sink negative;          /* what a PNG is developed from */
+};
+
+static bool decode_channels(struct api_job *job, struct plan *plan) {
+    const json_t *lists = json_object_get(job->params, "labels");
+    if (!api_wants(job, "channels"))
+        return true;
+    if (!lists)
+        return !job->outputs_given ||
+               rm_fail_param(&job->task, "labels",
+                             "the output 'channels' needs labels, such as [[1, 2], [3]]");
+    plan->channel_count = json_array_size(lists);
+    plan->label_sets = rm_alloc_zeroed(&job->task, plan->channel_count, sizeof *plan->label_sets);
+    for (size_t channel = 0; plan->label_sets && channel < plan->channel_count; channel++) {
+        const json_t *list = json_array_get(lists, channel);
+        for (size_t i = 0; i < json_array_size(list); i++) {
+            json_int_t label = json_integer_value(json_array_get(list, i));
+            plan->label_sets[channel][label / 32] |= UINT32_C(1) << label % 32;
+        }
+    }
+    return rm_ok(&job->task);
+}
+
+static bool check_request(struct api_job *job, const struct plan *plan) {
+    const json_t *params = job->params;
+    if (api_has(params, "views") && api_has(params, "orbit"))
+        return rm_fail_param(&job->task, "orbit", "give views or an orbit, but not both");
+    if (plan->settings.quantity == DRR_MIP &&
+        (api_has(params, "photons") || api_has(params, "spectrum")))
+        return rm_fail_param(&job->task, "quantity",
+                             "mip is the largest HU, so it takes no photons or spectrum");
+    size_t images = plan->view_count * RM_MAX(plan->channel_count, 1);
+    if ((job->format == API_PNG || job->format == API_TIFF) && images > 1)
+        return rm_fail_param(&job->task, "format",
+                             "a PNG or TIFF holds one view, and this is %zu images; ask for one, "
+                             "or use safetensors or npy",
+                             images);
+    return true;
+}
+
+static bool decode(struct api_job *job) {
+    const json_t *params = job->params;
+    struct plan *plan = job->decoded = rm_alloc_zeroed(&job->task, 1, sizeof *plan);
+    if (!plan)
+        return false;
+    bool is_integral = api_is(params, "quantity", "attenuation") || job->format == API_PNG;
+    plan->settings =
+        (struct rm_drr_settings){.width = (size_t)api_integer(params, "width"),
+                                 .height = (size_t)api_integer(params, "height"),
+                                 .quantity = api_is(params, "quantity", "mip") ? DRR_MIP
+                                             : is_integral                     ? DRR_ATTENUATION
+                                                                               : DRR_TRANSMISSION,
+                                 .photons = api_number(params, "photons"),
+                                 .seed = (uint64_t)api_integer(params, "seed")};
+    plan->view_count = drr_view_count(params);
+    return decode_channels(job, plan) && check_request(job, plan) &&
+           drr_read_beam(job, &plan->settings);
+}
+
+static struct api_cost cost(const struct api_job *job) {
+    const struct plan *plan = job->decoded;
+    double pixels = (double)plan->settings.width * (double)plan->settings.height;
+    double images =
+        (double)plan->view_count * (double)(api_wants(job, "image") + plan->channel_count);
+    double bytes =
+        api_is(job->params, "dtype", "float16") || api_is(job->params, "dtype", "uint16") ? 2 : 4;
+    return (struct api_cost){.device_bytes = 6 * fmin(pixels * images, RM_DRR_MAX_SLICE_RAYS),
+                             .result_bytes = bytes * pixels * images};
+}
+
+static bool render_channels(struct rm_task *task, const struct rm_volume *volume,
+                            const struct plan *plan, struct rm_drr_batch batch) {
+    size_t width = plan->settings.width, height = plan->settings.height, views = batch.count;
+    batch.count = 1;
+    batch.count_hits = false;
+    for (size_t i = 0; i < views; i++, batch.views++, batch.first_view++)
+        for (size_t channel = 0; channel < plan->channel_count; channel++) {
+            const struct rm_buffer *mark = task->scratch;
+            size_t plane = batch.first_view * plan->channel_count + channel;
+            struct rm_drr_settings settings = plan->settings;
+            struct rm_drr_images images = {0};
+            settings.seed += (uint64_t)(channel + 1) << 54; /* above any seed: noise of its own */
+            batch.label_set = plan->label_sets[channel];
+            rm_drr_render(task, volume, &settings, &batch, &images);
+            rm_read_image(task, images.values, batch.rows * width, plan->channels,
+                          (plane * height + batch.first_row) * width);
+            rm_scratch_release(task, mark);
+            rm_drr_images_free(task, &images);
+        }
+    return rm_ok(task);
+}
+
+static bool render_slice(struct rm_task *task, const void *state, size_t first, size_t count,
+                         void *context) {
+    const struct plan *plan = context;
+    size_t width = plan->settings.width, height = plan->settings.height;
+    size_t view = first / plan->bands, first_row = first % plan->bands * plan->band_rows;
+    struct rm_drr_batch batch = {.views = plan->views + view,
+                                 .count = count,
+                                 .first_view = view,
+                                 .first_row = first_row,
+                                 .rows = RM_MIN(plan->band_rows, height - first_row),
+                                 .count_hits = true};
+    struct rm_drr_images images = {0};
+    rm_drr_render(task, state, &plan->settings, &batch, &images);
+    if (plan->image)
+        rm_read_image(task, images.values, count * batch.rows * width, plan->image,
+                      (view * height + first_row) * width);
+    if (!rm_finish(task))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        plan->hits[first + i] = rm_drr_hits(&images, i);
+    rm_drr_images_free(task, &images);
+    return !plan->channels || render_channels(task, state, plan, batch);
+}
+
+/* Gives the number of items in a slice. */
+static size_t cut_into_slices(struct api_job *job, struct plan *plan) {
+    size_t width = plan->settings.width, height = plan->settings.height;
+    size_t rays = rm_drr_rays_per_slice(rm_task_device(&job->task), job->state, &plan->settings) /
+                  (1 + 2 * plan->channel_count);
+    plan->band_rows = RM_MIN(height, RM_MAX(rays / width / DRR_CPU_LANES, 1) * DRR_CPU_LANES);
+    if (rays >= width * height)
+        plan->band_rows = height;
+    plan->bands = rm_divide_up(height, plan->band_rows);
+    return plan->bands > 1 ? 1 : RM_MIN(RM_MAX(rays / (width * height), 1), RM_DRR_MAX_BATCH);
+}
+
+/* A sink that is filled in one read fits its range to that; any other needs bounds beforehand. */
+static struct rm_image_sink *add_output(struct api_job *job, struct plan *plan, const char *name,
+                                        struct rm_shape shape, bool is_one_read) {
+    if (job->format == API_PNG) {
+        plan->negative.data = rm_alloc(&job->task, rm_shape_count(&shape), sizeof(float));
+        return &plan->negative;
+    }
+    struct rm_image_sink *sink = api_add_image(job, name, shape);
+    if (sink && sink->dtype == RM_UINT16 && !is_one_read) {
+        double range[2];
+        rm_drr_value_range(job->state, &plan->settings, range);
+        rm_image_sink_set_range(sink, range[0], range[1]);
+    }
+    return sink;
+}
+
+static void explain_blanks(struct api_job *job, const struct plan *plan, size_t blank,
+                           size_t first_blank) {
+    const struct rm_volume *volume = job->state;
+    struct rm_vec3 center = rm_volume_center(volume), shown = drr_frame_point(job->params, center);
+    const struct rm_view *view = &plan->views[first_blank];
+    double depth = rm_mat4_point(&view->image_from_world, center).z;
+    if (blank)
+        api_warn(
+            job,
+            "no ray meets the volume in %zu of %zu views. In view %zu its centre, (%.1f, %.1f, "
+            "%.1f) mm in %s, is %s",
+            blank, plan->view_count, first_blank, shown.x, shown.y, shown.z,
+            drr_frame_name(job->params),
+            !view->parallel && depth < 0
+                ? "behind the source: check z_sign, frame and the direction of the pose"
+            : depth > view->sid ? "beyond the detector: check that sid is in millimetres"
+                                : "out of view: check frame, and that lengths are millimetres");
+    const struct rm_attenuation *attenuation = &plan->settings.attenuation;
+    double densest_mu = attenuation->mu_water +
+                        volume->highest_hu * (attenuation->mu_water - attenuation->mu_air) / 1000;
+    if (plan->settings.quantity != DRR_MIP &&
+        (volume->highest_hu < attenuation->threshold_hu || densest_mu <= 0))
+        api_warn(job, "nothing attenuates: the densest voxel is %g HU, and the threshold is %g",
+                 volume->highest_hu, attenuation->threshold_hu);
+    for (size_t channel = 0; channel < plan->channel_count; channel++) {
+        uint32_t found = 0;
+        for (size_t word = 0; word < DRR_LABEL_WORDS; word++)
+            found |= plan->label_sets[channel][word] & volume->labels_present[word];
+        if (!found)
+            api_warn(job, "channel %zu is empty: the volume has none of its labels", channel);
+    }
+}
+
+static bool summarise(struct api_job *job, const struct plan *plan) {
+    static const char *const quantities[] = {
+        [DRR_TRANSMISSION] = "transmission", [DRR_ATTENUATION] = "attenuation", [DRR_MIP] = "mip"};
+    json_t *views = json_array();
+    if (!api_report(job, "views", views))
+        return false;
+    size_t blank = 0, first_blank = 0;
+    for (size_t i = 0; i < plan->view_count; i++) {
+        size_t hits = 0;
+        for (size_t band = 0; band < plan->bands; band++)
+            hits += plan->hits[i * plan->bands + band];
+        if (!hits && !blank++)
+            first_blank = i;
+        double share = (double)hits / (double)(plan->settings.width * plan->settings.height);
+        json_t *view =
+            json_pack("{s:o, s:f}", "P", drr_json_projection(job->params, &plan->views[i]),
+                      "hit_fraction", share);
+        if (json_array_append_new(views, view))
+            return rm_fail(&job->task, RM_FULL, "the server is out of memory for the summary");
+    }
+    explain_blanks(job, plan, blank, first_blank);
+    return api_report(job, "frame", json_string(drr_frame_name(job->params))) &&
+           api_report(job, "method", json_string(api_string(job->params, "method"))) &&
+           api_report(job, "quantity", json_string(quantities[plan->settings.quantity]));
+}
+
+static bool run(struct api_job *job) {
+    struct plan *plan = job->decoded;
+    const struct rm_volume *volume = job->state;
+    size_t width = plan->settings.width, height = plan->settings.height, count = plan->view_count;
+    if (api_has(job->params, "labels") && !volume->labels)
+        return rm_fail_param(&job->task, "labels",
+                             "the volume '%s' has no labels: upload it with a 'labels' part",
+                             job->name);
+    size_t slice = cut_into_slices(job, plan), items = count * plan->bands;
+    plan->views = rm_alloc(&job->task, count, sizeof *plan->views);
+    plan->hits = rm_alloc(&job->task, items, sizeof *plan->hits);
+    for (size_t i = 0; i < count; i++)
+        if (!plan->hits || !drr_read_view(job, i, width, height, &plan->views[i]))
+            return false;
+    if (api_wants(job, "image"))
+        plan->image =
+            add_output(job, plan, "image", RM_SHAPE(count, height, width), items <= slice);
+    if (plan->channel_count)
+        plan->channels = add_output(job, plan, "channels",
+                                    RM_SHAPE(count, plan->channel_count, height, width), false);
+    return rm_ok(&job->task) && api_run_slices(job, items, slice, render_slice, plan) &&
+           summarise(job, plan);
+}
+
+static bool encode(struct api_job *job) {
+    const struct plan *plan = job->decoded;
+    if (job->format != API_PNG)
+        return true;
+    struct rm_array picture = {api_is(job->params, "dtype", "uint16") ? RM_UINT16 : RM_UINT8,
+                               RM_SHAPE(plan->settings.height, plan->settings.width), NULL};
+    picture.data = api_add_array(job, job->outputs[0], picture.dtype, picture.shape);
+    if (picture.data)
+        drr_develop(plan->negative.data, plan->settings.quantity == DRR_MIP, &picture);
+    return rm_ok(&job->task);
+}
+
+static const struct api_param label_value = {.type = API_INTEGER, .min = 0, .max = UINT16_MAX};
+static const struct api_param label_list = {
+    .type = API_LIST, .item = &label_value, .min_count = 1, .max_count = UINT16_MAX + 1};
+
+static const struct api_param params[] = {
+    {"width", API_INTEGER, "pixels", "512", .min = 1, .max = API_MAX_IMAGE_SIDE,
+     .help = "The image's width."},
+    {"height", API_INTEGER, "pixels", "512", .min = 1, .max = API_MAX_IMAGE_SIDE,
+     .help = "The image's height."},
+    {"views", API_LIST, .item = &drr_view_item, .min_count = 1, .max_count = DRR_MAX_VIEWS,
+     .help = "The views to render. By default, one frontal view."},
+    {"orbit", API_OBJECT, .fields = drr_orbit_fields,
+     .help = "Instead of views: a C-arm that turns about the patient."},
+    {"quantity", API_STRING, .fallback = "\"transmission\"",
+     .choices = API_CHOICES("transmission", "attenuation", "mip"),
+     .help = "exp(-integral), the integral of mu, or the largest HU. A PNG shows the integral "
+             "for the first two."},
+    {"labels", API_LIST, .item = &label_list, .min_count = 1, .max_count = MAX_CHANNELS,
+     .help = "Lists of label values. Each gives a channel that sees only those voxels."},
+    {"photons", API_NUMBER, .min = 1, .max = 1e15,
+     .help = "Adds Poisson noise: the mean count of a pixel that nothing shades."},
+    {"seed", API_INTEGER, .fallback = "0", .min = 0, .max = 9007199254740991.0,
+     .help = "The same seed gives the same noise."},
+    {.type = API_INCLUDE, .fields = drr_beam_params},
+    {.type = API_INCLUDE, .fields = drr_frame_params},
+    {0},
+};
+
+const struct api_operation drr_render = {
+    .id = "render_drr",
+    .method = "POST",
+    .path = "/v1/volumes/{name}/drr",
+    .help = "Render X-ray images of a volume.",
+    .access = API_READ,
+    .kind = &drr_volume_kind,
+    .params = params,
+    .outputs =
+        (const struct api_output[]){
+            {"image", true, "float32 [views, height, width]: the quantity."},
+            {"channels", true,
+             "float32 [views, lists, height, width]: the same for each list of labels, if given."},
+            {0},
+        },
+    .formats = API_IMAGE_FORMATS,
+    .decode = decode,
+    .cost = cost,
+    .run = run,
+    .encode = encode,
+};

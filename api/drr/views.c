@@ -1,0 +1,209 @@
+/* The four ways to name a view, and orbits. */
+#include "api/drr/drr.h"
+
+#include <string.h>
+
+static const struct api_param primary_field[] = {
+    {"primary", API_NUMBER, "degrees", "0", .min = -1e6, .max = 1e6,
+     .help = "DICOM's primary angle: the detector moves from the front to the patient's left "
+             "(LAO)."},
+    {0},
+};
+
+static const struct api_param aim_fields[] = {
+    {"secondary", API_NUMBER, "degrees", "0", .min = -1e6, .max = 1e6,
+     .help = "DICOM's secondary angle: the detector moves towards the head (cranial)."},
+    {"pixel", API_NUMBERS, "mm", .min = 1e-6, .max = 1e6, .min_count = 1, .max_count = 2,
+     .help = "A pixel's size at the detector, or its width and height. By default the whole "
+             "volume fits."},
+    {"isocenter", API_NUMBERS, "mm", .min = -1e12, .max = 1e12, .min_count = 3, .max_count = 3,
+     .help = "The point at the middle of the image; by default the volume's centre."},
+    {0},
+};
+
+static const struct api_param distance_fields[] = {
+    {"sid", API_NUMBER, "mm", "1200", .min = 1e-3, .max = 1e9, .help = "Source to detector."},
+    {"sod", API_NUMBER, "mm", "800", .min = 0, .max = 1e9, .above_min = true,
+     .help = "Source to isocentre."},
+    {0},
+};
+
+static const struct api_param parallel_fields[] = {
+    {.type = API_INCLUDE, .fields = primary_field},
+    {.type = API_INCLUDE, .fields = aim_fields},
+    {0},
+};
+
+static const struct api_param carm_fields[] = {
+    {.type = API_INCLUDE, .fields = primary_field},
+    {.type = API_INCLUDE, .fields = aim_fields},
+    {.type = API_INCLUDE, .fields = distance_fields},
+    {0},
+};
+
+const struct api_param drr_orbit_fields[] = {
+    {"from", API_NUMBER, "degrees", "0", .min = -1e6, .max = 1e6,
+     .help = "The first primary angle."},
+    {"to", API_NUMBER, "degrees", "360", .min = -1e6, .max = 1e6,
+     .help = "The primary angle that the orbit stops short of."},
+    {"count", API_INTEGER, .required = true, .min = 1, .max = DRR_MAX_VIEWS,
+     .help = "The number of views."},
+    {.type = API_INCLUDE, .fields = aim_fields},
+    {.type = API_INCLUDE, .fields = distance_fields},
+    {0},
+};
+
+static const struct api_param view_fields[] = {
+    {"carm", API_OBJECT, .fields = carm_fields,
+     .help = "A C-arm. By default, a head-up frontal view of the whole volume."},
+    {"parallel", API_OBJECT, .fields = parallel_fields, .help = "A parallel beam."},
+    {"P", API_NUMBERS, .min_count = 12, .max_count = 12,
+     .help = "A 3x4 projection matrix, of any scale and sign; an affine one is a parallel beam."},
+    {"K", API_NUMBERS, "pixels", .min_count = 9, .max_count = 9,
+     .help = "The 3x3 intrinsic matrix. Focal lengths may be negative."},
+    {"camera_from_world", API_POSE, "mm", .inverse = "world_from_camera",
+     .help = "The extrinsic matrix that goes with K."},
+    {"sid", API_NUMBER, "mm", .min = 0, .max = 1e12, .above_min = true,
+     .help = "With K or P: the depth of the detector, where rays stop."},
+    {"z_sign", API_INTEGER, .min = -1, .max = 1,
+     .help = "With K: -1 for a camera that looks along -z. By default 1."},
+    {"swap_axes", API_BOOLEAN, .help = "With K: it acts on (row, column, 1)."},
+    {"hit_fraction", API_NUMBER, .help = "Ignored, so that an answer's views can be sent back."},
+    {0},
+};
+
+const struct api_param drr_view_item = {
+    .type = API_OBJECT,
+    .fields = view_fields,
+    .help = "One of carm, parallel, P, or K with camera_from_world."};
+
+size_t drr_view_count(const json_t *params) {
+    if (api_has(params, "orbit"))
+        return (size_t)api_integer(json_object_get(params, "orbit"), "count");
+    return RM_MAX(json_array_size(json_object_get(params, "views")), 1);
+}
+
+/* One view that is being read. */
+struct reading {
+    struct api_job *job;
+    const json_t *given;
+    size_t index, width, height;
+};
+
+static bool refuse(const struct reading *reading, const char *field, const char *fault) {
+    struct rm_task *task = &reading->job->task;
+    const char *param =
+        api_has(reading->job->params, "orbit")
+            ? "orbit"
+            : rm_format(task, "views[%zu]%s%s", reading->index, *field ? "." : "", field);
+    return param && rm_fail_param(task, param, "%s %s", param, fault);
+}
+
+static bool read_carm(const struct reading *reading, const json_t *given, const char *kind,
+                      double primary, struct rm_view *view) {
+    const struct rm_volume *volume = reading->job->state;
+    struct rm_carm carm = {.primary_degrees = primary,
+                           .secondary_degrees = api_number(given, "secondary"),
+                           .sid_mm = api_has(given, "sid") ? api_number(given, "sid") : 1200,
+                           .sod_mm = api_has(given, "sod") ? api_number(given, "sod") : 800,
+                           .isocenter = rm_volume_center(volume),
+                           .parallel = !strcmp(kind, "parallel")};
+    if (carm.sod_mm > carm.sid_mm)
+        return refuse(reading, kind,
+                      "has its isocentre behind the detector: sod (800 by default) must not exceed "
+                      "sid (1200 by default)");
+    if (api_numbers(given, "pixel", carm.pixel_mm, 2) == 1)
+        carm.pixel_mm[1] = carm.pixel_mm[0];
+    double at[3];
+    if (api_numbers(given, "isocenter", at, 3))
+        carm.isocenter =
+            drr_frame_point(reading->job->params, (struct rm_vec3){at[0], at[1], at[2]});
+    *view = rm_view_of_carm(&carm, volume, reading->width, reading->height);
+    return true;
+}
+
+static bool read_projection(const struct reading *reading, struct rm_vec3 in_front,
+                            struct rm_view *view) {
+    struct rm_mat4 given = api_matrix(json_object_get(reading->given, "P"));
+    struct rm_mat4 lps = drr_frame_from_world(reading->job->params, &given);
+    double P[12];
+    memcpy(P, lps.m, sizeof P);
+    const char *fault = rm_view_of_projection(P, in_front, view);
+    if (fault)
+        return refuse(reading, "P", fault);
+    if (api_has(reading->given, "sid")) {
+        if (view->parallel)
+            return refuse(reading, "sid", "has no meaning for a parallel beam, which this P is");
+        view->sid = api_number(reading->given, "sid");
+    }
+    return true;
+}
+
+/* Registration answers with both forms, so both are taken if they say the same. */
+static bool check_agreement(const struct reading *reading, const struct rm_view *view) {
+    struct rm_mat4 world_from_image;
+    rm_mat4_invert(&view->image_from_world, &world_from_image);
+    struct rm_view other = {0};
+    if (!read_projection(reading, rm_mat4_point(&world_from_image, (struct rm_vec3){0, 0, 1e3}),
+                         &other))
+        return false;
+    for (int corner = 0; corner < 8; corner++) {
+        double u = corner & 1 ? (double)reading->width : 0, w = corner & 4 ? 1e3 : 1e2;
+        double v = corner & 2 ? (double)reading->height : 0;
+        struct rm_vec3 point = rm_mat4_point(&world_from_image, (struct rm_vec3){u * w, v * w, w});
+        struct rm_vec3 seen = rm_mat4_point(&other.image_from_world, point);
+        if (!(hypot(seen.x / seen.z - u, seen.y / seen.z - v) < 0.1))
+            return refuse(reading, "", "has both K and P, and they disagree: give one of them");
+    }
+    return true;
+}
+
+static bool read_pinhole(const struct reading *reading, struct rm_view *view) {
+    const json_t *given = reading->given;
+    if (!api_has(given, "K") || !api_has(given, "camera_from_world"))
+        return refuse(reading, "", "needs both K and camera_from_world");
+    struct rm_mat4 camera_from_world = api_matrix(json_object_get(given, "camera_from_world"));
+    struct rm_pinhole pinhole = {
+        .camera_from_world = drr_frame_from_world(reading->job->params, &camera_from_world),
+        .sid = api_has(given, "sid") ? api_number(given, "sid") : INFINITY,
+        .z_sign = api_has(given, "z_sign") ? (double)api_integer(given, "z_sign") : 1,
+        .swap_axes = api_boolean(given, "swap_axes")};
+    if (pinhole.z_sign == 0)
+        return refuse(reading, "z_sign", "must be 1 or -1");
+    api_numbers(given, "K", pinhole.K, 9);
+    const char *fault = rm_view_of_pinhole(&pinhole, view);
+    if (fault)
+        return refuse(reading, "K", fault);
+    return !api_has(given, "P") || check_agreement(reading, view);
+}
+
+bool drr_read_view(struct api_job *job, size_t index, size_t width, size_t height,
+                   struct rm_view *view) {
+    const json_t *given = json_array_get(json_object_get(job->params, "views"), index);
+    const json_t *orbit = json_object_get(job->params, "orbit");
+    struct reading reading = {job, given, index, width, height};
+    if (orbit) {
+        double from = api_number(orbit, "from"), sweep = api_number(orbit, "to") - from;
+        double primary = from + sweep * (double)index / (double)api_integer(orbit, "count");
+        return read_carm(&reading, orbit, "carm", primary, view);
+    }
+    const char *kind = api_has(given, "parallel") ? "parallel" : "carm";
+    if (api_has(given, kind) || !json_object_size(given)) {
+        if (json_object_size(given) > 1)
+            return refuse(&reading, kind, "stands alone in its view: its settings go inside it");
+        const json_t *carm = json_object_get(given, kind);
+        return read_carm(&reading, carm, kind, api_number(carm, "primary"), view);
+    }
+    if (api_has(given, "K") || api_has(given, "camera_from_world"))
+        return read_pinhole(&reading, view);
+    if (!api_has(given, "P"))
+        return refuse(&reading, "", "needs carm, parallel, P, or K with camera_from_world");
+    if (api_has(given, "z_sign") || api_has(given, "swap_axes"))
+        return refuse(&reading, "P", "takes no z_sign or swap_axes, which go with K");
+    return read_projection(&reading, rm_volume_center(job->state), view);
+}
+
+json_t *drr_json_projection(const json_t *params, const struct rm_view *view) {
+    struct rm_mat4 lps = rm_view_projection(view), P = drr_frame_from_world(params, &lps);
+    return api_json_matrix(&P, 3);
+}

@@ -1,0 +1,303 @@
+/* Volumes as a resource. The stored form is "values" (int16 or float32 HU) with "world_from_voxel",
+ * and optionally "labels" (uint16, on their own grid) with "world_from_label". */
+#include "api/drr/drr.h"
+
+#include "api/formats/dicom.h"
+#include "api/formats/inflate.h"
+#include "api/formats/npy.h"
+#include "api/limits.h"
+
+#include <string.h>
+
+#define VERSION 1
+
+static bool load_voxels(struct rm_task *task, const struct api_bundle *saved, const char *name,
+                        const char *affine_name, struct rm_voxels *voxels) {
+    const struct rm_array *values = api_bundle_find(saved, name);
+    if (!values)
+        return rm_fail(task, RM_INVALID, "this is no exported volume: it has no '%s'", name);
+    const void *affine = api_bundle_expect(task, saved, affine_name, RM_FLOAT64, 16);
+    if (!affine)
+        return false;
+    voxels->values = *values;
+    memcpy(&voxels->world_from_voxel, affine, sizeof voxels->world_from_voxel);
+    return true;
+}
+
+static void *load(struct rm_task *task, const struct api_bundle *saved) {
+    struct rm_voxels hu, labels;
+    bool labelled = api_bundle_find(saved, "labels");
+    if (api_integer(saved->summary, "version") != VERSION) {
+        rm_fail(task, RM_INVALID, "this is no exported volume of version %d", VERSION);
+        return NULL;
+    }
+    if (!load_voxels(task, saved, "values", "world_from_voxel", &hu) ||
+        (labelled && !load_voxels(task, saved, "labels", "world_from_label", &labels)))
+        return NULL;
+    return rm_volume_create(task, &hu, labelled ? &labels : NULL);
+}
+
+/* The part of a description that depends on the frame. */
+static json_t *placement(const json_t *params, const struct rm_mat4 *world_from_voxel,
+                         const double size[3]) {
+    struct rm_mat4 affine = drr_frame_to_world(params, world_from_voxel);
+    struct rm_vec3 center = rm_mat4_point(
+        &affine, (struct rm_vec3){(size[0] - 1) / 2, (size[1] - 1) / 2, (size[2] - 1) / 2});
+    return json_pack("{s:s, s:o, s:o}", "frame", drr_frame_name(params), "world_from_voxel",
+                     api_json_matrix(&affine, 4), "center",
+                     api_json_numbers((double[]){center.x, center.y, center.z}, 3));
+}
+
+static json_t *describe_in(const json_t *params, const struct rm_volume *volume) {
+    const int32_t *size = volume->layout.size;
+    double spacing[3];
+    for (int axis = 0; axis < 3; axis++)
+        spacing[axis] = rm_vec3_length(rm_mat4_column(&volume->world_from_voxel, axis));
+    json_t *description =
+        json_pack("{s:[iii], s:o, s:o, s:s, s:b}", "size", size[0], size[1], size[2], "spacing",
+                  api_json_numbers(spacing, 3), "range",
+                  api_json_numbers((double[]){volume->lowest_hu, volume->highest_hu}, 2), "dtype",
+                  volume->layout.is_float ? "float32" : "int16", "labels", volume->labels != NULL);
+    json_object_update_new(description, placement(params, &volume->world_from_voxel,
+                                                  (double[]){size[0], size[1], size[2]}));
+    return description;
+}
+
+static json_t *describe(const void *state) {
+    return describe_in(NULL, state);
+}
+
+static size_t size_of(const void *state) {
+    return rm_volume_bytes(state);
+}
+
+static void destroy(void *state) {
+    rm_volume_destroy(state);
+}
+
+const struct api_kind drr_volume_kind = {.collection = "volumes",
+                                         .noun = "volume",
+                                         .load = load,
+                                         .size = size_of,
+                                         .describe = describe,
+                                         .destroy = destroy};
+
+static bool unpack(struct rm_task *task, const struct api_file *file, struct rm_bytes *bytes) {
+    *bytes = file->bytes;
+    return !(gzip_detect(*bytes) || zstd_detect(*bytes)) ||
+           inflate_bytes(task, file->bytes, file->name, API_MAX_DECODED_BYTES, bytes);
+}
+
+/* `first` is the first part, already unpacked. */
+static bool read_dicom(struct api_job *job, const char *part, struct rm_bytes first,
+                       struct ct_image *image) {
+    struct rm_task *task = &job->task;
+    struct dicom_files files;
+    struct dicom_slices slices = {0};
+    dicom_files_open(task, &files);
+    for (size_t i = 0, index = 0; i < job->file_count && rm_ok(task); i++) {
+        const struct api_file *file = &job->files[i];
+        struct rm_bytes bytes = first;
+        if (strcmp(file->name, part) != 0 || (index++ && !unpack(task, file, &bytes)))
+            continue;
+        const char *name =
+            *file->filename ? file->filename : rm_format(task, "%s %zu", part, index);
+        if (name)
+            dicom_files_add(task, &files, name, bytes);
+        if (bytes.data != file->bytes.data)
+            rm_free(task, bytes.data);
+    }
+    bool decoded = rm_ok(task) && dicom_decode(task, &files, &slices);
+    dicom_files_close(&files);
+    const json_t *series = json_object_get(job->params, "series");
+    const char *wanted = json_is_integer(series)
+                             ? rm_format(task, "%lld", (long long)json_integer_value(series))
+                             : api_string(job->params, "series_uid");
+    if (!decoded || !dicom_stack(task, &slices, wanted, image))
+        return false;
+    if (slices.skipped)
+        api_warn(job, "%zu DICOM files were skipped: %s", slices.skipped, slices.first_skipped);
+    return true;
+}
+
+/* An npy array has no geometry: `is_placed` says whether the file had. */
+static bool read_part(struct api_job *job, const char *part, struct ct_image *image,
+                      bool *is_placed) {
+    struct rm_task *task = &job->task;
+    struct rm_bytes bytes;
+    if (!unpack(task, api_file(job, part, 0), &bytes))
+        return false;
+    *image = ct_image_blank();
+    *is_placed = true;
+    if (api_file_count(job, part) > 1)
+        return read_dicom(job, part, bytes, image);
+    if (npy_detect(bytes)) {
+        *is_placed = false;
+        return npy_read(task, bytes, &image->voxels.values);
+    }
+    if (nifti_detect(bytes))
+        return nifti_read(task, bytes, image);
+    if (nrrd_detect(bytes))
+        return nrrd_read(task, bytes, image);
+    if (dicom_detect(bytes))
+        return read_dicom(job, part, bytes, image);
+    if (metaimage_detect(bytes))
+        return metaimage_read(task, bytes, image);
+    return rm_fail(
+        task, RM_UNKNOWN_FORMAT,
+        "the %s file is not NIfTI, NRRD, MetaImage, npy, DICOM, or a zip or tar of DICOM", part);
+}
+
+static bool place_array(struct api_job *job, struct rm_mat4 *world_from_voxel) {
+    const json_t *params = job->params, *matrix = json_object_get(params, "world_from_voxel");
+    struct rm_mat4 affine = api_matrix(NULL);
+    double spacing[3], origin[3] = {0};
+    size_t steps = api_numbers(params, "spacing", spacing, 3);
+    if (matrix) {
+        if (steps || api_has(params, "origin"))
+            return rm_fail_param(&job->task, "world_from_voxel",
+                                 "give world_from_voxel, or spacing and origin, but not both");
+        if (json_array_size(matrix) != 12 && json_array_size(matrix) != 16)
+            return rm_fail_param(&job->task, "world_from_voxel",
+                                 "world_from_voxel is a 4x4 or 3x4 matrix");
+        affine = api_matrix(matrix);
+    } else if (steps == 0 || steps == 2) {
+        return rm_fail_param(&job->task, "spacing",
+                             "an npy array needs spacing (x, y, z in mm), or world_from_voxel");
+    }
+    api_numbers(params, "origin", origin, 3);
+    for (int axis = 0; !matrix && axis < 3; axis++) {
+        affine.m[axis][axis] = spacing[steps == 3 ? axis : 0];
+        affine.m[axis][3] = origin[axis];
+    }
+    *world_from_voxel = drr_frame_to_world(params, &affine);
+    return true;
+}
+
+static bool check_no_geometry_given(struct api_job *job) {
+    static const char *const names[] = {"spacing", "origin", "world_from_voxel"};
+    for (size_t i = 0; i < RM_COUNT(names); i++)
+        if (api_has(job->params, names[i]))
+            return rm_fail_param(&job->task, names[i],
+                                 "%s is for npy arrays; this file has its own geometry", names[i]);
+    return true;
+}
+
+static bool save_voxels(struct api_job *job, const struct rm_voxels *voxels, const char *name,
+                        const char *affine_name) {
+    void *affine = api_bundle_add(&job->task, &job->entry, affine_name, RM_FLOAT64, RM_SHAPE(4, 4));
+    if (affine)
+        memcpy(affine, &voxels->world_from_voxel, sizeof voxels->world_from_voxel);
+    return api_bundle_attach(&job->task, &job->entry, name, voxels->values);
+}
+
+/* Whether the middle of one grid is inside the other. */
+static bool is_centered_in(const struct rm_voxels *inner, const struct rm_voxels *outer) {
+    const size_t *size = inner->values.shape.size, *limit = outer->values.shape.size;
+    struct rm_mat4 voxel_from_world;
+    rm_mat4_invert(&outer->world_from_voxel, &voxel_from_world);
+    struct rm_vec3 middle = {((double)size[2] - 1) / 2, ((double)size[1] - 1) / 2,
+                             ((double)size[0] - 1) / 2};
+    struct rm_vec3 at =
+        rm_mat4_point(&voxel_from_world, rm_mat4_point(&inner->world_from_voxel, middle));
+    return fmin(at.x, fmin(at.y, at.z)) > -1 && at.x < (double)limit[2] &&
+           at.y < (double)limit[1] && at.z < (double)limit[0];
+}
+
+static bool decode_labels(struct api_job *job, const struct rm_voxels *hu) {
+    struct rm_task *task = &job->task;
+    struct ct_image image;
+    struct rm_voxels labels;
+    bool is_placed;
+    if (!read_part(job, "labels", &image, &is_placed) ||
+        !rm_voxels_check(task, &image.voxels, "the labels"))
+        return false;
+    const struct rm_shape *shape = &image.voxels.values.shape;
+    if (!is_placed) {
+        if (memcmp(shape->size, hu->values.shape.size, 3 * sizeof *shape->size) != 0)
+            return rm_fail_param(
+                task, "labels", "npy labels lie on the volume's grid, so they must be %s, not %s",
+                rm_shape_text(task, &hu->values.shape), rm_shape_text(task, shape));
+        image.voxels.world_from_voxel = hu->world_from_voxel;
+    }
+    if (image.warning)
+        api_warn(job, "labels: %s", image.warning);
+    if (!is_centered_in(&image.voxels, hu) && !is_centered_in(hu, &image.voxels))
+        api_warn(job, "the labels lie largely outside the volume: check the two files' origins");
+    return ct_labels(task, &image, &labels) &&
+           save_voxels(job, &labels, "labels", "world_from_label");
+}
+
+static bool decode_volume(struct api_job *job) {
+    struct rm_task *task = &job->task;
+    struct ct_image image;
+    struct rm_voxels hu;
+    bool is_placed;
+    if (!read_part(job, "volume", &image, &is_placed) ||
+        !(is_placed ? check_no_geometry_given(job)
+                    : place_array(job, &image.voxels.world_from_voxel)) ||
+        !rm_voxels_check(task, &image.voxels, "the volume") || !ct_hounsfield(task, &image, &hu))
+        return false;
+    if (image.warning)
+        api_warn(job, "%s", image.warning);
+    if (image.intercept == 0 && !strncmp(rm_dtype_name(image.voxels.values.dtype), "uint", 4))
+        api_warn(job, "the values are unsigned, and air is -1000 HU: is this a CT?");
+    const size_t *size = hu.values.shape.size;
+    json_t *place = placement(job->params, &hu.world_from_voxel,
+                              (double[]){(double)size[2], (double)size[1], (double)size[0]});
+    api_report(job, "frame", json_string(drr_frame_name(job->params)));
+    json_object_update_new(job->result.summary, place);
+    return api_bundle_set(task, &job->entry, "version", json_integer(VERSION)) &&
+           save_voxels(job, &hu, "values", "world_from_voxel") &&
+           (!api_file(job, "labels", 0) || decode_labels(job, &hu));
+}
+
+const struct api_operation drr_put_volume = {
+    .id = "put_volume",
+    .method = "PUT",
+    .path = "/v1/volumes/{name}",
+    .help = "Upload a CT volume, in Hounsfield units.",
+    .access = API_CREATE,
+    .kind = &drr_volume_kind,
+    .params =
+        (const struct api_param[]){
+            {"spacing", API_NUMBERS, "mm", .min = 0, .max = 1e6, .above_min = true, .min_count = 1,
+             .max_count = 3, .help = "For npy: a voxel's size along x, y and z, or one for all."},
+            {"origin", API_NUMBERS, "mm", .min_count = 3, .max_count = 3,
+             .help = "For npy: the centre of the first voxel. By default 0, 0, 0."},
+            {"world_from_voxel", API_NUMBERS, "mm", .min_count = 12, .max_count = 16,
+             .help = "For npy: any invertible affine, on (x, y, z) indices."},
+            {"series", API_INTEGER, .min = INT32_MIN, .max = INT32_MAX,
+             .help = "For DICOM with several series: the SeriesNumber to take."},
+            {"series_uid", API_STRING, .help = "The same, by SeriesInstanceUID."},
+            {.type = API_INCLUDE, .fields = drr_frame_params},
+            {0},
+        },
+    .inputs =
+        (const struct api_input[]){
+            {"volume", .required = true, .repeated = true,
+             .help = "NIfTI, NRRD, MetaImage or npy [z, y, x], plain or compressed; or a DICOM "
+                     "series, as a zip, a tar or a part for each file."},
+            {"labels", .help = "A segmentation, aligned by its own affine; npy shares the "
+                               "volume's grid."},
+            {0},
+        },
+    .decode = decode_volume,
+};
+
+static bool run_get(struct api_job *job) {
+    return api_report(job, "name", json_string(job->name)) &&
+           (!json_object_update_new(job->result.summary, describe_in(job->params, job->state)) ||
+            rm_fail(&job->task, RM_FULL, "the server is out of memory for a description"));
+}
+
+const struct api_operation drr_get_volume = {
+    .id = "get_volume",
+    .method = "GET",
+    .path = "/v1/volumes/{name}",
+    .help = "A volume's size, place in the world and range of values.",
+    .access = API_READ,
+    .kind = &drr_volume_kind,
+    .params = drr_frame_params,
+    .run = run_get,
+};

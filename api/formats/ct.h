@@ -1,0 +1,46 @@
+/* CT files. Each reader finds a file's voxels and geometry; ct.c turns them into stored values. */
+#ifndef API_CT_H
+#define API_CT_H
+
+#include "compute/drr/volume.h"
+
+struct ct_image {
+    /* The values may be unaligned. A value is stored * slope + intercept. */
+    struct rm_voxels voxels;
+    bool big_endian;
+    double slope, intercept;
+    const char *warning; /* about something assumed or repaired, or NULL */
+};
+
+/* Of unit voxels at the origin, unscaled. */
+struct ct_image ct_image_blank(void);
+/* The same motion or affine, with its output's x and y negated: RAS to LPS, and back. */
+struct rm_mat4 ct_flip_frame(const struct rm_mat4 *world_from_any);
+
+/* Takes the voxels from the start of `data`, once the image has its shape and type. */
+bool ct_take_raw(struct rm_task *task, struct rm_bytes data, const char *format,
+                 struct ct_image *image);
+/* The same for gzip or zlib data, of which the first `skip` bytes are not voxels. */
+bool ct_take_packed(struct rm_task *task, struct rm_bytes data, size_t skip, const char *format,
+                    struct ct_image *image);
+bool ct_take_text(struct rm_task *task, struct rm_bytes data, const char *format,
+                  struct ct_image *image);
+/* Exactly `count` finite numbers, among blanks, commas and brackets. */
+bool ct_numbers(struct rm_bytes text, double *values, size_t count);
+/* Three sizes, x first. */
+bool ct_sizes(struct rm_bytes text, struct rm_shape *shape);
+
+/* As int16 where every value fits exactly, else float32. */
+bool ct_hounsfield(struct rm_task *task, const struct ct_image *image, struct rm_voxels *hu);
+bool ct_labels(struct rm_task *task, const struct ct_image *image, struct rm_voxels *labels);
+
+bool nifti_detect(struct rm_bytes bytes);
+bool nifti_read(struct rm_task *task, struct rm_bytes bytes, struct ct_image *image);
+
+bool nrrd_detect(struct rm_bytes bytes);
+bool nrrd_read(struct rm_task *task, struct rm_bytes bytes, struct ct_image *image);
+
+bool metaimage_detect(struct rm_bytes bytes);
+bool metaimage_read(struct rm_task *task, struct rm_bytes bytes, struct ct_image *image);
+
+#endif

@@ -1,0 +1,147 @@
+#include "api/formats/dicom.h"
+
+#include "api/formats/reader.h"
+#include "api/limits.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PIECE RM_MIB
+#define PREAMBLE 128
+
+static bool has_at(struct rm_bytes bytes, size_t offset, const char *magic) {
+    return bytes.size >= offset + strlen(magic) &&
+           !memcmp(bytes.data + offset, magic, strlen(magic));
+}
+
+/* Old files have no preamble, and start at once with a low element of group 2 or 8. */
+static bool is_dicom(struct rm_bytes bytes) {
+    return has_at(bytes, PREAMBLE, "DICM") ||
+           (bytes.size > PREAMBLE && (bytes.data[0] == 2 || bytes.data[0] == 8) && !bytes.data[1] &&
+            bytes.data[2] <= 0x18 && !bytes.data[3]);
+}
+
+static bool is_archive(struct rm_bytes bytes) {
+    return has_at(bytes, 0, "PK\3\4") || has_at(bytes, 0, "PK\5\6") ||
+           has_at(bytes, 257, "ustar") || has_at(bytes, 0, "\3757zXZ") || has_at(bytes, 0, "BZh");
+}
+
+bool dicom_detect(struct rm_bytes bytes) {
+    return is_dicom(bytes) || is_archive(bytes);
+}
+
+bool dicom_files_open(struct rm_task *task, struct dicom_files *files) {
+    *files = (struct dicom_files){.fd = rm_spool_open(task)};
+    files->names = rm_alloc(task, DICOM_MAX_FILES, sizeof *files->names);
+    return rm_ok(task);
+}
+
+void dicom_files_close(struct dicom_files *files) {
+    if (files->fd >= 0)
+        close(files->fd);
+}
+
+static bool write_at(struct rm_task *task, int fd, size_t offset, const void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        const char *from = (const char *)data + done;
+        ssize_t wrote = pwrite(fd, from, RM_MIN(size - done, 16 * PIECE), (off_t)(offset + done));
+        if (wrote < 0)
+            return rm_fail(task, RM_FULL, "no room on the server's disk for the DICOM files: %s",
+                           strerror(errno));
+        rm_shed(from, (size_t)wrote);
+        done += (size_t)wrote;
+    }
+    return true;
+}
+
+/* Adds to the file in hand, of which `length` bytes are written. */
+static bool append(struct rm_task *task, const struct dicom_files *files, uint64_t length,
+                   struct rm_bytes bytes) {
+    return write_at(task, files->fd, files->size + sizeof length + length, bytes.data, bytes.size);
+}
+
+static bool finish_file(struct rm_task *task, struct dicom_files *files, const char *name,
+                        bool kept, uint64_t length) {
+    if (files->count + files->passed_over == DICOM_MAX_FILES)
+        return rm_fail(task, RM_TOO_LARGE, "the upload holds more than %d files: send one series",
+                       DICOM_MAX_FILES);
+    if (!kept) {
+        files->passed_over++;
+        return true;
+    }
+    size_t room = sizeof *files->names, start = files->size;
+    snprintf(files->names[files->count++], room, "%s",
+             name + strlen(name) - RM_MIN(strlen(name), room - 1));
+    files->size += sizeof length + length;
+    return write_at(task, files->fd, start, &length, sizeof length);
+}
+
+static bool refuse_archive(struct rm_task *task, struct archive *archive) {
+    const char *cause = archive_error_string(archive);
+    return rm_fail(task, RM_INVALID, "the archive is cut short, damaged or encrypted: %s",
+                   cause ? cause : "its data cannot be unpacked");
+}
+
+static bool add_member(struct rm_task *task, struct dicom_files *files, struct archive *archive,
+                       const char *name, uint8_t *piece) {
+    bool kept = false;
+    for (uint64_t length = 0;;) {
+        la_ssize_t got = archive_read_data(archive, piece, PIECE);
+        if (got < 0)
+            return refuse_archive(task, archive);
+        if (got == 0)
+            return finish_file(task, files, name, kept, length);
+        struct rm_bytes bytes = {piece, (size_t)got};
+        files->unpacked_bytes += bytes.size;
+        if (files->unpacked_bytes > API_MAX_DECODED_BYTES)
+            return rm_fail(task, RM_TOO_LARGE,
+                           "the archive unpacks to more than %zu GiB: send one series",
+                           API_MAX_DECODED_BYTES / RM_GIB);
+        kept = length ? kept : is_dicom(bytes);
+        if (kept && !append(task, files, length, bytes))
+            return false;
+        length += bytes.size;
+    }
+}
+
+static bool add_members(struct rm_task *task, struct dicom_files *files, struct archive *archive,
+                        struct rm_bytes bytes, uint8_t *piece) {
+    archive_read_support_filter_xz(archive);
+    archive_read_support_filter_bzip2(archive);
+    archive_read_support_format_tar(archive);
+    archive_read_support_format_zip(archive);
+    if (archive_read_open_memory(archive, bytes.data, bytes.size) != ARCHIVE_OK)
+        return refuse_archive(task, archive);
+    for (;;) {
+        struct archive_entry *entry;
+        int status = archive_read_next_header(archive, &entry);
+        if (status == ARCHIVE_EOF)
+            return true;
+        if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
+            return refuse_archive(task, archive);
+        const char *name = archive_entry_pathname(entry);
+        if (archive_entry_filetype(entry) != AE_IFDIR &&
+            !add_member(task, files, archive, name ? name : "(unreadable name)", piece))
+            return false;
+        rm_shed(bytes.data, bytes.size);
+    }
+}
+
+bool dicom_files_add(struct rm_task *task, struct dicom_files *files, const char *name,
+                     struct rm_bytes bytes) {
+    if (is_dicom(bytes) || !is_archive(bytes))
+        return (!is_dicom(bytes) || append(task, files, 0, bytes)) &&
+               finish_file(task, files, name, is_dicom(bytes), bytes.size);
+    uint8_t *piece = rm_alloc(task, PIECE, 1);
+    struct archive *archive = piece ? archive_read_new() : NULL;
+    if (!archive)
+        return rm_fail(task, RM_FULL, "the server is out of memory for an archive");
+    bool added = add_members(task, files, archive, bytes, piece);
+    archive_read_free(archive);
+    rm_free(task, piece);
+    return added;
+}

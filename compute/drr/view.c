@@ -1,0 +1,211 @@
+#include "compute/drr/view.h"
+
+/* How far from the volume a ray may start or end, in voxels. Within it, float32 keeps a ray inside
+ * the volume's margin, and fixed point does not overflow. */
+#define REACH_VOXELS 500000.0
+
+static struct rm_vec3 row_of(const struct rm_mat4 *matrix, int row) {
+    return (struct rm_vec3){matrix->m[row][0], matrix->m[row][1], matrix->m[row][2]};
+}
+
+static void set_row(struct rm_mat4 *matrix, int row, struct rm_vec3 direction, double offset) {
+    matrix->m[row][0] = direction.x;
+    matrix->m[row][1] = direction.y;
+    matrix->m[row][2] = direction.z;
+    matrix->m[row][3] = offset;
+}
+
+static const char *singular_fault(const struct rm_view *view) {
+    /* Rows of unit length make the test blind to the focal length. */
+    struct rm_mat4 rows = rm_mat4_identity(), inverse;
+    for (int row = 0; row < 3; row++)
+        set_row(&rows, row, rm_vec3_unit(row_of(&view->image_from_world, row)), 0);
+    return fabs(rm_mat4_determinant(&rows)) > 1e-10 &&
+                   rm_mat4_invert(&view->image_from_world, &inverse)
+               ? NULL
+               : "is singular, so it gives no ray for a pixel";
+}
+
+const char *rm_view_of_pinhole(const struct rm_pinhole *pinhole, struct rm_view *view) {
+    const double *K = pinhole->K;
+    if (K[6] != 0 || K[7] != 0)
+        return "must have 0 0 1 as its last row (is it transposed?)";
+    struct rm_mat4 image_from_camera = rm_mat4_identity();
+    for (int row = 0; row < 3; row++) {
+        const double *from = K + 3 * (pinhole->swap_axes && row < 2 ? 1 - row : row);
+        set_row(&image_from_camera, row,
+                rm_vec3_scale((struct rm_vec3){from[0], from[1], from[2]}, pinhole->z_sign), 0);
+    }
+    *view = (struct rm_view){rm_mat4_multiply(&image_from_camera, &pinhole->camera_from_world),
+                             false, pinhole->sid};
+    return singular_fault(view);
+}
+
+const char *rm_view_of_projection(const double P[12], struct rm_vec3 in_front,
+                                  struct rm_view *view) {
+    *view = (struct rm_view){rm_mat4_identity(), false, INFINITY};
+    struct rm_mat4 *matrix = &view->image_from_world;
+    struct rm_vec3 axis = {P[8], P[9], P[10]};
+    double w = rm_vec3_dot(axis, in_front) + P[11];
+    /* A source more than 1e12 mm away is a parallel beam with rounding in its last row. */
+    view->parallel = rm_vec3_length(axis) <= 1e-12 * fabs(w);
+    double scale = view->parallel ? 1 / w : (w < 0 ? -1 : 1) / rm_vec3_length(axis);
+    for (int i = 0; i < 12; i++)
+        matrix->m[i / 4][i % 4] = P[i] * scale;
+    if (view->parallel)
+        set_row(matrix, 2, rm_vec3_unit(rm_vec3_cross(row_of(matrix, 1), row_of(matrix, 0))), 0);
+    return singular_fault(view);
+}
+
+/* The pixel size that shows the upright cylinder about the isocentre that holds the volume. */
+static double fitting_pixel_mm(const struct rm_carm *carm, const struct rm_volume *volume,
+                               size_t width, size_t height) {
+    double radius = 0, half_height = 0;
+    for (int corner = 0; corner < 8; corner++) {
+        struct rm_vec3 arm = rm_vec3_subtract(rm_volume_corner(volume, corner), carm->isocenter);
+        radius = fmax(radius, hypot(arm.x, arm.y));
+        half_height = fmax(half_height, fabs(arm.z));
+    }
+    double sine = fabs(sin(rm_radians(carm->secondary_degrees)));
+    double cosine = fabs(cos(rm_radians(carm->secondary_degrees)));
+    double across = radius, up = half_height * cosine + radius * sine;
+    if (!carm->parallel) {
+        /* A volume that reaches the source has no whole view: stop at a quarter of the way. */
+        double closest = carm->sod_mm / 4, end = carm->sod_mm - half_height * sine;
+        double level = radius * cosine;
+        across *= carm->sid_mm / sqrt(fmax(end * fabs(end) - level * level, closest * closest));
+        up *= carm->sid_mm / fmax(carm->sod_mm - fabs(level - half_height * sine), closest);
+        up = fmax(up, fabs(half_height * cosine - radius * sine) * carm->sid_mm /
+                          fmax(end - level, closest));
+    }
+    return 2 * fmax(across / (double)width, up / (double)height);
+}
+
+struct rm_view rm_view_of_carm(const struct rm_carm *carm, const struct rm_volume *volume,
+                               size_t width, size_t height) {
+    double primary = rm_radians(carm->primary_degrees);
+    double secondary = rm_radians(carm->secondary_degrees);
+    struct rm_vec3 beam = {sin(primary) * cos(secondary), -cos(primary) * cos(secondary),
+                           sin(secondary)};
+    struct rm_vec3 right = {cos(primary), sin(primary), 0};
+    const struct rm_vec3 image_axes[2] = {right, rm_vec3_cross(right, beam)};
+    const double middle[2] = {((double)width - 1) / 2, ((double)height - 1) / 2};
+    double fitting_mm = carm->pixel_mm[0] ? 0 : fitting_pixel_mm(carm, volume, width, height);
+
+    struct rm_view view = {rm_mat4_identity(), carm->parallel,
+                           carm->parallel ? INFINITY : carm->sid_mm};
+    struct rm_vec3 source = rm_vec3_subtract(carm->isocenter, rm_vec3_scale(beam, carm->sod_mm));
+    set_row(&view.image_from_world, 2, beam, -rm_vec3_dot(beam, source));
+    for (int i = 0; i < 2; i++) {
+        struct rm_vec3 row =
+            rm_vec3_scale(image_axes[i], 1 / (fitting_mm ? fitting_mm : carm->pixel_mm[i]));
+        if (carm->parallel) {
+            set_row(&view.image_from_world, i, row, middle[i] - rm_vec3_dot(row, carm->isocenter));
+        } else {
+            row = rm_vec3_add(rm_vec3_scale(row, carm->sid_mm), rm_vec3_scale(beam, middle[i]));
+            set_row(&view.image_from_world, i, row, -rm_vec3_dot(row, source));
+        }
+    }
+    return view;
+}
+
+struct rm_mat4 rm_view_projection(const struct rm_view *view) {
+    struct rm_mat4 P = view->image_from_world;
+    if (view->parallel)
+        set_row(&P, 2, (struct rm_vec3){0, 0, 0}, 1);
+    return P;
+}
+
+struct rm_view rm_view_moved(const struct rm_view *view, const struct rm_mat4 *world_from_volume) {
+    struct rm_view moved = *view;
+    moved.image_from_world = rm_mat4_multiply(&view->image_from_world, world_from_volume);
+    return moved;
+}
+
+struct rm_view rm_view_binned(const struct rm_view *view, size_t bin) {
+    struct rm_mat4 binned_from_image = rm_mat4_identity();
+    for (int i = 0; i < 2; i++) {
+        binned_from_image.m[i][i] = 1 / (double)bin;
+        binned_from_image.m[i][view->parallel ? 3 : 2] = (1 / (double)bin - 1) / 2;
+    }
+    struct rm_view binned = *view;
+    binned.image_from_world = rm_mat4_multiply(&binned_from_image, &view->image_from_world);
+    return binned;
+}
+
+double rm_view_pixel_mm(const struct rm_view *view, struct rm_vec3 point) {
+    struct rm_mat4 world_from_image;
+    rm_mat4_invert(&view->image_from_world, &world_from_image);
+    double w = view->parallel ? 1 : fabs(rm_mat4_point(&view->image_from_world, point).z);
+    return w * sqrt(rm_vec3_length(rm_vec3_cross(rm_mat4_column(&world_from_image, 0),
+                                                 rm_mat4_column(&world_from_image, 1))));
+}
+
+/* Where the rays are at depth `w`: for each axis, the factors of (u, v, 1). */
+static void plane_at(const struct rm_mat4 *voxel_from_image, bool parallel, double w,
+                     double plane[3][3]) {
+    for (int axis = 0; axis < 3; axis++) {
+        const double *row = voxel_from_image->m[axis];
+        plane[axis][0] = row[0] * (parallel ? 1 : w);
+        plane[axis][1] = row[1] * (parallel ? 1 : w);
+        plane[axis][2] = row[2] * w + row[3] + 0.5;
+    }
+}
+
+/* The stretch of w that holds the volume, with room for rounding. */
+static void depth_range(const struct rm_view *view, const struct rm_volume *volume,
+                        double depth[2]) {
+    double near = INFINITY, far = -INFINITY;
+    for (int corner = 0; corner < 8; corner++) {
+        double w = rm_mat4_point(&view->image_from_world, rm_volume_corner(volume, corner)).z;
+        near = fmin(near, w);
+        far = fmax(far, w);
+    }
+    double room = (far - near) / 1024;
+    depth[0] = fmax(near - room, view->parallel ? -INFINITY : 0);
+    depth[1] = fmin(far + room, view->sid);
+}
+
+bool rm_view_rays(struct rm_task *task, const struct rm_view *view, const struct rm_volume *volume,
+                  size_t width, size_t height, struct drr_rays *rays) {
+    *rays = (struct drr_rays){0}; /* rays of no length */
+    struct rm_mat4 world_from_image;
+    if (!rm_mat4_invert(&view->image_from_world, &world_from_image))
+        return rm_fail_param(task, "views", "a view's matrix is singular");
+    struct rm_mat4 voxel_from_image =
+        rm_mat4_multiply(&volume->voxel_from_world, &world_from_image);
+    double depth[2], ends[2][3][3], farthest = 0;
+    depth_range(view, volume, depth);
+    if (!(depth[0] < depth[1]))
+        return true;
+    for (int end = 0; end < 2; end++)
+        plane_at(&voxel_from_image, view->parallel, depth[end], ends[end]);
+    for (int axis = 0; axis < 3; axis++) {
+        double low = INFINITY, high = -INFINITY;
+        for (int corner = 0; corner < 8; corner++) {
+            const double *row = ends[corner >> 2][axis];
+            double at = row[0] * (double)(corner & 1 ? width : 0) +
+                        row[1] * (double)(corner & 2 ? height : 0) + row[2];
+            low = fmin(low, at);
+            high = fmax(high, at);
+        }
+        if (high < -1 || low > volume->layout.size[axis] + 1)
+            return true;
+        farthest = fmax(farthest, fmax(-low, high));
+    }
+    if (!(farthest < REACH_VOXELS))
+        return rm_fail_param(task, "views",
+                             "a view spans %.3g voxels, past the limit of %.0f: check that the "
+                             "focal length is in pixels and lengths are in millimetres",
+                             farthest, REACH_VOXELS);
+    for (int axis = 0; axis < 3; axis++)
+        for (int i = 0; i < 3; i++) {
+            rays->start[axis][i] = llrint(ldexp(ends[0][axis][i], DRR_FRACTION_BITS));
+            rays->span[axis][i] =
+                llrint(ldexp(ends[1][axis][i] - ends[0][axis][i], DRR_FRACTION_BITS));
+        }
+    for (int axis = 0; axis < 3; axis++)
+        if (volume->layout.stride[axis] == 1)
+            rays->lanes_along_u = fabs(ends[1][axis][0]) > fabs(ends[1][axis][1]);
+    return true;
+}

@@ -1,0 +1,52 @@
+/* Every way of naming a view ends as one matrix. */
+#ifndef RM_DRR_VIEW_H
+#define RM_DRR_VIEW_H
+
+#include "compute/drr/volume.h"
+
+struct rm_view {
+    /* Takes a world point to (u w, v w, w), with w positive in front of the source; for a parallel
+     * beam, to (u, v, depth). */
+    struct rm_mat4 image_from_world;
+    bool parallel;
+    double sid; /* the w at which rays stop; INFINITY if they do not */
+};
+
+struct rm_pinhole {
+    double K[9];
+    struct rm_mat4 camera_from_world;
+    double sid, z_sign;
+    bool swap_axes;
+};
+
+/* Angles are DICOM's: the detector moves to the patient's left with `primary`, and towards the head
+ * with `secondary`. The image is seen from the detector's side, head up. */
+struct rm_carm {
+    double primary_degrees, secondary_degrees;
+    double sid_mm, sod_mm;
+    double pixel_mm[2]; /* at the detector, along u and v; 0 fits the volume at any `primary` */
+    struct rm_vec3 isocenter;
+    bool parallel;
+};
+
+/* Both give why the matrix is refused ("is singular"), or NULL. */
+const char *rm_view_of_pinhole(const struct rm_pinhole *pinhole, struct rm_view *view);
+const char *rm_view_of_projection(const double P[12], struct rm_vec3 in_front,
+                                  struct rm_view *view);
+struct rm_view rm_view_of_carm(const struct rm_carm *carm, const struct rm_volume *volume,
+                               size_t width, size_t height);
+
+/* P in the top three rows. */
+struct rm_mat4 rm_view_projection(const struct rm_view *view);
+/* What shows the volume at rest as `view` shows it after the motion. */
+struct rm_view rm_view_moved(const struct rm_view *view, const struct rm_mat4 *world_from_volume);
+/* The view whose pixels are blocks of `bin` by `bin` of this one's. */
+struct rm_view rm_view_binned(const struct rm_view *view, size_t bin);
+/* How far apart the rays of neighbouring pixels pass that point, in millimetres. */
+double rm_view_pixel_mm(const struct rm_view *view, struct rm_vec3 point);
+
+/* The view as kernels take it. Fails for one that spans too many voxels for their fixed point. */
+bool rm_view_rays(struct rm_task *task, const struct rm_view *view, const struct rm_volume *volume,
+                  size_t width, size_t height, struct drr_rays *rays);
+
+#endif

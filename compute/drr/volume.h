@@ -1,0 +1,44 @@
+/* A CT volume on a device. It never changes, so any number of tasks may read it at once. */
+#ifndef RM_DRR_VOLUME_H
+#define RM_DRR_VOLUME_H
+
+#include "compute/geometry/matrix.h"
+#include "compute/runtime/array.h"
+#include "compute/runtime/buffer.h"
+#include "kernels/drr/types.h"
+
+#define RM_VOLUME_MAX_SIDE 8192
+#define RM_VOLUME_MAX_VOXELS 2000000000 /* margins included: kernels index with 32 bits */
+#define RM_VOLUME_MAX_HU 1e6
+
+/* Values [z, y, x] on the host. Indices are voxel centres; the world is LPS millimetres. */
+struct rm_voxels {
+    struct rm_array values;
+    struct rm_mat4 world_from_voxel;
+};
+
+struct rm_volume {
+    struct drr_layout layout;
+    struct rm_mat4 world_from_voxel, voxel_from_world;
+    double lowest_hu, highest_hu;
+    struct rm_buffer *voxels;
+    struct rm_buffer *labels;                 /* uint16 in the same layout, or NULL */
+    uint32_t labels_present[DRR_LABEL_WORDS]; /* a bit for each; 0 always counts */
+};
+
+/* Checks the size and the affine, not the values. `what` names the grid in errors. */
+bool rm_voxels_check(struct rm_task *task, const struct rm_voxels *voxels, const char *what);
+
+/* `hu` is int16 or float32. `labels` is uint16 on any grid, or NULL. */
+struct rm_volume *rm_volume_create(struct rm_task *task, const struct rm_voxels *hu,
+                                   const struct rm_voxels *labels);
+void rm_volume_destroy(struct rm_volume *volume);
+size_t rm_volume_bytes(const struct rm_volume *volume);
+
+/* In the world. Bits 0, 1 and 2 of `corner` choose the far side along x, y and z. */
+struct rm_vec3 rm_volume_corner(const struct rm_volume *volume, int corner);
+struct rm_vec3 rm_volume_center(const struct rm_volume *volume);
+/* From the centre to the farthest corner. */
+double rm_volume_radius_mm(const struct rm_volume *volume);
+
+#endif

@@ -1,0 +1,77 @@
+/* What the host and the DRR kernels share. */
+#ifndef KERNELS_DRR_TYPES_H
+#define KERNELS_DRR_TYPES_H
+
+#include "kernels/common/shared.h"
+
+/* Every volume is wrapped in this many voxels of DRR_VOID_HU, which never attenuates. A ray may
+ * then read a little past the volume, and its inner loop needs no bounds check. */
+#define DRR_MARGIN 3
+#define DRR_VOID_HU (-32768)
+
+/* Rays are set up in fixed point. One that grazes a voxel face crosses it at a place that float32
+ * positions cannot tell, and that alone would cost an error near 1e-3. */
+#define DRR_FRACTION_BITS 40
+
+#define DRR_GPU_GROUP 256
+#define DRR_GPU_LANES 32
+#define DRR_CPU_GROUP 512
+#define DRR_CPU_LANES 128
+#define DRR_LABEL_WORDS 2048 /* one bit for each 16-bit label */
+
+enum drr_method { DRR_EXACT, DRR_LINEAR };
+enum drr_quantity { DRR_TRANSMISSION, DRR_ATTENUATION, DRR_MIP };
+
+/* Voxel (x, y, z) is element first + dot(stride, (x, y, z)). */
+struct drr_layout {
+    rm_i32 size[3], stride[3], first;
+    rm_i32 is_float; /* else int16 */
+    float mm_from_voxel[9];
+};
+
+/* The ray of pixel (u, v) runs from start * (u, v, 1) for span * (u, v, 1). Units are voxels, and
+ * voxel i covers i to i + 1. */
+struct drr_rays {
+    rm_i64 start[3][3], span[3][3];
+    rm_i64 lanes_along_u; /* which way neighbouring rays read neighbouring memory */
+};
+
+struct drr_exposure {
+    rm_u64 seed;
+    rm_i32 width, first_row, rows, first_view;
+    rm_i32 parts; /* work items that share a ray */
+    rm_i32 method, quantity, energies;
+    float cutoff_hu, offset_hu, mu_per_hu; /* mu = (HU + offset) * mu_per_hu, from the cutoff up */
+    float bone_density;                    /* cortical bone's mu over water's, as CT sees them */
+    float photons, missed_hu;
+};
+
+/* One energy of a spectrum; mu is per millimetre. */
+struct drr_energy {
+    float log_weight, water_mu, bone_mu;
+};
+
+/* How pixels become the values that are compared: integrals, up to a scale and an offset. */
+enum drr_reading { DRR_AS_INTEGRAL, DRR_AS_TRANSMISSION, DRR_AS_MASK };
+struct drr_levels {
+    rm_i32 reading;
+    float low, high;
+};
+
+/* Images are compared by three features: value, and slope along u and along v. */
+#define DRR_FEATURES 3
+#define DRR_MOMENT_GROUP 64
+
+/* An image of a stack, less another if `minus` is not negative. DRR_FIXED is the X-ray. */
+#define DRR_FIXED (-1)
+struct drr_operand {
+    rm_i32 plus, minus;
+};
+
+struct drr_pair {
+    struct drr_operand a, b;
+};
+
+enum drr_moment { DRR_N, DRR_A, DRR_B, DRR_AA, DRR_BB, DRR_AB, DRR_MOMENTS };
+
+#endif

@@ -1,0 +1,14 @@
+# The DICOM decoder is a program of its own, which raymilld finds beside itself. It is never
+# sanitized: a sanitizer's address space would not fit its memory limit.
+
+GDCM_INCLUDE ?= $(lastword $(wildcard /usr/include/gdcm-*))
+CXXFLAGS ?= -O1
+
+PROGRAMS += $(BUILD)/bin/raymill-dicom
+
+$(BUILD)/bin/raymill-dicom: api/formats/dicom_child.cpp api/formats/dicom_record.h
+	@mkdir -p $(@D)
+	@echo "c++ $<"
+	@$(CXX) -std=c++17 -Wall -Wextra $(if $(WERROR),-Werror) -I. -isystem $(GDCM_INCLUDE) \
+		$(CXXFLAGS) -fstack-protector-strong $(LDFLAGS) -Wl,-z,relro,-z,now -o $@ $< \
+		-lgdcmMSFF -lgdcmDSED -lgdcmCommon -lz

@@ -1,0 +1,26 @@
+/* Plain double-precision twins of the DRR kernels. */
+#ifndef TESTS_REFERENCE_SIDDON_H
+#define TESTS_REFERENCE_SIDDON_H
+
+#include "compute/drr/render.h"
+
+struct reference_ray {
+    double integral;
+    double peak_hu; /* -INFINITY for a miss */
+    double length_mm;
+};
+
+/* Siddon's method as published: sort every plane crossing, then look up each piece's middle. A ray
+ * in a voxel face gets one side. */
+struct reference_ray reference_siddon(const struct rm_voxels *hu,
+                                      const struct rm_attenuation *attenuation,
+                                      const struct rm_view *view, double u, double v);
+/* The integral of trilinear mu, in steps far finer than the kernel's. */
+double reference_trilinear(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,
+                           const struct rm_view *view, double u, double v);
+
+/* The mean of NCC and gradient NCC over the pixels where `mask` (or NULL) is not 0. */
+double reference_similarity(const float *a, const float *b, const float *mask, int width,
+                            int height);
+
+#endif

@@ -1,0 +1,25 @@
+/* Volumes, views and renders for the DRR tests. */
+#ifndef TESTS_DRR_SCENE_H
+#define TESTS_DRR_SCENE_H
+
+#include "tests/reference/drr/siddon.h"
+#include "tests/unit/support.h"
+
+/* Unit voxels of one value, with the volume's centre at the origin. */
+struct rm_voxels uniform_voxels(size_t x, size_t y, size_t z, int16_t hu);
+/* Independent values from padding to metal, on an oblique, sheared, mirrored grid. */
+struct rm_voxels random_voxels(struct random *random, enum rm_dtype dtype, size_t side);
+struct rm_vec3 random_vector(struct random *random, double reach);
+
+/* The volume lasts until the next call. */
+const struct rm_volume *upload(const struct rm_voxels *hu, const struct rm_voxels *labels);
+void drop_upload(void);
+
+/* Integrals, with water at 1 per millimetre and air at 0. */
+struct rm_drr_settings unit_settings(size_t width, size_t height);
+float *render_batch(const struct rm_volume *volume, const struct rm_drr_settings *settings,
+                    struct rm_drr_batch batch, size_t *first_hits);
+float *render(const struct rm_volume *volume, const struct rm_drr_settings *settings,
+              struct rm_view view);
+
+#endif
