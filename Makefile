@@ -18,8 +18,8 @@ MAKEFLAGS += -j$(shell nproc)
 endif
 
 # Before anything asks pkg-config, since the answers depend on it.
-PACKAGE_GROUPS := build $(if $(filter demo run test% lint bench cluster fuzz,$(MAKECMDGOALS)),run) \
-	$(if $(filter test% lint bench,$(MAKECMDGOALS)),test) $(filter lint fuzz cluster,$(MAKECMDGOALS))
+PACKAGE_GROUPS := build $(if $(filter demo run test% lint bench% cluster fuzz,$(MAKECMDGOALS)),run) \
+	$(if $(filter test% lint bench%,$(MAKECMDGOALS)),test) $(filter lint fuzz cluster,$(MAKECMDGOALS))
 ifneq ($(MAKECMDGOALS),clean)
 ifneq ($(shell tools/install-packages $(PACKAGE_GROUPS) >&2 && echo ready),ready)
 $(error The packages above are needed)
@@ -51,7 +51,7 @@ GENERATED := $(BUILD)/generated/modules.inc
 COMPUTE := $(BUILD)/lib/libraymill.a
 API := $(BUILD)/lib/libraymill-api.a
 SERVER := $(BUILD)/lib/libraymill-server.a
-PROGRAMS := $(if $(wildcard server/main.c),$(BUILD)/bin/raymilld)
+PROGRAMS := $(BUILD)/bin/raymilld
 
 $(COMPUTE): $(call objects,$(call sources,compute)) $(BUILD)/generated/kernels.o
 $(API): $(call objects,$(call sources,api)) $(BUILD)/generated/assets.o

@@ -17,7 +17,11 @@ struct api_request {
     struct rm_bytes body;              /* in the job's memory, with no content coding left */
 };
 
-/* Sets the job's operation, name and id. For RM_WRONG_METHOD, `allowed` lists the right ones. */
+/* Whether the request is for this route; if so, it sets the job's name and id. If only the method
+ * differs, the route's own is added to `allowed`, which starts empty. */
+bool api_match(struct api_job *job, const char *own_method, const char *pattern, const char *method,
+               const char *path, char allowed[64]);
+/* Sets the job's operation, name and id. */
 bool api_route(struct api_job *job, const char *method, const char *path, char allowed[64]);
 
 /* Sets the job's params, files, format and outputs. */

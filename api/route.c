@@ -34,22 +34,28 @@ static const char *take_name(struct rm_task *task, struct rm_bytes segment, cons
     return name;
 }
 
+bool api_match(struct api_job *job, const char *own_method, const char *pattern, const char *method,
+               const char *path, char allowed[64]) {
+    struct rm_bytes taken[2] = {0};
+    if (!matches(pattern, path, taken))
+        return false;
+    if (strcmp(own_method, method) != 0) {
+        size_t used = strlen(allowed);
+        snprintf(allowed + used, 64 - used, "%s%s", used ? ", " : "", own_method);
+        return false;
+    }
+    job->name = take_name(&job->task, taken[0], "name");
+    job->id = take_name(&job->task, taken[1], "id");
+    return true;
+}
+
 bool api_route(struct api_job *job, const char *method, const char *path, char allowed[64]) {
     struct rm_task *task = &job->task;
-    allowed[0] = 0;
-    for (const struct api_operation *const *operation = api_operations(); *operation; operation++) {
-        struct rm_bytes taken[2] = {0};
-        if (!matches((*operation)->path, path, taken))
-            continue;
-        if (!strcmp((*operation)->method, method)) {
-            job->operation = *operation;
-            job->name = take_name(task, taken[0], "name");
-            job->id = take_name(task, taken[1], "id");
+    for (const struct api_operation *const *each = api_operations(); *each; each++)
+        if (api_match(job, (*each)->method, (*each)->path, method, path, allowed)) {
+            job->operation = *each;
             return rm_ok(task);
         }
-        size_t used = strlen(allowed);
-        snprintf(allowed + used, 64 - used, "%s%s", used ? ", " : "", (*operation)->method);
-    }
     if (allowed[0])
         return rm_fail(task, RM_WRONG_METHOD, "this route takes %s, not %.20s", allowed, method);
     return rm_fail(task, RM_NOT_FOUND, "there is no route %.200s; /openapi.json lists them", path);

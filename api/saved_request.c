@@ -92,7 +92,7 @@ bool api_restore_request(struct api_job *job, struct rm_bytes bytes) {
     struct rm_task *task = &job->task;
     struct api_bundle saved = {0};
     const char *method, *path;
-    char allowed[64];
+    char allowed[64] = "";
     int format = 0, importing = 0;
     if (safetensors_read(task, bytes, &saved, NULL) &&
         json_unpack(saved.summary, "{s:s, s:s, s:O, s:i, s:b}", "method", &method, "path", &path,

@@ -1,0 +1,31 @@
+/* Who is asking: bearer tokens, or without them, the checks that keep foreign web pages out. */
+#ifndef SERVER_ACCESS_H
+#define SERVER_ACCESS_H
+
+#include "compute/runtime/task.h"
+
+/* Tenants last as long as the server, even when their tokens go. */
+struct tenant {
+    struct tenant *next;
+    char name[65];
+    /* The scheduler's, under its lock. */
+    size_t jobs;
+    uint64_t last_served;
+    /* The quota's, under its lock: never less than the truth. */
+    size_t resources, stored_bytes;
+    double counted_at;
+};
+
+struct credentials {
+    const char *authorization, *host, *origin, *fetch_site; /* headers; NULL if absent */
+};
+
+/* Reads --token-file, if there is one. On failure the tokens stay as they were. */
+bool access_load(struct rm_task *task);
+void access_close(void);
+
+struct tenant *access_check(struct rm_task *task, const struct credentials *credentials);
+struct tenant *tenant_named(struct rm_task *task, const char *name);
+size_t tenant_count(void);
+
+#endif

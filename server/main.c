@@ -1,0 +1,75 @@
+#include "server/access.h"
+#include "server/log.h"
+#include "server/options.h"
+#include "server/server.h"
+
+#include <jansson.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+enum { EXIT_USAGE = 2 };
+
+static void prepare_process(void) {
+    /* A full disk or a closed socket is an error to report, not a reason to die. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    /* Bodies and results of a few MiB reuse the heap instead of faulting in fresh pages each time,
+     * and hundreds of threads do not each keep a heap of their own. */
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    mallopt(M_ARENA_MAX, 8);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = RM_MAX(files.rlim_cur, RM_MIN(files.rlim_max, 65536));
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    json_object_seed(0);
+}
+
+static void reread_tokens(void) {
+    struct rm_task task = {0};
+    if (!access_load(&task))
+        log_line("the tokens stay as they were: %s", task.error.detail);
+    else if (options.token_file)
+        log_line("the tokens were read again");
+    rm_task_release(&task);
+}
+
+static int serve(struct rm_task *task) {
+    /* Blocked before any thread starts, the drivers' too, so that only sigwait sees them. */
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    prepare_process();
+    bool started = server_start(task);
+    for (int caught; started && sigwait(&signals, &caught) == 0 && caught == SIGHUP;)
+        reread_tokens();
+    if (started)
+        log_line("draining");
+    bool sound = server_stop();
+    if (started)
+        log_line("stopped");
+    return started && sound ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    struct rm_task task = {0};
+    int status = EXIT_SUCCESS;
+    if (!options_read(&task, argc, argv))
+        status = EXIT_USAGE;
+    else if (options.help)
+        options_print_help(stdout);
+    else if (options.version)
+        puts("raymilld " RAYMILL_VERSION);
+    else
+        status = serve(&task);
+    if (!rm_ok(&task))
+        fprintf(stderr, "raymilld: %s\n", task.error.detail);
+    rm_task_release(&task);
+    return status;
+}

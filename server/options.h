@@ -1,0 +1,25 @@
+/* raymilld's flags. Each can also come from a RAYMILL_* variable; the flag wins. */
+#ifndef SERVER_OPTIONS_H
+#define SERVER_OPTIONS_H
+
+#include "compute/runtime/task.h"
+
+#include <stdio.h>
+
+struct options {
+    const char *listen, *data, *device, *store;
+    const char *token_file, *allow_host, *tls_cert, *tls_key;
+    size_t workers, queue, max_connections, quota_resources;
+    size_t device_memory, max_body, quota_bytes;
+    double job_timeout, result_ttl, drain_timeout, client_timeout; /* seconds */
+    bool no_auth, no_warm, help, version;
+};
+
+/* Set once, before any thread starts. */
+extern struct options options;
+
+/* Strings that it makes live in the task. */
+bool options_read(struct rm_task *task, int argc, char **argv);
+void options_print_help(FILE *file);
+
+#endif

@@ -1,0 +1,65 @@
+#include "server/server.h"
+
+#include "server/compress.h"
+#include "server/connections.h"
+#include "server/files.h"
+#include "server/http.h"
+#include "server/job_submit.h"
+#include "server/job_table.h"
+#include "server/options.h"
+#include "server/replica.h"
+#include "server/scheduler.h"
+#include "server/snapshot.h"
+#include "server/upkeep.h"
+
+#include <string.h>
+
+#define LAST_ANSWERS_SECONDS 2
+
+bool server_start(struct rm_task *task) {
+    const char *spool = rm_format(task, "%s/spool", options.data);
+    if (!spool || !access_load(task) || !http_bind(task) || !folder_make(task, spool))
+        return false;
+    rm_spool_set_folder(spool);
+    server_store = store_open(task, options.store, options.data);
+    if (!server_store || !scheduler_open(task))
+        return false;
+    if (!strcmp(options.device, "auto") && !rm_device_info(device_at(0))->is_gpu)
+        log_line("no GPU was found, so jobs run on the CPU");
+    log_line("the %s store is open; the data folder is %s", server_store->name, options.data);
+    replicas_open();
+    snapshots_sweep();
+    /* Before any new request, so that accepted changes keep their places in line. */
+    jobs_resume();
+    return upkeep_start(task) && http_start(task);
+}
+
+static bool is_quiet(void) {
+    return !connections_busy() && !jobs_detached();
+}
+
+static void wait_until_quiet(double seconds) {
+    for (double end = rm_now_seconds() + seconds; !is_quiet() && rm_now_seconds() < end;)
+        sleep_seconds(0.005);
+}
+
+bool server_stop(void) {
+    queue_close();
+    wait_until_quiet(device_is_lost() ? 0 : options.drain_timeout);
+    job_table_stop(NULL, NULL, RM_UNAVAILABLE);
+    wait_until_quiet(LAST_ANSWERS_SECONDS);
+    http_stop();
+    for (; jobs_detached(); sleep_seconds(0.005))
+        job_table_stop(NULL, NULL, RM_UNAVAILABLE);
+    upkeep_stop();
+    bool sound = !device_is_lost() && !upkeep_failed();
+    catalog_close();
+    scheduler_close();
+    if (server_store)
+        server_store->methods->close(server_store);
+    server_store = NULL;
+    compress_trim();
+    access_close();
+    rm_spool_set_folder(NULL);
+    return sound;
+}

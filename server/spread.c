@@ -1,0 +1,92 @@
+#include "server/spread.h"
+
+#include "server/replica.h"
+#include "server/scheduler.h"
+
+/* A batch of fewer slices is over before a copy to another device would be. */
+enum { SLICES_WORTH_A_COPY = 8 };
+
+struct batch {
+    size_t total, slice;
+    api_slice *work;
+    void *context;
+    atomic_size_t next, done;
+    atomic_bool over;
+};
+
+struct helper {
+    struct batch *batch;
+    struct job *job;
+    size_t device;
+    pthread_t thread;
+    bool took_part;
+};
+
+static void take_slices(struct job *job, struct batch *batch) {
+    struct rm_task *task = &job->api.task;
+    const struct rm_buffer *mark = task->scratch;
+    for (size_t first;
+         !batch->over && (first = atomic_fetch_add(&batch->next, batch->slice)) < batch->total;) {
+        size_t count = RM_MIN(batch->slice, batch->total - first);
+        batch->work(task, job->api.state, first, count, batch->context);
+        rm_scratch_release(task, mark);
+        if (!rm_checkpoint(task, (double)(batch->done += count) / (double)batch->total))
+            break;
+    }
+    batch->over = true;
+}
+
+static void *help(void *context) {
+    struct helper *helper = context;
+    struct turn turn;
+    helper->took_part = replica_enter(helper->job, helper->device, &turn, false);
+    if (helper->took_part)
+        take_slices(helper->job, helper->batch);
+    replica_exit(helper->job, &turn);
+    return NULL;
+}
+
+static bool start_helper(struct helper *helper, const struct job *lead) {
+    struct job *job = helper->job = job_new();
+    if (!job)
+        return false;
+    job->api.operation = lead->api.operation;
+    job->api.name = lead->api.name;
+    job->tenant = lead->tenant;
+    job->resource = lead->resource; /* borrowed: the lead outlives its helpers */
+    job->needless = &helper->batch->over;
+    if (pthread_create(&helper->thread, NULL, help, helper) == 0)
+        return true;
+    job->resource = NULL;
+    job_free(job);
+    return false;
+}
+
+bool spread_slices(struct api_job *api, size_t total, size_t slice, api_slice *work,
+                   void *context) {
+    struct job *lead = api->task.owner;
+    struct batch batch = {.total = total, .slice = slice, .work = work, .context = context};
+    struct helper helpers[RM_MAX_DEVICES];
+    size_t count = 0;
+    /* The helpers' queues are not ordered after this one. */
+    if (!rm_finish(&api->task))
+        return false;
+    for (size_t device = 0; device < device_count(); device++) {
+        helpers[count] = (struct helper){.batch = &batch, .device = device};
+        if (device != lead->device &&
+            (lead->resource->replicas[device].loaded || total / slice >= SLICES_WORTH_A_COPY))
+            count += start_helper(&helpers[count], lead);
+    }
+    take_slices(lead, &batch);
+    /* A helper may need the very worker that the lead of another batch is holding. */
+    worker_set_aside(lead);
+    for (struct helper *helper = helpers; helper < helpers + count; helper++) {
+        pthread_join(helper->thread, NULL);
+        if (helper->took_part && rm_ok(&api->task))
+            api->task.error = helper->job->api.task.error;
+        helper->job->resource = NULL;
+        job_free(helper->job);
+    }
+    worker_take_back(lead);
+    return rm_ok(&api->task);
+}

@@ -1,0 +1,136 @@
+#include "server/upkeep.h"
+
+#include "api/registry.h"
+#include "server/compress.h"
+#include "server/connections.h"
+#include "server/job_record.h"
+#include "server/job_submit.h"
+#include "server/options.h"
+#include "server/routes.h"
+#include "server/scheduler.h"
+#include "server/snapshot.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+static bool stopping;
+static atomic_bool failed;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
+
+/* On a worker of its own, so that jobs which come early are served meanwhile. */
+static bool warm_device(struct rm_task *task, size_t device) {
+    task->worker = rm_worker_open(task, device_at(device), false);
+    if (task->worker && rm_build_programs(task))
+        for (size_t i = 0; api_modules[i] && rm_ok(task) && !queue_is_closed(); i++) {
+            if (api_modules[i]->warm)
+                api_modules[i]->warm(task);
+            rm_task_release(task);
+            /* A small budget may have no room for the tiny job, which is no fault of the kernels.
+             */
+            if (task->error.cause == RM_FULL)
+                task->error = (struct rm_error){0};
+        }
+    rm_task_release(task);
+    rm_worker_close(task->worker);
+    return rm_ok(task);
+}
+
+static void warm_up(void) {
+    struct rm_task task = {0};
+    double start = rm_now_seconds();
+    for (size_t i = 0; !options.no_warm && i < device_count() && warm_device(&task, i); i++)
+        continue;
+    if (rm_ok(&task)) {
+        routes_set_ready(true);
+        log_line("ready after %.1f s", rm_now_seconds() - start);
+        return;
+    }
+    log_line("cannot get ready: %s", task.error.detail);
+    failed = true;
+    kill(getpid(), SIGTERM);
+}
+
+static void tend_jobs(void) {
+    jobs_resume();
+    if (server_store->shared)
+        job_records_exchange();
+}
+
+static void trim_if_idle(void) {
+    static uint64_t served_before, served_at_trim = UINT64_MAX;
+    uint64_t served = 0;
+    for (size_t i = 0; i < device_count(); i++)
+        served += device_load(i).served;
+    if (served == served_before && served != served_at_trim && !queue_admitted()) {
+        for (size_t i = 0; i < device_count(); i++)
+            rm_device_trim(device_at(i));
+        compress_trim();
+        malloc_trim(0);
+        served_at_trim = served;
+    }
+    served_before = served;
+}
+
+static struct chore {
+    void (*work)(void);
+    double period_seconds; /* 0 for once */
+    pthread_t thread;
+} chores[] = {
+    {.work = warm_up},
+    {connections_close_late, .period_seconds = 0.25},
+    {tend_jobs, .period_seconds = 1},
+    {snapshots_take, .period_seconds = 0.25},
+    {job_records_sweep, .period_seconds = 60},
+    {trim_if_idle, .period_seconds = 10},
+};
+static size_t started;
+
+/* False once the server is stopping. */
+static bool rest(double seconds) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    double nanoseconds = (double)until.tv_nsec + 1e9 * seconds;
+    until.tv_sec += (time_t)(nanoseconds / 1e9);
+    until.tv_nsec = (long)fmod(nanoseconds, 1e9);
+    pthread_mutex_lock(&lock);
+    while (!stopping && pthread_cond_timedwait(&wake, &lock, &until) == 0)
+        continue;
+    bool goes_on = !stopping;
+    pthread_mutex_unlock(&lock);
+    return goes_on;
+}
+
+static void *repeat(void *context) {
+    const struct chore *chore = context;
+    /* With short-lived results, their disk is freed as promptly. */
+    double period = RM_MIN(chore->period_seconds, RM_MAX(options.result_ttl, 1));
+    do
+        chore->work();
+    while (period > 0 && rest(period));
+    return NULL;
+}
+
+bool upkeep_start(struct rm_task *task) {
+    stopping = failed = false;
+    routes_set_ready(options.no_warm);
+    for (; started < RM_COUNT(chores); started++)
+        if (pthread_create(&chores[started].thread, NULL, repeat, &chores[started]))
+            return rm_fail(task, RM_FULL, "cannot start a thread");
+    return true;
+}
+
+void upkeep_stop(void) {
+    pthread_mutex_lock(&lock);
+    stopping = true;
+    pthread_cond_broadcast(&wake);
+    pthread_mutex_unlock(&lock);
+    while (started > 0)
+        pthread_join(chores[--started].thread, NULL);
+}
+
+bool upkeep_failed(void) {
+    return failed;
+}
