@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/statvfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #define FORMAT_VERSION 1
@@ -18,6 +19,7 @@
 #define CHECKPOINT_PAGES (4 * RM_MIB / PAGE_BYTES)
 #define LONGEST_WAL_PAGES (32 * RM_MIB / PAGE_BYTES)
 #define SHRINK_PAGES (RM_MIB / 2 / PAGE_BYTES)
+#define QUIET_SECONDS 1
 #define TEXT(number) #number
 #define TEXT_OF(macro) TEXT(macro)
 
@@ -45,13 +47,13 @@ enum { WRITER, COPIER, FIRST_READER, CONNECTIONS = FIRST_READER + 4 };
 /* Lock order: the writer, the copier, `wake_lock`. */
 struct database {
     struct connection connections[CONNECTIONS];
-    atomic_uint next_reader;
+    atomic_uint next_reader, writes;
     int reserve; /* the open file also carries the folder's lock */
     int wal_pages;
     pthread_t copier;
     pthread_mutex_t wake_lock;
     pthread_cond_t wake;
-    bool copier_started, copy_wanted, closing;
+    bool copier_started, copy_wanted, shrink_wanted, closing;
 };
 
 /* A failed checkpoint loses nothing: the WAL stays, and the next one tries again. */
@@ -62,18 +64,36 @@ static void checkpoint(struct database *database, int mode) {
     pthread_mutex_unlock(&copier->lock);
 }
 
+/* With `wake_lock` held. Whether a while passed without a write. */
+static bool rest(struct database *database) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += QUIET_SECONDS;
+    unsigned writes = database->writes;
+    if (!database->shrink_wanted)
+        pthread_cond_wait(&database->wake, &database->wake_lock);
+    else if (pthread_cond_timedwait(&database->wake, &database->wake_lock, &until) == ETIMEDOUT)
+        return writes == database->writes;
+    return false;
+}
+
 static void *copy_wal(void *argument) {
     struct database *database = argument;
     for (;;) {
+        bool quiet = false;
         pthread_mutex_lock(&database->wake_lock);
-        while (!database->copy_wanted && !database->closing)
-            pthread_cond_wait(&database->wake, &database->wake_lock);
+        while (!database->copy_wanted && !database->closing && !quiet)
+            quiet = rest(database);
         bool closing = database->closing;
         database->copy_wanted = false;
+        database->shrink_wanted &= !quiet;
         pthread_mutex_unlock(&database->wake_lock);
         if (closing)
             return NULL;
-        checkpoint(database, SQLITE_CHECKPOINT_PASSIVE);
+        if (quiet)
+            database_shrink(database);
+        else
+            checkpoint(database, SQLITE_CHECKPOINT_PASSIVE);
     }
 }
 
@@ -210,6 +230,7 @@ bool database_end_write(struct rm_task *task, struct database *database, bool *i
     else if (database->wal_pages > (int)CHECKPOINT_PAGES)
         wake_copier(database, &database->copy_wanted);
     database->wal_pages = 0;
+    database->writes++;
     pthread_mutex_unlock(&writer->lock);
     return rm_ok(task);
 }
@@ -231,4 +252,8 @@ void database_shrink(struct database *database) {
     }
     pthread_mutex_unlock(&writer->lock);
     (void)posix_fallocate(database->reserve, 0, RESERVE_BYTES);
+}
+
+void database_shrink_when_quiet(struct database *database) {
+    wake_copier(database, &database->shrink_wanted);
 }

@@ -24,5 +24,7 @@ bool database_end_write(struct rm_task *task, struct database *database, bool *i
 void database_spend_reserve_if_full(struct database *database);
 /* Gives the pages of deleted rows back to the file system, and restores the reserve. */
 void database_shrink(struct database *database);
+/* Shrinking holds up writers, which would only take the pages again, so it can wait for a pause. */
+void database_shrink_when_quiet(struct database *database);
 
 #endif

@@ -163,7 +163,10 @@ static bool delete_span(struct embedded *store, struct rm_task *task, struct spa
     if (!database_end_write(task, store->database, NULL))
         return false;
     remove_files(store, files);
-    database_shrink(store->database);
+    if (span.last == INT64_MAX)
+        database_shrink(store->database);
+    else
+        database_shrink_when_quiet(store->database);
     return true;
 }
 

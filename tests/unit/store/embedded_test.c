@@ -58,6 +58,18 @@ START_TEST(deleting_frees_the_disk) {
     ck_assert_uint_lt(folder_bytes(), empty + RM_MIB / 4);
 }
 
+START_TEST(trimming_frees_the_disk_in_the_next_pause) {
+    struct rm_task *task = test_host_task();
+    struct store *store = fresh_store(EMBEDDED);
+    size_t empty = folder_bytes();
+    for (uint64_t i = 1; i <= 5; i++)
+        STORE(store, log_append, task, "log", i, sample(task, i, i < 5 ? RM_MIB : 1));
+    assert_ok(task, STORE(store, log_trim, task, "log", 5));
+    for (int tries = 0; tries < 600 && folder_bytes() >= empty + RM_MIB / 4; tries++)
+        usleep(50000);
+    ck_assert_uint_lt(folder_bytes(), empty + RM_MIB / 4);
+}
+
 START_TEST(sweeps_files_that_no_row_names) {
     struct rm_task *task = test_host_task();
     struct store *store = fresh_store(EMBEDDED);
@@ -87,6 +99,7 @@ TEST_CASE(embedded) {
     tcase_add_test(tests, refuses_a_second_server);
     tcase_add_test(tests, refuses_a_newer_format_by_name);
     tcase_add_test(tests, deleting_frees_the_disk);
+    tcase_add_test(tests, trimming_frees_the_disk_in_the_next_pause);
     tcase_add_test(tests, sweeps_files_that_no_row_names);
     tcase_add_test(tests, names_a_damaged_blob_file);
 }
