@@ -1,0 +1,160 @@
+/* Turns what calibration files say into the fields of a camera. */
+#include "api/lidar/lidar.h"
+
+#include <strings.h>
+
+/* Takes the reference. */
+static void complete(struct rm_task *task, json_t *camera, const char *field, json_t *value) {
+    if (api_has(camera, field))
+        json_decref(value);
+    else if (json_object_set_new(camera, field, value))
+        rm_fail(task, RM_FULL, "the server is out of memory for a calibration");
+}
+
+static bool complete_size(struct rm_task *task, const struct calibration_value *items,
+                          json_t *camera) {
+    static const char *const fields[] = {"width", "height"};
+    for (int axis = 0; axis < 2; axis++) {
+        const struct calibration_value *own = &items[CALIBRATION_WIDTH + axis];
+        double size = own->count ? own->numbers[0] : items[CALIBRATION_SIZE].numbers[axis];
+        if (size == 0 || api_has(camera, fields[axis]))
+            continue;
+        if (size < 1 || size > API_MAX_IMAGE_SIDE || size != floor(size))
+            return rm_fail_param(task, "calibration",
+                                 "the calibration's image %s is %g; it must be a whole number from "
+                                 "1 to %d",
+                                 fields[axis], size, API_MAX_IMAGE_SIDE);
+        complete(task, camera, fields[axis], json_integer((json_int_t)size));
+    }
+    return rm_ok(task);
+}
+
+static const char *model_named(const char *word) {
+    static const char *const synonyms[][2] = {
+        {"plumb_bob", "plumb_bob"},        {"radtan", "plumb_bob"},
+        {"equidistant", "equidistant"},    {"fisheye", "equidistant"},
+        {"kannala_brandt", "equidistant"}, {"rational_polynomial", "rational_polynomial"}};
+    for (size_t i = 0; i < RM_COUNT(synonyms); i++)
+        if (!strcasecmp(word, synonyms[i][0]))
+            return synonyms[i][1];
+    return NULL;
+}
+
+static bool complete_lens(struct rm_task *task, const struct calibration_value *items,
+                          json_t *camera) {
+    const struct calibration_value *distortion = &items[CALIBRATION_DISTORTION];
+    const struct calibration_value *named = &items[CALIBRATION_MODEL];
+    const char *model = api_has(camera, "model") ? api_string(camera, "model")
+                        : named->count           ? model_named(named->word)
+                        : distortion->count >= 8 ? "rational_polynomial"
+                                                 : NULL;
+    if (named->count && !model)
+        return rm_fail_param(task, "calibration",
+                             "the calibration's lens model is '%s'; plumb_bob, rational_polynomial "
+                             "and equidistant are known",
+                             named->word);
+    if (model)
+        complete(task, camera, "model", json_string(model));
+    if (distortion->count)
+        complete(task, camera, "distortion",
+                 api_json_numbers(distortion->numbers, distortion->count));
+    if (items[CALIBRATION_K].count)
+        complete(task, camera, "K", api_json_numbers(items[CALIBRATION_K].numbers, 9));
+    return rm_ok(task);
+}
+
+static struct rm_mat4 matrix_of(const struct calibration_value *value) {
+    struct rm_mat4 matrix = rm_mat4_identity();
+    size_t columns = value->count == 9 ? 3 : 4;
+    for (size_t i = 0; i < value->count; i++)
+        matrix.m[i / columns][i % columns] = value->numbers[i];
+    return matrix;
+}
+
+static bool check_rigid(struct rm_task *task, const struct rm_mat4 *matrix, const char *what) {
+    const char *fault = rm_mat4_rigid_fault(matrix);
+    return !fault || rm_fail_param(task, "calibration", "the calibration's %s %s", what, fault);
+}
+
+static bool set_pose(struct rm_task *task, json_t *camera, const struct rm_mat4 *pose) {
+    double numbers[16];
+    memcpy(numbers, pose->m, sizeof numbers);
+    json_object_del(camera, "camera_from_lidar");
+    complete(task, camera, "camera_from_lidar", api_json_numbers(numbers, RM_COUNT(numbers)));
+    return rm_ok(task);
+}
+
+static bool complete_pose(struct rm_task *task, const struct calibration_value *items,
+                          json_t *camera) {
+    const struct calibration_value *forward = &items[CALIBRATION_CAMERA_FROM_LIDAR];
+    const struct calibration_value *backward = &items[CALIBRATION_LIDAR_FROM_CAMERA];
+    if (api_has(camera, "camera_from_lidar") || (!forward->count && !backward->count))
+        return true;
+    if (forward->count && backward->count)
+        return rm_fail_param(task, "calibration",
+                             "the calibration has two extrinsics, one in each direction; send one");
+    struct rm_mat4 given = matrix_of(forward->count ? forward : backward), pose = given;
+    if (!check_rigid(task, &given, "extrinsic"))
+        return false;
+    if (backward->count)
+        rm_mat4_invert(&given, &pose);
+    return set_pose(task, camera, &pose);
+}
+
+/* P * R is K * rectified_from_raw: P's last column is K times a shift to another camera. */
+static bool split_projection(struct rm_task *task, const struct calibration_value *projection,
+                             const struct calibration_value *rectification, json_t *camera,
+                             struct rm_mat4 *rectified_from_raw) {
+    struct rm_mat4 p = matrix_of(projection), rotation = matrix_of(rectification), inverse;
+    struct rm_vec3 last_column = rm_mat4_column(&p, 3);
+    double k[9];
+    for (int i = 0; i < 9; i++)
+        k[i] = p.m[i / 3][i % 3];
+    if (!rm_mat4_invert(&p, &inverse))
+        return rm_fail_param(task, "calibration",
+                             "the calibration has no usable projection matrix P, which a rectified "
+                             "image needs");
+    struct rm_mat4 shift = rm_mat4_translation(rm_mat4_direction(&inverse, last_column));
+    *rectified_from_raw = rm_mat4_multiply(&shift, &rotation);
+    complete(task, camera, "K", api_json_numbers(k, RM_COUNT(k)));
+    return check_rigid(task, &rotation, "rectification") && rm_ok(task);
+}
+
+static bool rectify(struct api_job *job, const struct calibration *calibration, bool pose_given,
+                    json_t *camera) {
+    const struct calibration_value *items = calibration->items;
+    bool kitti = items[CALIBRATION_KITTI_P].count;
+    struct rm_mat4 rectified_from_raw;
+    if (!split_projection(&job->task, &items[kitti ? CALIBRATION_KITTI_P : CALIBRATION_ROS_P],
+                          &items[CALIBRATION_RECTIFICATION], camera, &rectified_from_raw))
+        return false;
+    /* A KITTI file has four cameras, and a pose among the parameters is for the selected one. */
+    if (!api_has(camera, "camera_from_lidar") || (kitti && pose_given))
+        return true;
+    if (kitti && calibration->lacks_rectification)
+        return rm_fail_param(&job->task, "calibration",
+                             "the calibration has Tr_velo_to_cam but no R0_rect line");
+    if (!kitti && rectified_from_raw.m[0][3] != 0)
+        api_warn(job, "the calibration's P is of a stereo pair's second camera: the extrinsic was "
+                      "taken to lead to the first, and the baseline was added");
+    struct rm_mat4 raw_from_lidar = api_matrix(json_object_get(camera, "camera_from_lidar"));
+    struct rm_mat4 pose = rm_mat4_multiply(&rectified_from_raw, &raw_from_lidar);
+    return set_pose(&job->task, camera, &pose);
+}
+
+bool lidar_apply_calibration(struct api_job *job, const struct calibration *calibration,
+                             bool rectified, json_t *camera) {
+    const struct calibration_value *items = calibration->items;
+    bool pose_given = api_has(camera, "camera_from_lidar");
+    if (calibration->warning)
+        api_warn(job, "%s", calibration->warning);
+    if (!complete_size(&job->task, items, camera) || !complete_pose(&job->task, items, camera))
+        return false;
+    if (items[CALIBRATION_KITTI_P].count || (rectified && items[CALIBRATION_ROS_P].count))
+        return rectify(job, calibration, pose_given, camera);
+    if (rectified)
+        return rm_fail_param(
+            &job->task, "rectified",
+            "rectified needs the projection matrix P, which the calibration lacks");
+    return complete_lens(&job->task, items, camera);
+}

@@ -1,0 +1,202 @@
+/* Builds a rig. Each field of a camera comes from the first of these that has it: the camera's own
+ * parameters, those at the top level, its calibration files, and for the size its photo. */
+#include "api/formats/photo.h"
+#include "api/lidar/lidar.h"
+
+#include <stdio.h>
+
+static const struct api_param mounting_params[] = {
+    {"camera_from_lidar", API_POSE, "m", .inverse = "lidar_from_camera",
+     .help = "The extrinsic: takes lidar coordinates to the camera's."},
+    {"select", API_STRING, .choices = API_CHOICES("P0", "P1", "P2", "P3"),
+     .help = "The camera of a KITTI calibration; P2 unless given."},
+    {"rectified", API_BOOLEAN,
+     .help = "Use a ROS calibration's P and R, for a rectified photo, instead of its K and D."},
+    {0},
+};
+
+static const struct api_param camera_fields[] = {
+    {.type = API_INCLUDE, .fields = api_camera_fields},
+    {.type = API_INCLUDE, .fields = mounting_params},
+    {0},
+};
+
+const struct api_param lidar_camera_params[] = {
+    {"camera", API_OBJECT, .fields = camera_fields,
+     .help = "One camera. It completes and overrides calibration files."},
+    {"cameras", API_MAP, .min_count = 1, .max_count = LIDAR_MAX_CAMERAS,
+     .item = &(const struct api_param){.type = API_OBJECT, .fields = camera_fields},
+     .help = "Several cameras, by name."},
+    {.type = API_INCLUDE, .fields = mounting_params},
+    {0},
+};
+
+/* "" for a part called `kind`, its camera for one called "kind.CAMERA", else NULL. */
+static const char *camera_of_part(const struct api_file *file, const char *kind) {
+    size_t length = strlen(kind);
+    if (strncmp(file->name, kind, length) != 0)
+        return NULL;
+    return file->name + length + (file->name[length] == '.');
+}
+
+size_t lidar_find_photo(const struct api_job *job, const char *camera, size_t camera_count) {
+    size_t i = 0;
+    for (; i < job->file_count; i++) {
+        const char *owner = camera_of_part(&job->files[i], "photo");
+        if (owner && (!strcmp(owner, camera) || (!owner[0] && camera_count == 1)))
+            break;
+    }
+    return i;
+}
+
+bool lidar_check_photos(struct api_job *job, const struct lidar_rig *rig) {
+    for (size_t i = 0; i < job->file_count; i++) {
+        bool used = !camera_of_part(&job->files[i], "photo");
+        for (size_t j = 0; j < rig->count && !used; j++)
+            used = lidar_find_photo(job, rig->cameras[j].name, rig->count) == i;
+        const char *example = rig->cameras[0].name;
+        if (!used)
+            return rm_fail_param(&job->task, "photo",
+                                 "the part '%.80s' belongs to no camera, or its camera has a photo "
+                                 "already; call it as in 'photo%s%s'",
+                                 job->files[i].name, example[0] ? "." : "", example);
+    }
+    return true;
+}
+
+static bool add_calibration(struct api_job *job, const char *name, json_t *camera) {
+    const char *select = api_string(camera, "select");
+    struct calibration calibration = {.kitti_camera = select ? select[1] - '0' : 2};
+    bool found = false;
+    for (size_t i = 0; i < job->file_count; i++) {
+        const char *owner = camera_of_part(&job->files[i], "calibration");
+        if (!owner || (owner[0] && strcmp(owner, name) != 0))
+            continue;
+        if (!calibration_read(&job->task, job->files[i].bytes, &calibration))
+            return false;
+        found = true;
+    }
+    if (select && !calibration.items[CALIBRATION_KITTI_P].count)
+        return rm_fail_param(&job->task, "select", "there is no KITTI calibration with a line %s",
+                             select);
+    return !found ||
+           lidar_apply_calibration(job, &calibration, api_boolean(camera, "rectified"), camera);
+}
+
+static bool add_photo_size(struct api_job *job, size_t index, json_t *camera) {
+    if (index == job->file_count || (api_has(camera, "width") && api_has(camera, "height")))
+        return true;
+    struct rm_array photo;
+    if (!photo_read(&job->task, job->files[index].bytes, job->files[index].name, false, &photo))
+        return false;
+    size_t height = photo.shape.size[0], width = photo.shape.size[1];
+    if (RM_MAX(width, height) > API_MAX_IMAGE_SIDE || RM_MIN(width, height) == 0)
+        return rm_fail_param(&job->task, "photo",
+                             "the photo is %zu by %zu pixels; each side must be from 1 to %d",
+                             width, height, API_MAX_IMAGE_SIDE);
+    json_t *size = json_pack("{s:i, s:i}", "width", (int)width, "height", (int)height);
+    bool added = size && !json_object_update_missing(camera, size);
+    json_decref(size);
+    return added || rm_fail(&job->task, RM_FULL, "the server is out of memory for a camera");
+}
+
+static bool read_camera(struct rm_task *task, const json_t *fields,
+                        struct lidar_named_camera *camera) {
+    char param[80];
+    snprintf(param, sizeof param, "camera%s%s", camera->name[0] ? "s." : "", camera->name);
+    if (!api_has(fields, "K"))
+        return rm_fail_param(task, param,
+                             "%s has no K: give it among the parameters, or send a calibration "
+                             "part that has it",
+                             param);
+    if (!api_has(fields, "width") || !api_has(fields, "height"))
+        return rm_fail_param(task, param,
+                             "%s has no image size: give its width and height, or send its photo",
+                             param);
+    if (!api_has(fields, "camera_from_lidar"))
+        return rm_fail_param(task, "camera_from_lidar",
+                             "%s has no extrinsic: give camera_from_lidar or lidar_from_camera, or "
+                             "send a calibration part that has one",
+                             param);
+    camera->mounted.camera_from_lidar = api_matrix(json_object_get(fields, "camera_from_lidar"));
+    return api_camera(task, fields, param, &camera->mounted.camera);
+}
+
+static bool make_camera(struct rm_task *task, json_t *params, struct api_job *job,
+                        size_t camera_count, struct lidar_named_camera *camera) {
+    json_t *own = camera->name[0]
+                      ? json_object_get(json_object_get(params, "cameras"), camera->name)
+                      : json_object_get(params, "camera");
+    json_t *fields = own ? json_copy(own) : json_object();
+    bool made = fields;
+    for (const struct api_param *row = mounting_params; made && row->name; row++)
+        if (api_has(params, row->name) && !api_has(fields, row->name))
+            made = !json_object_set(fields, row->name, json_object_get(params, row->name));
+    if (!made)
+        rm_fail(task, RM_FULL, "the server is out of memory for a camera");
+    else if (job)
+        made = add_calibration(job, camera->name, fields) &&
+               add_photo_size(job, lidar_find_photo(job, camera->name, camera_count), fields);
+    made = made && read_camera(task, fields, camera);
+    json_decref(fields);
+    return made;
+}
+
+static bool add_name(struct rm_task *task, struct lidar_rig *rig, const char *name) {
+    for (size_t i = 0; i < rig->count; i++)
+        if (!strcmp(rig->cameras[i].name, name))
+            return true;
+    if (!api_is_name(name))
+        return rm_fail_param(task, "calibration",
+                             "'%.80s' is no name for a camera: use up to 64 letters, digits, dots, "
+                             "dashes and underscores",
+                             name);
+    if (rig->count == LIDAR_MAX_CAMERAS)
+        return rm_fail(task, RM_TOO_LARGE, "a rig has at most %d cameras", LIDAR_MAX_CAMERAS);
+    snprintf(rig->cameras[rig->count++].name, sizeof rig->cameras->name, "%s", name);
+    return true;
+}
+
+/* Those of `cameras`, then those that have only a calibration part. */
+static bool name_cameras(struct rm_task *task, json_t *params, const struct api_job *job,
+                         struct lidar_rig *rig) {
+    const char *name;
+    json_t *fields;
+    json_object_foreach(json_object_get(params, "cameras"), name, fields) {
+        if (!add_name(task, rig, name))
+            return false;
+    }
+    for (size_t i = 0; job && i < job->file_count; i++) {
+        name = camera_of_part(&job->files[i], "calibration");
+        if (name && name[0] && !add_name(task, rig, name))
+            return false;
+    }
+    if (rig->count && api_has(params, "camera"))
+        return rm_fail_param(task, "camera",
+                             "camera is for a single unnamed camera; beside cameras or "
+                             "calibration.NAME parts, put it in cameras under a name");
+    rig->count = RM_MAX(rig->count, 1);
+    return true;
+}
+
+struct lidar_rig *lidar_make_rig(struct rm_task *task, json_t *params, struct api_job *job) {
+    size_t most =
+        json_object_size(json_object_get(params, "cameras")) + (job ? job->file_count : 0);
+    struct lidar_rig *rig =
+        rm_alloc_zeroed(task, 1, lidar_rig_bytes(RM_MIN(most + 1, LIDAR_MAX_CAMERAS)));
+    if (!rig || !name_cameras(task, params, job, rig) || (job && !lidar_check_photos(job, rig)))
+        return NULL;
+    for (size_t i = 0; i < rig->count; i++)
+        if (!make_camera(task, params, job, rig->count, &rig->cameras[i]))
+            return NULL;
+    return rig;
+}
+
+json_t *lidar_json_camera(const struct rm_lidar_camera *mounted) {
+    json_t *camera = api_json_camera(&mounted->camera);
+    if (!json_object_set_new(camera, "camera_from_lidar",
+                             api_json_matrix(&mounted->camera_from_lidar, 4)))
+        return camera;
+    json_decref(camera);
+    return NULL;
+}

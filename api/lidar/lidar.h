@@ -1,0 +1,81 @@
+/* What the files of the lidar binding share. */
+#ifndef API_LIDAR_H
+#define API_LIDAR_H
+
+#include "api/formats/calibration.h"
+#include "api/job.h"
+#include "compute/lidar/lidar.h"
+
+#define LIDAR_MAX_CAMERAS 64
+#define LIDAR_MAX_SWEEPS 1024
+
+extern const struct api_kind lidar_rig_kind;
+extern const struct api_operation lidar_create_rig, lidar_project, lidar_project_rig, lidar_range,
+    lidar_birdseye;
+
+/* sweeps.c: the `points` parts, with their motion and poses. */
+
+extern const struct api_param lidar_sweep_params[];
+#define LIDAR_POINTS_INPUT                                                                         \
+    {                                                                                              \
+        "points", .required = true, .repeated = true,                                              \
+                  .help = "A cloud, or one for each sweep: PCD, PLY, LAS, npy or bare records."    \
+    }
+
+struct lidar_sweeps {
+    struct rm_lidar_sweep *items;
+    size_t count;
+    size_t points;
+    double device_bytes;
+};
+bool lidar_decode_sweeps(struct api_job *job, struct lidar_sweeps *sweeps);
+
+/* cameras.c: cameras from parameters, calibration files and photos. */
+
+extern const struct api_param lidar_camera_params[];
+#define LIDAR_CALIBRATION_INPUT                                                                    \
+    {                                                                                              \
+        "calibration", .repeated = true, .suffixed = true,                                         \
+                       .help = "KITTI's text, ROS camera_info or Autoware's YAML."                 \
+    }
+
+struct lidar_named_camera {
+    char name[65]; /* empty for the one of `camera` */
+    struct rm_lidar_camera mounted;
+};
+
+/* One block of memory, lidar_rig_bytes long. */
+struct lidar_rig {
+    size_t count;
+    struct lidar_named_camera cameras[];
+};
+
+static inline size_t lidar_rig_bytes(size_t count) {
+    return sizeof(struct lidar_rig) + count * sizeof(struct lidar_named_camera);
+}
+
+/* In the task's memory, or NULL. `job`, if not NULL, gives parts and gets warnings. */
+struct lidar_rig *lidar_make_rig(struct rm_task *task, json_t *params, struct api_job *job);
+/* A new object that is accepted back as a camera. */
+json_t *lidar_json_camera(const struct rm_lidar_camera *mounted);
+/* The index of that camera's photo among the job's files, or the number of files. */
+size_t lidar_find_photo(const struct api_job *job, const char *camera, size_t camera_count);
+/* Fails if a photo is for no camera of the rig, or a camera has two. */
+bool lidar_check_photos(struct api_job *job, const struct lidar_rig *rig);
+
+/* calibrate.c: what calibration files mean. */
+
+/* Adds to `camera` the fields that it lacks and the files have. */
+bool lidar_apply_calibration(struct api_job *job, const struct calibration *calibration,
+                             bool rectified, json_t *camera);
+
+/* report.c: summaries and warnings. */
+
+/* A new object of counts and rows. */
+json_t *lidar_json_result(const struct rm_lidar_result *result);
+void lidar_explain(struct api_job *job, const struct lidar_sweeps *sweeps,
+                   const struct lidar_named_camera *camera, const struct rm_lidar_result *result);
+void lidar_explain_empty(struct api_job *job, const char *label, const char *advice,
+                         const struct rm_lidar_result *result);
+
+#endif

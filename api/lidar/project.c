@@ -1,0 +1,182 @@
+/* Projection into cameras that the request gives, or into those of a stored rig. */
+#include "api/lidar/project.h"
+#include "api/formats/photo.h"
+
+#define KITTI_PNG_MAX_M (65534.0 / 256)
+
+static const struct api_param projection_params[] = {
+    {"min_depth", API_NUMBER, "m", .max = 1e9,
+     .help =
+         "Points at or below this camera z are dropped: 0.1 unless given, or 2.5 for autoware."},
+    {"max_depth", API_NUMBER, "m", .above_min = true, .max = 1e30,
+     .help = "Points beyond this camera z are dropped."},
+    {"preset", API_STRING, .choices = API_CHOICES("autoware"),
+     .help = "autoware reproduces points2image: its min_depth and its four outputs."},
+    {"occlusion", API_BOOLEAN, .fallback = "false",
+     .help = "Remove points that show between the points of a nearer surface."},
+    {"occlusion_margin", API_NUMBER, .fallback = "0.05", .min = 0.001, .max = 100,
+     .help =
+         "How far behind a surface a point is hidden by it, as a share of the surface's depth."},
+    {"max_gap", API_NUMBER, "degrees", .fallback = "3", .above_min = true, .max = 45,
+     .help = "The widest gap between points that occlusion and dense_depth bridge."},
+    {"overlay_radius", API_INTEGER, "pixels", .min = 0, .max = 8,
+     .help = "Of a point in the overlay: 1 unless given, or 2 from 1,500 pixels of width on."},
+    {"overlay_depths", API_NUMBERS, "m", .above_min = true, .max = 1e9, .min_count = 2,
+     .max_count = 2, .help = "The depths drawn red and blue: 3 and 60 unless given."},
+    {.type = API_INCLUDE, .fields = lidar_sweep_params},
+    {0},
+};
+
+static const struct api_output outputs[] = {
+    {"depth", true, "float32 [h, w]: camera z in metres, or 0. As PNG, uint16 metres times 256."},
+    {"intensity", true, "float32 [h, w]: of the same point, or 0."},
+    {"index", false, "int32 [h, w]: that point's number in the cloud, or -1."},
+    {"pixels", false, "int32 [filled]: row * width + column of each filled pixel, rising."},
+    {"pixel_depth", false, "float32 [filled]: depth at those pixels."},
+    {"pixel_intensity", false, "float32 [filled]: intensity at those pixels."},
+    {"pixel_index", false, "int32 [filled]: index at those pixels."},
+    {"uv", false, "float32 [points, 2]: column and row; NaN if out of depth or past the fold."},
+    {"visible", false, "bool [points]: in the image, and not hidden by a nearer point."},
+    {"colors", false, "uint8 [points, 3]: from the photo that sees it best; black if none does."},
+    {"vertices", false, "float32 [points, 3], or float64 far from 0: the points, after motion."},
+    {"overlay", false, "uint8 [h, w, 3]: the points over the photo, red near and blue far."},
+    {"dense_depth", false, "float32 [h, w]: depth with gaps filled and edges kept."},
+    {"distance", false, "float32 [h, w]: Autoware's depth, in centimetres."},
+    {"min_height", false, "float32 [h, w]: Autoware's: -1.25, or a two-row cloud's first z."},
+    {"max_height", false, "float32 [h, w]: Autoware's: 0, or a two-row cloud's second z."},
+    {0},
+};
+
+static bool has_photo(const struct api_job *job) {
+    for (size_t i = 0; i < job->file_count; i++)
+        if (!strncmp(job->files[i].name, "photo", strlen("photo")))
+            return true;
+    return false;
+}
+
+static bool choose_outputs(struct api_job *job) {
+    static const char *const autoware[] = {"distance", "intensity", "min_height", "max_height"};
+    if (job->format == API_PLY) {
+        bool colored = job->outputs_given ? api_wants(job, "colors") : has_photo(job);
+        job->outputs[0] = "vertices";
+        job->outputs[1] = "colors";
+        job->output_count = 1 + colored;
+    } else if (api_has(job->params, "preset") && !job->outputs_given) {
+        memcpy(job->outputs, autoware, sizeof autoware);
+        if (job->output_count > 1)
+            job->output_count = RM_COUNT(autoware);
+    }
+    return !api_wants(job, "colors") || has_photo(job) ||
+           rm_fail_param(&job->task, "outputs", "colors needs a photo part");
+}
+
+static bool read_depths(struct api_job *job, struct projection *projection) {
+    const json_t *params = job->params;
+    struct rm_depth_range *depths = &projection->depths;
+    depths->min = api_has(params, "min_depth") ? api_number(params, "min_depth")
+                  : api_has(params, "preset")  ? 2.5
+                                               : 0.1;
+    depths->max = api_has(params, "max_depth") ? api_number(params, "max_depth") : INFINITY;
+    if (depths->max <= depths->min)
+        return rm_fail_param(&job->task, "max_depth", "max_depth, %g, must be above min_depth, %g",
+                             depths->max, depths->min);
+    projection->cut_for_png = job->format == API_PNG && depths->max > KITTI_PNG_MAX_M &&
+                              (api_wants(job, "depth") || api_wants(job, "dense_depth"));
+    if (projection->cut_for_png)
+        depths->max = KITTI_PNG_MAX_M;
+    double drawn[2] = {3, 60};
+    api_numbers(params, "overlay_depths", drawn, RM_COUNT(drawn));
+    projection->overlay_depths = (struct rm_depth_range){drawn[0], drawn[1]};
+    return drawn[0] < drawn[1] ||
+           rm_fail_param(&job->task, "overlay_depths", "overlay_depths must be near, then far");
+}
+
+static bool read_photos(struct api_job *job, struct projection *projection) {
+    bool with_pixels = api_wants(job, "overlay") || api_wants(job, "colors");
+    projection->photos = rm_alloc_zeroed(&job->task, job->file_count, sizeof *projection->photos);
+    for (size_t i = 0; projection->photos && i < job->file_count; i++) {
+        const struct api_file *file = &job->files[i];
+        if (!strncmp(file->name, "photo", strlen("photo")) &&
+            !photo_read(&job->task, file->bytes, file->name, with_pixels, &projection->photos[i]))
+            return false;
+    }
+    return rm_ok(&job->task);
+}
+
+static bool decode(struct api_job *job) {
+    struct projection *projection = job->decoded =
+        rm_alloc_zeroed(&job->task, 1, sizeof *projection);
+    if (!projection || !choose_outputs(job) || !read_depths(job, projection))
+        return false;
+    if (!job->operation->kind && !(projection->rig = lidar_make_rig(&job->task, job->params, job)))
+        return false;
+    return lidar_decode_sweeps(job, &projection->sweeps) && read_photos(job, projection);
+}
+
+static const struct lidar_rig *rig_of(const struct api_job *job) {
+    const struct projection *projection = job->decoded;
+    return projection->rig ? projection->rig : job->state;
+}
+
+/* An output has 4 bytes a pixel or about 8 a point, and a board with its filters
+ * 16 a pixel. Cameras take turns on the device. */
+static struct api_cost cost(const struct api_job *job) {
+    static const char *const for_points[] = {"uv", "visible", "colors", "vertices"};
+    const struct projection *projection = job->decoded;
+    const struct lidar_rig *rig = rig_of(job);
+    double a_point = 0, a_pixel = 4.0 * (double)job->output_count, largest = 0, result = 0;
+    for (size_t i = 0; i < RM_COUNT(for_points); i++)
+        a_point += api_wants(job, for_points[i]) ? 8 : 0;
+    for (size_t i = 0; rig && i < rig->count; i++) {
+        const struct rm_camera *camera = &rig->cameras[i].mounted.camera;
+        double pixels = (double)camera->width * camera->height;
+        double bytes = pixels * a_pixel + (double)projection->sweeps.points * a_point;
+        largest = fmax(largest, bytes + pixels * 16);
+        result += bytes;
+    }
+    return (struct api_cost){projection->sweeps.device_bytes + largest, result};
+}
+
+static bool run(struct api_job *job) {
+    return (!job->state || lidar_check_photos(job, job->state)) &&
+           lidar_run_projection(job, job->decoded, rig_of(job));
+}
+
+#define PHOTO_INPUT                                                                                \
+    { "photo", .suffixed = true, .help = "JPEG or PNG, for overlay, colors and the image size." }
+
+const struct api_operation lidar_project = {
+    .id = "project_lidar",
+    .method = "POST",
+    .path = "/v1/lidar/project",
+    .help = "Projects a point cloud into one camera or several.",
+    .params =
+        (const struct api_param[]){
+            {.type = API_INCLUDE, .fields = lidar_camera_params},
+            {.type = API_INCLUDE, .fields = projection_params},
+            {0},
+        },
+    .inputs =
+        (const struct api_input[]){LIDAR_POINTS_INPUT, LIDAR_CALIBRATION_INPUT, PHOTO_INPUT, {0}},
+    .outputs = outputs,
+    .formats = API_IMAGE_FORMATS | API_PLY,
+    .decode = decode,
+    .cost = cost,
+    .run = run,
+};
+
+const struct api_operation lidar_project_rig = {
+    .id = "project_rig",
+    .method = "POST",
+    .path = "/v1/rigs/{name}/project",
+    .help = "Projects a point cloud into every camera of a stored rig.",
+    .access = API_READ,
+    .kind = &lidar_rig_kind,
+    .params = projection_params,
+    .inputs = (const struct api_input[]){LIDAR_POINTS_INPUT, PHOTO_INPUT, {0}},
+    .outputs = outputs,
+    .formats = API_IMAGE_FORMATS | API_PLY,
+    .decode = decode,
+    .cost = cost,
+    .run = run,
+};

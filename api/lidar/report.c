@@ -1,0 +1,84 @@
+/* What became of the points, and the likely cause when that looks wrong. */
+#include "api/lidar/lidar.h"
+
+#include <stdio.h>
+
+#define SAMPLE 512
+
+static json_t *json_row(int row) {
+    return row < 0 ? json_null() : json_integer(row);
+}
+
+json_t *lidar_json_result(const struct rm_lidar_result *result) {
+    json_int_t fates[LIDAR_FATES], filled = (json_int_t)result->filled_pixels;
+    for (int fate = 0; fate < LIDAR_FATES; fate++)
+        fates[fate] = (json_int_t)result->fates[fate];
+    return json_pack(
+        "{s:I, s:I, s:o, s:o, s:{s:I, s:I, s:I, s:I, s:I, s:I, s:I}}", "points_in_image",
+        fates[LIDAR_LANDED], "filled_pixels", filled, "min_row", json_row(result->min_row),
+        "max_row", json_row(result->max_row), "dropped", "not_finite", fates[LIDAR_NOT_FINITE],
+        "too_near", fates[LIDAR_TOO_NEAR], "too_far", fates[LIDAR_TOO_FAR], "folded",
+        fates[LIDAR_FOLDED], "outside", fates[LIDAR_OUTSIDE], "lost_pixel",
+        fates[LIDAR_LANDED] - filled - fates[LIDAR_OCCLUDED], "occluded", fates[LIDAR_OCCLUDED]);
+}
+
+void lidar_explain_empty(struct api_job *job, const char *label, const char *advice,
+                         const struct rm_lidar_result *result) {
+    const size_t *fates = result->fates;
+    size_t outside = fates[LIDAR_OUTSIDE] + fates[LIDAR_FOLDED];
+    if (fates[LIDAR_NOT_FINITE] + fates[LIDAR_TOO_NEAR] + fates[LIDAR_TOO_FAR] + outside == 0)
+        api_warn(job, "%s is empty, since the cloud has no points", label);
+    else
+        api_warn(job,
+                 "%s is empty: %zu points are not finite, %zu too near or behind, %zu too far and "
+                 "%zu outside it; %s",
+                 label, fates[LIDAR_NOT_FINITE], fates[LIDAR_TOO_NEAR], fates[LIDAR_TOO_FAR],
+                 outside, advice);
+}
+
+/* Whether some of a sample of the cloud would be in the image with the extrinsic inverted. */
+static bool inverse_would_see(const struct rm_lidar_sweep *sweep,
+                              const struct rm_lidar_camera *mounted) {
+    const struct rm_camera *camera = &mounted->camera;
+    struct rm_mat4 inverse = rm_mat4_identity();
+    rm_mat4_invert(&mounted->camera_from_lidar, &inverse);
+    if (sweep->lidar_from_sweep)
+        inverse = rm_mat4_multiply(&inverse, sweep->lidar_from_sweep);
+    double fold_limit = rm_camera_fold_limit(camera), u, v;
+    for (size_t i = 0; i < sweep->cloud.count; i += sweep->cloud.count / SAMPLE + 1)
+        if (rm_camera_project(camera, fold_limit,
+                              rm_mat4_point(&inverse, rm_cloud_point(&sweep->cloud, i)), &u, &v) &&
+            u >= -0.5 && u < camera->width - 0.5 && v >= -0.5 && v < camera->height - 0.5)
+            return true;
+    return false;
+}
+
+/* A lidar's z is up and an upright camera's y is down. */
+static bool only_inverse_is_upright(const struct rm_mat4 *camera_from_lidar) {
+    const double upright = -0.9;
+    return camera_from_lidar->m[1][2] > upright && camera_from_lidar->m[2][1] < upright;
+}
+
+void lidar_explain(struct api_job *job, const struct lidar_sweeps *sweeps,
+                   const struct lidar_named_camera *camera, const struct rm_lidar_result *result) {
+    static const char inverted[] = "the extrinsic is likely inverted: if it takes camera "
+                                   "coordinates to the lidar's, give it as lidar_from_camera, and "
+                                   "otherwise as camera_from_lidar";
+    bool tilted = only_inverse_is_upright(&camera->mounted.camera_from_lidar);
+    if (result->filled_pixels && !tilted)
+        return;
+    char label[96];
+    snprintf(label, sizeof label, "the image%s%s", camera->name[0] ? " of " : "", camera->name);
+    if (result->filled_pixels)
+        api_warn(job,
+                 "%s is not upright if the lidar's z is up, and would be with the inverse "
+                 "extrinsic. Unless the camera is mounted so, %s",
+                 label, inverted);
+    else
+        lidar_explain_empty(job, label,
+                            tilted || inverse_would_see(sweeps->items, &camera->mounted)
+                                ? inverted
+                                : "check the extrinsic's direction (the camera's z is forward), "
+                                  "the cloud's layout and units, min_depth and max_depth",
+                            result);
+}

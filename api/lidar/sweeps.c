@@ -1,0 +1,160 @@
+/* Reads the clouds of a request, and works out how each is to be moved. */
+#include "api/formats/cloud.h"
+#include "api/lidar/lidar.h"
+
+#define LONGEST_USUAL_SHIFT_S 5
+
+const struct api_param lidar_sweep_params[] = {
+    {.type = API_INCLUDE, .fields = cloud_params},
+    {"time_field", API_STRING,
+     .help = "The field with each point's time, to correct for motion. In npy, time is the fifth "
+             "column, and any is column3, column4 and so on."},
+    {"time_scale", API_NUMBER, "s", .min = 0, .above_min = true, .max = 1e6,
+     .help = "Seconds in one unit of time_field; 1 unless given."},
+    {"photo_time", API_NUMBER, "s",
+     .help = "The instant to move points to, on their clock; the last point's unless given."},
+    {"twist", API_NUMBERS, "m/s, degrees/s", .min = -1e5, .max = 1e5, .min_count = 6,
+     .max_count = 6, .help = "The lidar's velocity in its own frame: vx vy vz wx wy wz."},
+    {"motion_poses", API_POSES, "m", .min_count = 2, .max_count = 2,
+     .help = "Instead of twist: world_from_lidar at two instants."},
+    {"motion_times", API_NUMBERS, "s", .min_count = 2, .max_count = 2,
+     .help = "Those instants; the first and last point's unless given."},
+    {"poses", API_POSES, "m", .min_count = 1, .max_count = LIDAR_MAX_SWEEPS,
+     .help = "world_from_lidar for each points part, to accumulate sweeps."},
+    {"pose_times", API_NUMBERS, "s", .min_count = 1, .max_count = LIDAR_MAX_SWEEPS,
+     .help = "With time_field: the instant of each of poses; its last point's unless given."},
+    {"photo_pose", API_POSE, "m",
+     .help = "world_from_lidar when the photo was taken; the identity unless given."},
+    {0},
+};
+
+static bool check_combination(struct api_job *job, size_t sweep_count) {
+    static const char *const needs[][2] = {
+        {"twist", "time_field"},          {"motion_poses", "time_field"},
+        {"time_scale", "time_field"},     {"photo_time", "time_field"},
+        {"motion_times", "motion_poses"}, {"pose_times", "poses"},
+        {"pose_times", "time_field"}};
+    struct rm_task *task = &job->task;
+    const json_t *params = job->params;
+    for (size_t i = 0; i < RM_COUNT(needs); i++)
+        if (api_has(params, needs[i][0]) && !api_has(params, needs[i][1]))
+            return rm_fail_param(task, needs[i][0], "%s needs %s", needs[i][0], needs[i][1]);
+    if (api_has(params, "time_field") &&
+        api_has(params, "twist") == api_has(params, "motion_poses"))
+        return rm_fail_param(task, "time_field", "time_field needs either twist or motion_poses");
+    if (api_has(params, "poses") && api_has(params, "photo_time"))
+        return rm_fail_param(task, "photo_time",
+                             "with poses, each sweep is moved to its pose's instant: give "
+                             "pose_times and photo_pose instead of photo_time, or, for two poses "
+                             "of one sweep, motion_poses");
+    static const char *const lists[] = {"poses", "pose_times"};
+    for (size_t i = 0; i < RM_COUNT(lists); i++) {
+        size_t given = json_array_size(json_object_get(params, lists[i]));
+        if (given && given != sweep_count)
+            return rm_fail_param(task, lists[i],
+                                 "%s has %zu entries for %zu points parts; give one for each",
+                                 lists[i], given, sweep_count);
+    }
+    return sweep_count <= LIDAR_MAX_SWEEPS ||
+           rm_fail(task, RM_TOO_LARGE, "there are %zu points parts; the limit is %d", sweep_count,
+                   LIDAR_MAX_SWEEPS);
+}
+
+static bool read_clouds(struct api_job *job, struct lidar_sweeps *sweeps) {
+    const char *last_warning = "";
+    for (size_t i = 0; i < sweeps->count; i++) {
+        struct rm_cloud *cloud = &sweeps->items[i].cloud;
+        const char *warning;
+        if (!cloud_read(&job->task, api_file(job, "points", i)->bytes, job->params, cloud,
+                        &warning))
+            return false;
+        if (warning && strcmp(warning, last_warning) != 0)
+            api_warn(job, "%s", last_warning = warning);
+        sweeps->points += cloud->count;
+        sweeps->device_bytes += (double)rm_cloud_bytes(cloud);
+    }
+    return true;
+}
+
+/* `span` is the first and last time of all points. */
+static bool find_twist(struct api_job *job, const double span[2], struct rm_twist *twist) {
+    double given[6], times[2] = {span[0], span[1]};
+    if (api_numbers(job->params, "twist", given, RM_COUNT(given))) {
+        twist->linear = (struct rm_vec3){given[0], given[1], given[2]};
+        twist->angular =
+            rm_vec3_scale((struct rm_vec3){given[3], given[4], given[5]}, rm_radians(1));
+        return true;
+    }
+    api_numbers(job->params, "motion_times", times, RM_COUNT(times));
+    if (!(times[1] - times[0] >= 1e-9))
+        return rm_fail_param(&job->task, "motion_times",
+                             "motion_poses are at %.9g s and %.9g s; the second must be later",
+                             times[0], times[1]);
+    const json_t *poses = json_object_get(job->params, "motion_poses");
+    struct rm_mat4 start = api_matrix(json_array_get(poses, 0));
+    struct rm_mat4 end = api_matrix(json_array_get(poses, 1));
+    *twist = rm_twist_between(&start, &end, times[1] - times[0]);
+    return true;
+}
+
+static double target_time(const json_t *params, size_t sweep, const struct rm_cloud *cloud,
+                          double last_of_all) {
+    if (api_has(params, "pose_times"))
+        return json_number_value(json_array_get(json_object_get(params, "pose_times"), sweep));
+    if (api_has(params, "poses"))
+        return cloud->last_time;
+    return api_has(params, "photo_time") ? api_number(params, "photo_time") : last_of_all;
+}
+
+static bool set_motion(struct api_job *job, struct lidar_sweeps *sweeps) {
+    double span[2] = {INFINITY, -INFINITY}, longest = 0;
+    for (size_t i = 0; i < sweeps->count; i++)
+        if (sweeps->items[i].cloud.count) {
+            span[0] = fmin(span[0], sweeps->items[i].cloud.first_time);
+            span[1] = fmax(span[1], sweeps->items[i].cloud.last_time);
+        }
+    struct rm_twist twist;
+    if (!sweeps->points || !find_twist(job, span, &twist))
+        return rm_ok(&job->task);
+    for (size_t i = 0; i < sweeps->count; i++) {
+        struct rm_lidar_sweep *sweep = &sweeps->items[i];
+        sweep->twist = twist;
+        sweep->time = target_time(job->params, i, &sweep->cloud, span[1]);
+        if (sweep->cloud.count)
+            longest = fmax(longest, fmax(sweep->time - sweep->cloud.first_time,
+                                         sweep->cloud.last_time - sweep->time));
+    }
+    if (longest > LONGEST_USUAL_SHIFT_S)
+        api_warn(job,
+                 "points were moved by up to %.6g s of motion; their times run from %.6f to %.6f "
+                 "s, so check time_scale, and that photo_time is in seconds on the same clock",
+                 longest, span[0], span[1]);
+    return true;
+}
+
+static bool set_poses(struct api_job *job, struct lidar_sweeps *sweeps) {
+    struct rm_mat4 world_from_lidar = api_matrix(json_object_get(job->params, "photo_pose"));
+    struct rm_mat4 lidar_from_world = rm_mat4_identity();
+    rm_mat4_invert(&world_from_lidar, &lidar_from_world);
+    struct rm_mat4 *poses = rm_alloc(&job->task, sweeps->count, sizeof *poses);
+    for (size_t i = 0; poses && i < sweeps->count; i++) {
+        struct rm_mat4 world_from_sweep =
+            api_matrix(json_array_get(json_object_get(job->params, "poses"), i));
+        poses[i] = rm_mat4_multiply(&lidar_from_world, &world_from_sweep);
+        sweeps->items[i].lidar_from_sweep = &poses[i];
+    }
+    return poses;
+}
+
+bool lidar_decode_sweeps(struct api_job *job, struct lidar_sweeps *sweeps) {
+    *sweeps = (struct lidar_sweeps){.count = api_file_count(job, "points")};
+    sweeps->items = rm_alloc_zeroed(&job->task, sweeps->count, sizeof *sweeps->items);
+    if (!sweeps->items || !check_combination(job, sweeps->count) || !read_clouds(job, sweeps))
+        return false;
+    bool moves = api_has(job->params, "time_field");
+    bool posed = api_has(job->params, "poses") || api_has(job->params, "photo_pose");
+    if (moves || posed || sweeps->count > 1)
+        sweeps->device_bytes += (double)sweeps->points * 5 * sizeof(float);
+    return api_report(job, "points", json_integer((json_int_t)sweeps->points)) &&
+           (!moves || set_motion(job, sweeps)) && (!posed || set_poses(job, sweeps));
+}

@@ -1,0 +1,140 @@
+/* Lidar projection. Points go to the device once; for each view they contest its pixels on a board,
+ * and every output is read off that board, so one winner fills them all:
+ *
+ *   rm_lidar_upload, then for each view: rm_lidar_project, any outputs, rm_lidar_collect.
+ *
+ * Calls only queue work. Outputs are in host memory once rm_lidar_collect returns. */
+#ifndef RM_LIDAR_H
+#define RM_LIDAR_H
+
+#include "compute/geometry/camera.h"
+#include "compute/geometry/cloud.h"
+#include "compute/runtime/narrow.h"
+#include "kernels/lidar/types.h"
+
+/* A lidar's velocity, in its own frame. */
+struct rm_twist {
+    struct rm_vec3 linear, angular; /* m/s, rad/s */
+};
+
+/* The constant twist that takes a lidar from one world_from_lidar to another in `seconds`. */
+struct rm_twist rm_twist_between(const struct rm_mat4 *start, const struct rm_mat4 *end,
+                                 double seconds);
+
+struct rm_lidar_sweep {
+    struct rm_cloud cloud;
+    /* If the cloud has times, the twist moves each point to where it is seen from at `time`. */
+    struct rm_twist twist;
+    double time;
+    const struct rm_mat4 *lidar_from_sweep; /* applied after that; NULL for the identity */
+};
+
+/* On the device. Points are numbered through all the sweeps. */
+struct rm_lidar_points {
+    struct rm_buffer *records;
+    struct lidar_records layout;
+    struct rm_vec3 origin;
+    size_t rows;
+};
+
+bool rm_lidar_upload(struct rm_task *task, const struct rm_lidar_sweep *sweeps, size_t count,
+                     struct rm_lidar_points *points);
+/* [count, 3], origin added: float32, or float64 if the origin is not 0. Waits for the device. */
+bool rm_lidar_vertices(struct rm_task *task, const struct rm_lidar_points *points,
+                       struct rm_array *vertices);
+
+struct rm_lidar_camera {
+    struct rm_camera camera;
+    struct rm_mat4 camera_from_lidar;
+};
+
+/* Points with min < depth <= max are kept. */
+struct rm_depth_range {
+    double min, max;
+};
+
+struct rm_lidar_board {
+    const struct rm_lidar_points *points;
+    struct lidar_view view;
+    unsigned lists; /* a bit for each enum lidar_list to make */
+    struct rm_buffer *keys;
+    struct rm_buffer *cover;   /* after rm_lidar_occlude */
+    struct rm_buffer *density; /* of a top view: uint32 points on each pixel */
+};
+
+bool rm_lidar_project(struct rm_task *task, const struct rm_lidar_points *points,
+                      const struct rm_lidar_camera *camera, struct rm_depth_range depths,
+                      unsigned lists, struct rm_lidar_board *board);
+
+/* Depth is range. Columns run clockwise from straight behind, and rows down from max_elevation. */
+struct rm_lidar_sphere {
+    int width, height;
+    double min_elevation, max_elevation; /* radians, at the image's edges */
+};
+bool rm_lidar_range(struct rm_task *task, const struct rm_lidar_points *points,
+                    const struct rm_lidar_sphere *sphere, struct rm_depth_range ranges,
+                    struct rm_lidar_board *board);
+
+/* The highest point wins, and depth reads as its height. Rows run down from max.x, and columns
+ * right from max.y. */
+struct rm_lidar_top {
+    int width, height;
+    double cell_size, min_z;
+    struct rm_vec3 max;
+};
+bool rm_lidar_top(struct rm_task *task, const struct rm_lidar_points *points,
+                  const struct rm_lidar_top *top, struct rm_lidar_board *board);
+
+/* Empties the pixels that lie behind a nearer surface by more than `margin` times its depth.
+ * Points of one surface are at most `max_gap` radians apart. Call it before any output. */
+bool rm_lidar_occlude(struct rm_task *task, struct rm_lidar_board *board, double max_gap,
+                      double margin);
+
+/* Each output below may be NULL. */
+bool rm_lidar_images(struct rm_task *task, const struct rm_lidar_board *board,
+                     struct rm_image_sink *depth, struct rm_image_sink *intensity, int32_t *index);
+
+struct rm_autoware_images {
+    struct rm_image_sink *distance_cm, *min_height, *max_height;
+};
+bool rm_lidar_autoware(struct rm_task *task, const struct rm_lidar_board *board,
+                       const struct rm_mat4 *camera_from_lidar, struct rm_autoware_images images);
+
+/* Pixels farther than `max_gap` radians from every point stay 0. */
+bool rm_lidar_densify(struct rm_task *task, const struct rm_lidar_board *board, double max_gap,
+                      struct rm_image_sink *dense_depth);
+
+struct rm_overlay_style {
+    int radius;                   /* pixels */
+    struct rm_depth_range depths; /* drawn red and blue */
+};
+/* Both pictures are uint8 [h, w, 3]. With no photo the ground is black. */
+bool rm_lidar_overlay(struct rm_task *task, const struct rm_lidar_board *board,
+                      const uint8_t *photo, struct rm_overlay_style style, uint8_t *overlay);
+
+/* The points' colours so far, over several cameras: uint8 [count, 3], black until one sees them. */
+struct rm_lidar_colors {
+    struct rm_buffer *colors, *cosines;
+};
+bool rm_lidar_colors_start(struct rm_task *task, const struct rm_lidar_points *points,
+                           struct rm_lidar_colors *colors);
+
+struct rm_point_outputs {
+    float *uv;        /* [count, 2] */
+    uint8_t *visible; /* landed, and not behind its pixel's surface by more than the margin */
+    const struct rm_lidar_colors *colors;
+    const uint8_t *photo; /* to take colours from */
+};
+bool rm_lidar_locate(struct rm_task *task, const struct rm_lidar_board *board, double margin,
+                     struct rm_point_outputs outputs);
+
+struct rm_lidar_result {
+    size_t fates[LIDAR_FATES];
+    size_t filled_pixels;
+    int min_row, max_row;     /* -1 if no pixel is filled */
+    void *lists[LIDAR_LISTS]; /* filled_pixels 32-bit values each, in the task's memory */
+};
+bool rm_lidar_collect(struct rm_task *task, const struct rm_lidar_board *board,
+                      struct rm_lidar_result *result);
+
+#endif

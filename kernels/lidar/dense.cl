@@ -1,0 +1,90 @@
+/* Dense depth. An empty pixel takes the nearest point in each quadrant around it, lets them vote on
+ * which surface it is on, and blends only the points of that surface, so that edges stay sharp. */
+#include "kernels/lidar/board.h"
+
+#define SURFACE_STEP 0.1f    /* depths within this share of each other are one surface */
+#define LOWEST_CAMERA_M 1.0f /* above the ground, whose depth changes fast from row to row */
+
+/* For each pixel, the nearest filled column at or left of it and the nearest right of it, or -1. */
+kernel void lidar_flanks(struct lidar_view view, global const ulong *board, global short *flanks) {
+    int row = get_global_id(0);
+    if (row >= view.height)
+        return;
+    board += row * view.width;
+    flanks += 2 * row * view.width;
+    for (int column = 0, left = -1; column < view.width; column++)
+        flanks[2 * column] = left = board[column] ? column : left;
+    for (int column = view.width - 1, right = -1; column >= 0; column--) {
+        flanks[2 * column + 1] = right;
+        right = board[column] ? column : right;
+    }
+}
+
+struct neighbour {
+    int column, row; /* the column is -1 for none */
+    int distance_squared;
+};
+
+/* The nearest points to the left and right, in the rows from `row` on in the direction `step`. */
+static inline void search_half(const struct lidar_view *view, global const short *flanks, int2 at,
+                               int row, int step, int reach, struct neighbour *found) {
+    found[0] = found[1] = (struct neighbour){-1, 0, reach * reach + 1};
+    for (; row >= 0 && row < view->height; row += step) {
+        int rise = (row - at.y) * (row - at.y);
+        if (rise >= max(found[0].distance_squared, found[1].distance_squared))
+            break;
+        for (int side = 0; side < 2; side++) {
+            int column = flanks[2 * (row * view->width + at.x) + side];
+            int distance_squared = rise + (column - at.x) * (column - at.x);
+            if (column >= 0 && distance_squared < found[side].distance_squared)
+                found[side] = (struct neighbour){column, row, distance_squared};
+        }
+    }
+}
+
+/* In inverse depth, which is linear across the image of a plane. `b` is `rows` below `a`. */
+static inline bool on_one_surface(float a, float b, int rows, float fy) {
+    float ground = rows / (fabs(fy) * LOWEST_CAMERA_M), slack = SURFACE_STEP * fmax(a, b);
+    return b - a >= fmin(ground, 0) - slack && b - a <= fmax(ground, 0) + slack;
+}
+
+static inline float blend(const struct lidar_view *view, global const ulong *board,
+                          const struct neighbour *found) {
+    float inverse[4], weight[4];
+    for (int i = 0; i < 4; i++) {
+        bool present = found[i].column >= 0;
+        inverse[i] =
+            present ? 1 / key_depth(board[found[i].row * view->width + found[i].column]) : 0;
+        weight[i] = present ? 1.0f / found[i].distance_squared : 0;
+    }
+    float best_votes = 0, depth = 0;
+    for (int i = 0; i < 4; i++) {
+        float votes = 0, sum = 0;
+        for (int j = 0; j < 4; j++)
+            if (on_one_surface(inverse[i], inverse[j], found[j].row - found[i].row, view->fy)) {
+                votes += weight[j];
+                sum += weight[j] * inverse[j];
+            }
+        if (weight[i] > 0 && votes > best_votes) {
+            best_votes = votes;
+            depth = votes / sum;
+        }
+    }
+    return depth;
+}
+
+kernel void lidar_densify(struct lidar_view view, global const ulong *board, int first_row,
+                          int reach, global const short *flanks, global float *dense) {
+    int2 at = (int2)(get_global_id(0), first_row + get_global_id(1));
+    if (at.x >= view.width || at.y >= view.height)
+        return;
+    int pixel = at.y * view.width + at.x;
+    if (board[pixel]) {
+        dense[pixel] = key_depth(board[pixel]);
+        return;
+    }
+    struct neighbour found[4];
+    search_half(&view, flanks, at, at.y, -1, reach, found);
+    search_half(&view, flanks, at, at.y + 1, 1, reach, found + 2);
+    dense[pixel] = blend(&view, board, found);
+}

@@ -1,0 +1,53 @@
+/* What joins points and photos: each point's place and colour, and the overlay. */
+#include "kernels/lidar/board.h"
+
+/* Any output may be null. `cover` is the occlusion filter's, or null. A point takes this photo's
+ * colour if it is nearer to this camera's axis than to any earlier one's; `cosines` remembers. */
+kernel void lidar_locate(global const float *records, struct lidar_records layout,
+                         struct lidar_view view, global const ulong *board,
+                         global const uint *cover, float margin, global float2 *uv,
+                         global uchar *visible, global const uchar *photo, global float *cosines,
+                         global uchar *colors) {
+    uint i = get_global_id(0);
+    if (i >= layout.count)
+        return;
+    float3 point = load_point(records, &layout, i);
+    struct landing at = land(&view, point);
+    int pixel = at.row * view.width + at.column;
+    bool seen = at.fate == LIDAR_LANDED &&
+                !hides(cover ? depth_of(cover[pixel]) : key_depth(board[pixel]), at.depth, margin);
+    if (uv)
+        uv[i] = (float2)(at.u, at.v);
+    if (visible)
+        visible[i] = seen;
+    if (!photo || !seen)
+        return;
+    float cosine = at.depth / length(in_view_frame(&view, point));
+    if (cosine > cosines[i]) {
+        cosines[i] = cosine;
+        vstore3(vload3(pixel, photo), i, colors);
+    }
+}
+
+/* Red at 0, through yellow, green and cyan, to blue at 1. */
+static inline uchar3 rainbow(float share) {
+    float3 from_peak = fabs(4 * clamp(share, 0.0f, 1.0f) - (float3)(0, 2, 4));
+    return convert_uchar3_sat_rte(255 * clamp(2 - from_peak, 0.12f, 1.0f));
+}
+
+/* Draws each winner as a disc on the picture, nearer over farther. Colour follows log depth. */
+kernel void lidar_overlay(struct lidar_view view, global const ulong *board, int first_row,
+                          int radius, float near, float far, global uchar *picture) {
+    int2 at = (int2)(get_global_id(0), first_row + get_global_id(1));
+    if (at.x >= view.width || at.y >= view.height)
+        return;
+    ulong nearest = 0;
+    for (int row = max(at.y - radius, 0); row <= min(at.y + radius, view.height - 1); row++)
+        for (int column = max(at.x - radius, 0); column <= min(at.x + radius, view.width - 1);
+             column++)
+            if ((row - at.y) * (row - at.y) + (column - at.x) * (column - at.x) <= radius * radius)
+                nearest = max(nearest, board[row * view.width + column]);
+    if (nearest)
+        vstore3(rainbow(log(key_depth(nearest) / near) / log(far / near)), at.y * view.width + at.x,
+                picture);
+}

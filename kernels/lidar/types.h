@@ -1,0 +1,55 @@
+/* What the host tells the lidar kernels. */
+#ifndef KERNELS_LIDAR_TYPES_H
+#define KERNELS_LIDAR_TYPES_H
+
+#include "kernels/common/shared.h"
+
+/* A GPU spreads a run of points or a row of pixels over a group; a CPU gives it to one item. */
+#define LIDAR_GPU_GROUP 256
+#define LIDAR_POINTS_A_GROUP(gpu) ((gpu) ? 512 : 4096)
+
+#define LIDAR_NO_FIELD 0xFFFFFFFFU
+
+enum lidar_lens { LIDAR_PINHOLE, LIDAR_POLYNOMIAL, LIDAR_FISHEYE, LIDAR_SPHERE, LIDAR_TOP };
+
+/* What becomes of a point. An occluded one is counted as landed too. */
+enum lidar_fate {
+    LIDAR_LANDED,
+    LIDAR_NOT_FINITE,
+    LIDAR_TOO_NEAR,
+    LIDAR_TOO_FAR,
+    LIDAR_FOLDED, /* would be in the image, but only because the lens model folds back */
+    LIDAR_OUTSIDE,
+    LIDAR_OCCLUDED,
+    LIDAR_FATES
+};
+
+/* The lists of filled pixels, as bit numbers and in the order stored. */
+enum lidar_list { LIDAR_PIXELS, LIDAR_DEPTHS, LIDAR_INTENSITIES, LIDAR_INDICES, LIDAR_LISTS };
+
+/* Strides and offsets count floats. */
+struct lidar_records {
+    rm_u32 count, stride, x, y, z, intensity;
+};
+
+/* A point p is at rows * (p - pivot) in the view's frame. The pivot is near the viewpoint, so that
+ * large coordinates cancel before anything is rounded. */
+struct lidar_view {
+    float rows[12], pivot[3];
+    float fx, fy, cx, cy, skew;
+    float distortion[8];
+    float fold_limit_squared;
+    float min_depth, max_depth;
+    rm_i32 width, height;
+    rm_i32 lens;
+};
+
+/* A point seen at time t is moved by the twist for t + time_shift seconds, and then by rows. */
+struct lidar_motion {
+    float rows[12];
+    float origin[3];
+    float linear[3], angular[3]; /* m/s, rad/s */
+    float time_shift;
+};
+
+#endif

@@ -1,0 +1,33 @@
+/* Plain double-precision twins of the lidar kernels. */
+#ifndef TESTS_REFERENCE_LIDAR_H
+#define TESTS_REFERENCE_LIDAR_H
+
+#include "compute/lidar/lidar.h"
+
+struct twin_landing {
+    enum lidar_fate fate;
+    double u, v, depth;
+    size_t pixel; /* if it has landed */
+};
+
+struct twin_landing twin_land(const struct rm_lidar_camera *camera, double fold_limit,
+                              struct rm_depth_range depths, struct rm_vec3 point);
+
+/* The winner of each pixel, or -1, and its depth, or 0. */
+void twin_project(const struct rm_cloud *cloud, const struct rm_lidar_camera *camera,
+                  struct rm_depth_range depths, int32_t *index, double *depth,
+                  size_t fates[LIDAR_FATES]);
+
+/* Depth in metres, 0 where empty. */
+struct twin_image {
+    int width, height;
+    const double *depth;
+};
+
+/* The depth of the nearest patch over each pixel, or INFINITY. */
+void twin_cover(const struct twin_image *image, int reach, double *cover);
+double twin_dense_depth(const struct twin_image *image, double fy, int reach, int column, int row);
+/* The least depth within `radius` of a pixel, or INFINITY. */
+double twin_nearest_in_disc(const struct twin_image *image, int radius, int column, int row);
+
+#endif
