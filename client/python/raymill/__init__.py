@@ -1,0 +1,49 @@
+"""Client of the raymill geometry service: numpy arrays or paths in, arrays out.
+
+>>> client = raymill.Client()
+>>> chest = client.put_volume("chest", "ct.nii.gz")
+>>> image = chest.drr(width=512, height=512, views=[{"carm": {"primary": 30}}])["image"]
+
+Keyword arguments are the HTTP parameters of the same names.
+"""
+
+from raymill.client import Client
+from raymill.errors import (
+    Busy,
+    Conflict,
+    Error,
+    InvalidRequest,
+    NotFound,
+    RaymillWarning,
+    ServerError,
+    Timeout,
+    Unauthorized,
+    Unreachable,
+)
+from raymill.job import Job
+from raymill.message import Input
+from raymill.operations import Heightmap, Rig, Scene, Volume
+from raymill.result import Result
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Busy",
+    "Client",
+    "Conflict",
+    "Error",
+    "Heightmap",
+    "Input",
+    "InvalidRequest",
+    "Job",
+    "NotFound",
+    "RaymillWarning",
+    "Result",
+    "Rig",
+    "Scene",
+    "ServerError",
+    "Timeout",
+    "Unauthorized",
+    "Unreachable",
+    "Volume",
+]

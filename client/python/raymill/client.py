@@ -1,0 +1,105 @@
+"""The entry point."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from raymill import message
+from raymill.job import Job
+from raymill.message import Call, Input, Inputs
+from raymill.operations import Heightmap, Operations, PerCamera, Rig, Scene, Volume
+from raymill.result import Result
+from raymill.transport import Transport
+
+DEFAULT_URL = "http://127.0.0.1:8080"
+
+
+class Client(Operations[Result]):
+    """Calls wait for their result; the same calls under `client.submit` return a Job at once.
+
+    `url` and `token` default to $RAYMILL_URL and $RAYMILL_TOKEN. Results travel as zstd with
+    `pack=delta` unless the server is on loopback; `compress` overrides that. `timeout` bounds each
+    silence of the server, and `retry_seconds` the retries on 429 and 503. Threads may share it.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        compress: bool | None = None,
+        timeout: float | None = None,
+        retry_seconds: float = 60,
+    ):
+        super().__init__(self._wait_for)
+        url = url or os.environ.get("RAYMILL_URL") or DEFAULT_URL
+        token = os.environ.get("RAYMILL_TOKEN", "") if token is None else token
+        self._transport = Transport(url, token.strip(), timeout, retry_seconds)
+        self.url = self._transport.url
+        self.compress = not self._transport.loopback if compress is None else compress
+        self.submit: Operations[Job] = Operations(self._queue)
+
+    def __repr__(self) -> str:
+        return f"<raymill.Client {self.url}>"
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _wait_for(self, call: Call) -> Result:
+        return Result(self._transport.exchange(message.build(call, self.compress)))
+
+    def _queue(self, call: Call) -> Job:
+        request = message.build(call, self.compress)
+        request.headers["Prefer"] = "respond-async"
+        answer = self._transport.exchange(request)
+        if answer.status != 202:
+            raise ValueError(f"{call.method} {call.path} is no job: it was done at once")
+        return self.job(Result(answer).summary["id"])
+
+    def info(self) -> dict[str, Any]:
+        """The server's version, devices and limits."""
+        return self.request("GET", "/v1/info").summary
+
+    def job(self, id: str) -> Job:
+        return Job(self._wait_for, id)
+
+    def each(self, collection: str) -> Iterator[dict[str, Any]]:
+        """All of "volumes", "scenes", "heightmaps", "rigs" or "jobs", page after page."""
+        path, after = f"/v1/{message.segment(collection)}", None
+        while True:
+            page = self.request("GET", path, {"after": after}).summary
+            yield from page[collection]
+            if not (after := page.get("next")):
+                return
+
+    def put_volume(
+        self, name: str, volume: Inputs, labels: Input | None = None, **params: Any
+    ) -> Volume[Result]:
+        """Stores a CT file, a DICOM folder, or a [z, y, x] array with `spacing` and `origin`."""
+        self.volume(name).put(volume, labels, **params)
+        return self.volume(name)
+
+    def put_scene(self, name: str, **params: Any) -> Scene[Result]:
+        """Makes an empty scene for a `camera`."""
+        self.scene(name).put(**params)
+        return self.scene(name)
+
+    def put_heightmap(
+        self, name: str, like: Input | None = None, **params: Any
+    ) -> Heightmap[Result]:
+        """Makes an empty map, on the grid of the GeoTIFF `like` or of the parameters."""
+        self.heightmap(name).put(like, **params)
+        return self.heightmap(name)
+
+    def put_rig(
+        self, name: str, calibration: PerCamera = None, photo: PerCamera = None, **params: Any
+    ) -> Rig[Result]:
+        """Stores cameras for `Rig.project`."""
+        self.rig(name).put(calibration, photo, **params)
+        return self.rig(name)

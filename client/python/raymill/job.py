@@ -1,0 +1,60 @@
+"""A job that runs while the caller does something else."""
+
+import asyncio
+import time
+from collections.abc import Callable, Generator
+from typing import Any
+
+from raymill import errors
+from raymill.message import Call, segment
+from raymill.result import Result
+
+
+class Job:
+    """`job.result()` waits for it; so does `await job`, without blocking the event loop."""
+
+    def __init__(self, call: Callable[[Call], Result], id: str):
+        self._call = call
+        self._path = f"/v1/jobs/{segment(id)}"
+        self.id = id
+
+    def __repr__(self) -> str:
+        return f"<raymill.Job {self.id}>"
+
+    def describe(self, wait: float | None = None) -> dict[str, Any]:
+        """`status`, `progress` and more, after waiting up to `wait` seconds for the end."""
+        return self._call(Call("GET", self._path, {"wait": wait})).summary
+
+    def done(self) -> bool:
+        return not _is_pending(self.describe())
+
+    def result(
+        self, timeout: float | None = None, progress: Callable[[float], object] | None = None
+    ) -> Result:
+        """What the direct call would have returned or raised. `progress` is told 0 to 1."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            left = max(0.0, deadline - time.monotonic())
+            job = self.describe(wait=min(left, 0.25 if progress else 1))
+            if progress:
+                progress(job["progress"])
+            if not _is_pending(job):
+                return self._call(Call("GET", self._path + "/result"))
+            if left == 0:
+                raise errors.Timeout(f"job {self.id} is still {job['status']} after {timeout} s")
+
+    def cancel(self) -> None:
+        """Cancels it, or drops its result."""
+        self._call(Call("DELETE", self._path))
+
+    async def _finish(self) -> Result:
+        while _is_pending(await asyncio.to_thread(self.describe, 1)):
+            pass
+        return await asyncio.to_thread(self.result)
+
+    def __await__(self) -> Generator[Any, None, Result]:
+        return self._finish().__await__()
+
+
+def _is_pending(job: dict[str, Any]) -> bool:
+    return job["status"] in ("queued", "running")

@@ -1,0 +1,162 @@
+"""Requests as lists of pieces, so that arrays reach the socket without a copy."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+Input = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray
+"""A file's path, a file's content, or an array."""
+
+Inputs = Input | Sequence[Input]
+Parts = Sequence[tuple[str, Input]]
+
+_LONGEST_QUERY = 4000
+
+
+@dataclass
+class File:
+    path: Path
+    size: int
+
+
+Piece = bytes | memoryview | File
+
+
+@dataclass
+class Call:
+    method: str
+    path: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    parts: Parts = ()  # the route's main input first
+    arrays: bool = False  # the route answers with arrays
+    idempotency_key: str | None = None
+
+
+@dataclass
+class Message:
+    method: str
+    target: str
+    headers: dict[str, str]
+    body: list[Piece]
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a parameter cannot be a {type(value).__name__}")
+
+
+_dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+
+
+def segment(name: str) -> str:
+    """A user's name as one segment of a path."""
+    if not name:
+        raise ValueError("a name cannot be empty")
+    return quote(name, safe="")
+
+
+def _each(inputs: Inputs) -> Iterable[Input]:
+    items: Sequence[Any] = inputs if isinstance(inputs, list | tuple) else [inputs]
+    for item in items:
+        if isinstance(item, str | os.PathLike) and os.path.isdir(item):
+            files = sorted(path for path in Path(item).rglob("*") if path.is_file())
+            if not files:
+                raise FileNotFoundError(f"the folder {item} holds no files")
+            yield from files
+        else:
+            yield item
+
+
+def parts_of(**inputs: Inputs | Mapping[str, Input] | None) -> Parts:
+    """A list or a folder repeats its part; a mapping makes the parts `name.key`."""
+    parts: list[tuple[str, Input]] = []
+    for name, given in inputs.items():
+        if isinstance(given, Mapping):
+            parts += [(f"{name}.{key}", item) for key, item in given.items()]
+        elif given is not None:
+            parts += [(name, item) for item in _each(given)]
+    return parts
+
+
+def _npy_pieces(array: np.ndarray) -> list[Piece]:
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"cannot send an array of {array.dtype}; it must hold plain numbers")
+    text = f"{{'descr': '{array.dtype.str}', 'fortran_order': False, 'shape': {array.shape}}}"
+    text += " " * (-(len(text) + 11) % 64) + "\n"
+    header = b"\x93NUMPY\x01\x00" + len(text).to_bytes(2, "little") + text.encode()
+    return [header, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data]
+
+
+def _pieces(given: Input) -> list[Piece]:
+    if isinstance(given, bytes | bytearray | memoryview):
+        return [memoryview(given).cast("B")]
+    if isinstance(given, str | os.PathLike):
+        with open(given, "rb") as file:
+            return [File(Path(given), os.fstat(file.fileno()).st_size)]
+    if isinstance(given, np.ma.MaskedArray):
+        return _npy_pieces(np.ma.filled(given.astype(np.result_type(given, np.float32)), np.nan))
+    if not hasattr(given, "__array__"):
+        raise TypeError(f"an input is a path, bytes or an array, not a {type(given).__name__}")
+    return _npy_pieces(np.asarray(given))
+
+
+def _query(params: Mapping[str, Any]) -> str:
+    return "&".join(
+        f"{quote(key, safe='')}={quote(_dumps(value), safe=',:[]')}"
+        for key, value in params.items()
+    )
+
+
+def _form(params: Mapping[str, Any], parts: Parts) -> tuple[str, list[Piece]]:
+    boundary = secrets.token_hex(16)
+    opening = f"--{boundary}\r\nContent-Disposition: form-data; name="
+    body: list[Piece] = [f'{opening}"params"\r\n\r\n{_dumps(params)}'.encode()]
+    for name, given in parts:
+        filename = Path(given).name if isinstance(given, str | os.PathLike) else name
+        filename = quote(os.fsencode(filename))
+        body.append(f'\r\n{opening}"{quote(name)}"; filename="{filename}"\r\n\r\n'.encode())
+        body += _pieces(given)
+    body.append(f"\r\n--{boundary}--\r\n".encode())
+    return f"multipart/form-data; boundary={boundary}", body
+
+
+def _encode(call: Call, params: Mapping[str, Any]) -> tuple[str, str | None, list[Piece]]:
+    """The query, the content type and the body. A lone input goes raw: no form to parse."""
+    if not call.parts:
+        if call.method in ("GET", "DELETE"):
+            return _query(params), None, []
+        return "", "application/json", [_dumps(params).encode()]
+    if len(call.parts) == 1 and not call.parts[0][0]:
+        return _query(params), "application/octet-stream", _pieces(call.parts[0][1])
+    return "", *_form(params, call.parts)
+
+
+def main_input(parts: Parts, params: Mapping[str, Any]) -> Parts:
+    """Drops the name of a route's main input where it can be the raw body."""
+    if len(parts) == 1 and (not params or 3 * len(_dumps(params)) < _LONGEST_QUERY):
+        return [("", parts[0][1])]
+    return parts
+
+
+def build(call: Call, compress: bool) -> Message:
+    params = {key: value for key, value in call.params.items() if value is not None}
+    if compress and call.arrays and str(params.get("format", "safetensors")) == "safetensors":
+        params.setdefault("pack", "delta")
+    query, content_type, body = _encode(call, params)
+    headers = {"Accept-Encoding": "zstd"} if compress else {}
+    if content_type:
+        headers["Content-Type"] = content_type
+        size = sum(piece.size if isinstance(piece, File) else len(piece) for piece in body)
+        headers["Content-Length"] = str(size)
+    if call.idempotency_key:
+        headers["Idempotency-Key"] = call.idempotency_key
+    joint = "" if not query else "&" if "?" in call.path else "?"
+    return Message(call.method, call.path + joint + query, headers, body)

@@ -1,0 +1,210 @@
+"""The service's routes as methods. Each class is generic in what a call returns: a Result, or,
+under `client.submit`, a Job."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+from raymill.message import Call, Input, Inputs, Parts, main_input, parts_of, segment
+
+R = TypeVar("R")
+PerCamera = Inputs | Mapping[str, Input] | None
+
+
+class _Routes(Generic[R]):
+    def __init__(self, call: Callable[[Call], R], path: str = "/v1"):
+        self._call = call
+        self._path = path
+
+    def _ask(
+        self,
+        method: str,
+        route: str,
+        params: dict[str, Any],
+        main: Parts = (),
+        others: Parts = (),
+        arrays: bool = False,
+    ) -> R:
+        key = params.pop("idempotency_key", None)
+        parts = [*main, *others] if others else main_input(main, params)
+        return self._call(Call(method, self._path + route, params, parts, arrays, key))
+
+
+class Resource(_Routes[R]):
+    collection = ""
+
+    def __init__(self, call: Callable[[Call], R], name: str):
+        super().__init__(call, f"/v1/{self.collection}/{segment(name)}")
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"<raymill.{type(self).__name__} {self.name}>"
+
+    def describe(self) -> R:
+        return self._ask("GET", "", {})
+
+    def delete(self) -> R:
+        return self._ask("DELETE", "", {})
+
+    def export(self) -> R:
+        """One file, to `save`, that `restore` takes back."""
+        return self._ask("GET", "/export", {})
+
+    def restore(self, export: Input, **params: Any) -> R:
+        return self._ask("PUT", "", params, [("export", export)])
+
+
+class Volume(Resource[R]):
+    collection = "volumes"
+
+    def put(self, volume: Inputs, labels: Input | None = None, **params: Any) -> R:
+        """A CT file, a DICOM folder, or a [z, y, x] array with `spacing` and `origin`."""
+        return self._ask("PUT", "", params, parts_of(volume=volume), parts_of(labels=labels))
+
+    def drr(self, **params: Any) -> R:
+        """X-ray images of `width` and `height` for `views` or an `orbit`: `image`."""
+        return self._ask("POST", "/drr", params, arrays=True)
+
+    def register(self, images: Inputs, mask: Inputs | None = None, **params: Any) -> R:
+        """The motion that explains one image for each of `views`: `world_from_volume`."""
+        return self._ask("POST", "/register", params, (), parts_of(image=images, mask=mask))
+
+    def score(self, images: Inputs, mask: Inputs | None = None, **params: Any) -> R:
+        """How well each of `poses` explains the images: `scores`."""
+        parts = parts_of(image=images, mask=mask)
+        return self._ask("POST", "/score", params, (), parts, arrays=True)
+
+
+class Scene(Resource[R]):
+    collection = "scenes"
+
+    def put(self, **params: Any) -> R:
+        """An empty scene for a `camera`."""
+        return self._ask("PUT", "", params)
+
+    def add_frames(self, depth: Inputs, color: Inputs | None = None, **params: Any) -> R:
+        """Tracks and fuses one frame, a list or a stack. The summary's `frames` has the poses."""
+        return self._ask("POST", "/frames", params, parts_of(depth=depth), parts_of(color=color))
+
+    def trajectory(self, **params: Any) -> R:
+        return self._ask("GET", "/trajectory", params)
+
+    def mesh(self, **params: Any) -> R:
+        """`vertices`, `triangles`, `normals` and `colors`, or `format="ply"`."""
+        return self._ask("GET", "/mesh", params, arrays=True)
+
+    def render(self, **params: Any) -> R:
+        """The model from any pose, by default the last."""
+        return self._ask("POST", "/render", params, arrays=True)
+
+    def query(self, points: Input, **params: Any) -> R:
+        """`distance`, `gradient` and `weight` at [n, 3] points."""
+        return self._ask("POST", "/query", params, parts_of(points=points), arrays=True)
+
+    def esdf(self, **params: Any) -> R:
+        """The Euclidean signed distance field over `bounds`."""
+        return self._ask("POST", "/esdf", params, arrays=True)
+
+
+class Heightmap(Resource[R]):
+    collection = "heightmaps"
+
+    def put(self, like: Input | None = None, **params: Any) -> R:
+        """An empty map, on the grid of the GeoTIFF `like` or the one that the parameters give."""
+        return self._ask("PUT", "", params, parts_of(grid=like))
+
+    def add(
+        self,
+        id: str,
+        height: Input,
+        variance: Input | None = None,
+        x: Input | None = None,
+        y: Input | None = None,
+        **params: Any,
+    ) -> R:
+        """An observation: a GeoTIFF, an [h, w] array on the map's grid, or a point cloud."""
+        route, others = f"/observations/{segment(id)}", parts_of(variance=variance, x=x, y=y)
+        return self._ask("PUT", route, params, parts_of(height=height), others)
+
+    def subtract(self, id: str) -> R:
+        return self._ask("DELETE", f"/observations/{segment(id)}", {})
+
+    def observations(self, **params: Any) -> R:
+        return self._ask("GET", "/observations", params)
+
+    def move(self, **params: Any) -> R:
+        """Moves `origin` by whole cells."""
+        return self._ask("PATCH", "", params)
+
+    def estimate(self, **params: Any) -> R:
+        """`height`, `variance`, `confidence` and `count`, or `format="tiff"`."""
+        return self._ask("GET", "/estimate", params, arrays=True)
+
+    def occupancy(self, prior: Input | None = None, **params: Any) -> R:
+        """`log_odds` and `message` for each voxel."""
+        method = "GET" if prior is None else "POST"
+        return self._ask(method, "/occupancy", params, parts_of(prior=prior), arrays=True)
+
+
+class Rig(Resource[R]):
+    collection = "rigs"
+
+    def put(self, calibration: PerCamera = None, photo: PerCamera = None, **params: Any) -> R:
+        """Stores `camera` or `cameras`, or what calibration files say."""
+        return self._ask("PUT", "", params, (), parts_of(calibration=calibration, photo=photo))
+
+    def project(self, points: Inputs, photo: PerCamera = None, **params: Any) -> R:
+        main = parts_of(points=points)
+        return self._ask("POST", "/project", params, main, parts_of(photo=photo), arrays=True)
+
+
+class Operations(_Routes[R]):
+    def volume(self, name: str) -> Volume[R]:
+        return Volume(self._call, name)
+
+    def scene(self, name: str) -> Scene[R]:
+        return Scene(self._call, name)
+
+    def heightmap(self, name: str) -> Heightmap[R]:
+        return Heightmap(self._call, name)
+
+    def rig(self, name: str) -> Rig[R]:
+        return Rig(self._call, name)
+
+    def project(
+        self, points: Inputs, calibration: PerCamera = None, photo: PerCamera = None, **params: Any
+    ) -> R:
+        """A cloud in a camera's image. With `cameras`, files go in dicts by camera name."""
+        main, others = parts_of(points=points), parts_of(calibration=calibration, photo=photo)
+        return self._ask("POST", "/lidar/project", params, main, others, arrays=True)
+
+    def range_image(self, points: Inputs, **params: Any) -> R:
+        return self._ask("POST", "/lidar/range", params, parts_of(points=points), arrays=True)
+
+    def birdseye(self, points: Inputs, **params: Any) -> R:
+        return self._ask("POST", "/lidar/birdseye", params, parts_of(points=points), arrays=True)
+
+    def filter_depth(self, depth: Input, **params: Any) -> R:
+        """`depth`, `vertex` and `normal` for each level of the pyramid."""
+        return self._ask("POST", "/depth/filter", params, parts_of(depth=depth), arrays=True)
+
+    def align_depth(self, source: Input, target: Input, **params: Any) -> R:
+        """`target_from_source` between two depth frames."""
+        parts = parts_of(source=source, target=target)
+        return self._ask("POST", "/depth/align", params, (), parts, arrays=True)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, Any] | None = None,
+        *,
+        body: Input | None = None,
+        parts: Mapping[str, Inputs] | None = None,
+        arrays: bool = False,
+        idempotency_key: str | None = None,
+    ) -> R:
+        """Any route. `arrays` says that it answers with arrays, which may then travel packed."""
+        if body is not None and parts:
+            raise ValueError("give either body or parts")
+        inputs = parts_of(**(parts or {})) if body is None else [("", body)]
+        return self._call(Call(method.upper(), path, params or {}, inputs, arrays, idempotency_key))

@@ -1,0 +1,94 @@
+"""What a job gives back."""
+
+import io
+import json
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from raymill import errors, safetensors
+from raymill.transport import Answer
+
+
+def _warn(text: str) -> None:
+    """Points at the first line outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(text, errors.RaymillWarning, stacklevel=level)
+
+
+class Result(Mapping[str, np.ndarray]):
+    """Arrays by name, with the JSON `summary`. For PNG, TIFF and PLY, see `save` and `content`."""
+
+    def __init__(self, answer: Answer):
+        self._answer = answer
+        self._arrays: dict[str, np.ndarray] = {}
+        self.status: int = answer.status
+        self.media_type: str = answer.headers.get("Content-Type", "")
+        self.wire_size: int = answer.wire_size
+        self.summary: dict[str, Any] = {}
+        try:
+            self._read(answer.body)
+        except (ValueError, KeyError) as error:
+            raise errors.ServerError(f"the answer is damaged: {error}", answer.status) from error
+        for text in self.warnings:
+            _warn(text)
+
+    def _read(self, body: memoryview) -> None:
+        if "safetensors" in self.media_type:
+            self._arrays, self.summary = safetensors.read(body)
+        elif "json" in self.media_type:
+            self.summary = json.loads(bytes(body))
+        else:
+            self.summary = json.loads(self._answer.headers.get("Raymill-Summary", "{}"))
+            if "npy" in self.media_type:
+                self._arrays = {"array": np.load(io.BytesIO(body))}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._arrays:
+            raise KeyError(f"the result holds the arrays {list(self._arrays)}, and no {name!r}")
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        arrays = [f"{name}: {array.dtype}{list(array.shape)}" for name, array in self.items()]
+        return f"<raymill.Result {', '.join(arrays) or self.media_type}>"
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.summary.get("warnings", [])
+
+    @property
+    def content(self) -> bytes:
+        """The answer as a file's bytes."""
+        return bytes(self._answer.body)
+
+    @property
+    def timing(self) -> dict[str, float]:
+        """The server's milliseconds for decode, queue, run and encode."""
+        entries = self._answer.headers.get("Server-Timing", "").replace(" ", "").split(",")
+        pairs = (entry.partition(";dur=") for entry in entries)
+        return {stage: float(duration) for stage, _, duration in pairs if duration}
+
+    def floats(self, name: str) -> np.ndarray:
+        """An image as float32, whichever `dtype` it travelled in."""
+        stored, scaling = self[name], self.summary.get("scaling", {}).get(name)
+        if scaling is None:
+            return stored.astype(np.float32, copy=False)
+        values = stored * scaling["scale"] + scaling["offset"]
+        return np.where(stored == scaling["nodata"], np.nan, values).astype(np.float32)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the answer in the `format` it was asked in."""
+        with open(path, "wb") as file:
+            file.write(self._answer.body)

@@ -1,0 +1,36 @@
+# The client library, and the `raymill` command. The command holds its own copy of the library, so
+# it runs from wherever it is put.
+
+.PHONY: install-client
+
+CLIENT_OBJECTS := $(call objects,$(call sources,client/lib))
+CLIENT_LIBS := $(shell pkg-config --libs libcurl jansson)
+CLIENT_SONAME := libraymill-client.so.0
+CLIENT_LIBRARY := $(BUILD)/lib/$(CLIENT_SONAME)
+
+PROGRAMS += $(BUILD)/bin/raymill
+INSTALL_STEPS += install-client
+
+$(CLIENT_OBJECTS): C_OPTIONS += -fPIC
+
+$(CLIENT_LIBRARY): $(CLIENT_OBJECTS) client/lib/exports.map
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK) -shared -Wl,-soname,$(CLIENT_SONAME),--version-script=client/lib/exports.map -o $@ \
+		$(CLIENT_OBJECTS) $(CLIENT_LIBS)
+	@ln -sf $(CLIENT_SONAME) $(@D)/libraymill-client.so
+
+$(BUILD)/bin/raymill: $(call objects,$(call sources,client/command)) $(CLIENT_OBJECTS)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK) -o $@ $^ $(CLIENT_LIBS) -lm
+
+all: $(CLIENT_LIBRARY)
+
+install-client: $(CLIENT_LIBRARY)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include client/include/raymill.h
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib $(CLIENT_LIBRARY)
+	ln -sf $(CLIENT_SONAME) $(DESTDIR)$(PREFIX)/lib/libraymill-client.so
+	install -d $(DESTDIR)$(PREFIX)/lib/pkgconfig
+	sed 's|@PREFIX@|$(abspath $(PREFIX))|; s|@VERSION@|$(VERSION)|' client/raymill.pc.in \
+		>$(DESTDIR)$(PREFIX)/lib/pkgconfig/raymill.pc
