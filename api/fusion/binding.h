@@ -1,0 +1,82 @@
+/* What the files of the fusion binding share. */
+#ifndef API_FUSION_BINDING_H
+#define API_FUSION_BINDING_H
+
+#include "api/job.h"
+#include "compute/fusion/scene.h"
+#include "compute/fusion/view.h"
+
+/* settings.c. Each reader takes an object that was checked against its table. */
+extern const struct api_param fusion_depth_params[], fusion_icp_params[], fusion_scene_params[];
+/* `image`, if not NULL, gives the camera's size where the object leaves it out. */
+bool fusion_read_depth_settings(struct rm_task *task, const json_t *params,
+                                const struct rm_array *image, struct rm_depth_settings *settings);
+void fusion_read_icp_settings(const json_t *tracker, int levels, struct rm_icp_settings *settings);
+/* Checks any object of a scene's settings. Returns a new one with every default filled in. */
+json_t *fusion_read_scene_settings(struct rm_task *task, const json_t *given,
+                                   struct rm_scene_settings *settings);
+/* Refuses a camera whose rays are too slanted or too long to follow. */
+bool fusion_check_sight(struct rm_task *task, const struct rm_camera *camera, double max_depth,
+                        double voxel_size);
+/* `bounds` of a request, which must have them. */
+bool fusion_read_bounds(struct api_job *job, double bounds[6]);
+
+/* images.c */
+/* A 16-bit PNG or an npy array, of one frame or a stack of them. `what` names it in errors. */
+bool fusion_decode_depth(struct rm_task *task, struct rm_bytes bytes, const char *what,
+                         struct rm_array *frames);
+/* How many frames of the camera's size it holds; 0, with the task failed, if its size is another.
+ */
+size_t fusion_count_frames(struct rm_task *task, const struct rm_array *frames, const char *what,
+                           const struct rm_camera *camera);
+/* One frame as uint16 or as float32 metres. */
+bool fusion_take_frame(struct rm_task *task, const struct rm_array *sent,
+                       const struct rm_depth_settings *settings, struct rm_array *frame);
+struct fusion_lone_frame {
+    struct rm_depth_settings settings;
+    struct rm_array image;
+};
+/* The frame in the part of that name, and the request's settings for it. */
+bool fusion_decode_lone_frame(struct api_job *job, const char *name,
+                              struct fusion_lone_frame *frame);
+/* Warns, and returns true, if most readings were out of range or there were none. */
+bool fusion_warn_of_readings(struct api_job *job, const struct rm_depth_settings *settings,
+                             const char *what, uint32_t valid, uint32_t out_of_range);
+/* An npy array [n, 3] from the part of that name, or else the parameter's numbers. */
+bool fusion_decode_points(struct api_job *job, const char *name, struct rm_array *points);
+
+/* outputs.c */
+/* The place in the operation's table of the index-th output asked for. */
+size_t fusion_output_number(const struct api_job *job, size_t index);
+bool fusion_add_depth_image(struct api_job *job, const char *name, const struct rm_view *view);
+
+/* records.c */
+const char *fusion_loss_name(enum rm_loss loss);
+/* Sets the summary's `frames`. */
+bool fusion_report_records(struct api_job *job, const struct rm_frame_record *records,
+                           size_t first_index, size_t count);
+bool fusion_save_records(struct rm_task *task, const struct rm_frame_record *records, size_t count,
+                         struct api_bundle *bundle);
+/* Checks them. A bundle without any gives a count of 0. */
+struct rm_frame_record *fusion_load_records(struct rm_task *task, const struct api_bundle *bundle,
+                                            size_t *count);
+
+/* state.c */
+#define FUSION_SAVED_VERSION 1
+struct fusion_state {
+    struct rm_scene *scene;
+    char *settings; /* JSON text, which unlike an object any number of threads can read */
+};
+extern const struct api_kind fusion_scene_kind;
+
+static inline struct rm_scene *fusion_scene(const struct api_job *job) {
+    return ((struct fusion_state *)job->state)->scene;
+}
+
+/* frames.c */
+bool fusion_replay_frames(struct rm_task *task, void *state, const struct api_bundle *entry);
+
+extern const struct api_operation fusion_create_scene, fusion_add_frames, fusion_get_trajectory,
+    fusion_get_mesh, fusion_render, fusion_query, fusion_esdf, fusion_filter, fusion_align;
+
+#endif

@@ -1,0 +1,217 @@
+#include "api/fusion/binding.h"
+
+#include "compute/fusion/keyframes.h"
+
+#define MAX_TRUNCATION_VOXELS 64
+#define DEFAULT_TRUNCATION_VOXELS 4
+/* 87 degrees from the axis. */
+#define MAX_RAY_LENGTH 20
+
+static const struct api_param filter_fields[] = {
+    {"radius", API_INTEGER, "pixels", "2", .min = 0, .max = 8,
+     .help = "Of the bilateral filter's window; 0 turns it off."},
+    {"sigma_space", API_NUMBER, "pixels", "4", .min = 0.01, .max = 1000,
+     .help = "The filter's spatial deviation."},
+    {"sigma_range", API_NUMBER, "m", "0.1", .min = 1e-6, .max = 1000,
+     .help = "The filter's deviation in depth."},
+    {"levels", API_INTEGER, NULL, "3", .min = 1, .max = RM_MAX_LEVELS,
+     .help = "Of the pyramid, each half the size of the last."},
+    {"pyramid_range", API_NUMBER, "m", "0.3", .min = 1e-6, .max = 1000,
+     .help = "Of 2 x 2 pixels, those this near the first are averaged."},
+    {0}};
+
+const struct api_param fusion_depth_params[] = {
+    {"camera", API_OBJECT, .fields = api_camera_fields,
+     .help = "The depth camera, which all frames need."},
+    {"depth_scale", API_NUMBER, "units/m", "1000", .min = 1e-3, .max = 1e9,
+     .help = "Of integer frames; float frames are metres."},
+    {"min_depth", API_NUMBER, "m", "0.2", .min = 0, .max = 1e4,
+     .help = "Nearer readings are left out."},
+    {"max_depth", API_NUMBER, "m", "4", .min = 1e-3, .max = 1e4,
+     .help = "Further readings are left out."},
+    {"downsample", API_INTEGER, NULL, "1", .min = 1, .max = 16,
+     .help = "Frames are made this many times smaller each way."},
+    {"filter", API_OBJECT, .fallback = "{}", .fields = filter_fields,
+     .help = "How frames are smoothed for tracking. Fusion uses them as they are."},
+    {0}};
+
+static const struct api_param iteration_count = {.type = API_INTEGER, .min = 0, .max = 100};
+
+const struct api_param fusion_icp_params[] = {
+    {"iterations", API_LIST, NULL, "[4,5,10]", .min_count = 1, .max_count = RM_MAX_LEVELS,
+     .item = &iteration_count,
+     .help = "At each level, coarse to fine. The first also serves any coarser levels."},
+    {"min_step", API_NUMBER, "m or rad", "1e-5", .min = 0, .max = 1,
+     .help = "A level ends at a smaller step."},
+    {"max_distance", API_NUMBER, "m", "0.1", .min = 1e-6, .max = 1000,
+     .help = "Points further apart are no pair."},
+    {"min_normal_dot", API_NUMBER, NULL, "0.8", .min = -1, .max = 1,
+     .help = "Points whose normals have a smaller dot product are no pair."},
+    {"max_rmse", API_NUMBER, "m", "0.02", .min = 0, .max = 1000,
+     .help = "Tracking is lost at a larger RMS residual."},
+    {"min_inlier_share", API_NUMBER, NULL, "0.15", .min = 0, .max = 1,
+     .help = "Tracking is lost if a smaller share of the valid pixels match."},
+    {"min_conditioning", API_NUMBER, NULL, "5e-5", .min = 0, .max = 1,
+     .help = "Tracking is lost if the scaled system has a smaller eigenvalue."},
+    {"noise_floor", API_NUMBER, "m", "0.003", .min = 1e-6, .max = 10,
+     .help = "A residual's deviation at close range."},
+    {"noise_growth", API_NUMBER, "1/m", "0.0015", .min = 0, .max = 10,
+     .help = "The sensor's deviation is this times the depth squared."},
+    {"robust_width", API_NUMBER, "deviations", "1", .min = 0.01, .max = 1e6,
+     .help = "Larger residuals count less, by Huber's loss."},
+    {"prior", API_NUMBER, NULL, "1e-5", .min = 0, .max = 1000,
+     .help = "The pull towards the first guess, as a share of all pixels' weight."},
+    {0}};
+
+static const struct api_param tracker_fields[] = {
+    {.type = API_INCLUDE, .fields = fusion_icp_params},
+    {"momentum", API_NUMBER, NULL, "0.8", .min = 0, .max = 1,
+     .help = "The share of the last motion that the first guess repeats."},
+    {"keyframe_distance", API_NUMBER, "m", "0.15", .min = 1e-3, .max = 1000,
+     .help = "A view this far from all keyframes becomes one."},
+    {"keyframe_angle", API_NUMBER, "degrees", "12", .min = 1, .max = 180,
+     .help = "So does one turned this far from those nearer."},
+    {"recovery_tries", API_INTEGER, NULL, "3", .min = 0, .max = RM_MAX_RECOVERY_TRIES,
+     .help = "The keyframes tried for a frame that does not track."},
+    {0}};
+
+const struct api_param fusion_scene_params[] = {
+    {.type = API_INCLUDE, .fields = fusion_depth_params},
+    {"voxel_size", API_NUMBER, "m", "0.01", .min = 1e-5, .max = 100, .help = "A voxel's side."},
+    {"truncation", API_NUMBER, "m", .min = 1e-5, .max = 1e4,
+     .help = "How far from a surface distances are kept: 1 to 64 voxels, by default 4."},
+    {"max_weight", API_NUMBER, "frames", "100", .min = 1, .max = 1000,
+     .help = "The most that a voxel's past counts against a new reading."},
+    {"tracker", API_OBJECT, .fallback = "{}", .fields = tracker_fields,
+     .help = "How frames without a pose are placed."},
+    {0}};
+
+static bool read_camera(struct rm_task *task, const json_t *given, const struct rm_array *image,
+                        struct rm_camera *camera) {
+    if (!given)
+        return rm_fail_param(task, "camera", "camera is required: give its width, height and K");
+    json_t *whole = json_deep_copy(given);
+    for (int axis = 0; image && axis < 2; axis++) {
+        const char *side = axis ? "width" : "height";
+        if (!api_has(whole, side))
+            json_object_set_new(
+                whole, side,
+                json_integer((json_int_t)image->shape.size[image->shape.rank - 2 + axis]));
+    }
+    bool read = api_camera(task, whole, "camera", camera);
+    json_decref(whole);
+    return read;
+}
+
+bool fusion_check_sight(struct rm_task *task, const struct rm_camera *camera, double max_depth,
+                        double voxel_size) {
+    struct fusion_pinhole pinhole = rm_fusion_lens(camera).pinhole;
+    double ray = rm_longest_ray(&pinhole);
+    if (!(ray <= MAX_RAY_LENGTH) || fmax(fabs(camera->fx), fabs(camera->fy)) > 1e7)
+        return rm_fail_param(task, "camera",
+                             "focal lengths of %g and %g about (%g, %g) do not suit an image of "
+                             "%d x %d; K must be in pixels",
+                             camera->fx, camera->fy, camera->cx, camera->cy, camera->width,
+                             camera->height);
+    if (max_depth * ray > RM_MAX_SIGHT * voxel_size)
+        return rm_fail_param(task, "max_depth",
+                             "rays to a max_depth of %g m would cross over %d voxels; lower it, "
+                             "or use a larger voxel_size",
+                             max_depth, RM_MAX_SIGHT);
+    return true;
+}
+
+bool fusion_read_depth_settings(struct rm_task *task, const json_t *params,
+                                const struct rm_array *image, struct rm_depth_settings *settings) {
+    const json_t *filter = json_object_get(params, "filter");
+    *settings = (struct rm_depth_settings){.depth_scale = api_number(params, "depth_scale"),
+                                           .min_depth = api_number(params, "min_depth"),
+                                           .max_depth = api_number(params, "max_depth"),
+                                           .downsample = (int)api_integer(params, "downsample"),
+                                           .radius = (int)api_integer(filter, "radius"),
+                                           .levels = (int)api_integer(filter, "levels"),
+                                           .sigma_space = api_number(filter, "sigma_space"),
+                                           .sigma_range = api_number(filter, "sigma_range"),
+                                           .pyramid_range = api_number(filter, "pyramid_range")};
+    const struct rm_camera *camera = &settings->camera;
+    if (!read_camera(task, json_object_get(params, "camera"), image, &settings->camera))
+        return false;
+    if (settings->min_depth >= settings->max_depth)
+        return rm_fail_param(task, "min_depth", "min_depth (%g m) must be under max_depth (%g m)",
+                             settings->min_depth, settings->max_depth);
+    if (settings->downsample > RM_MIN(camera->width, camera->height))
+        return rm_fail_param(task, "downsample", "a downsample of %d leaves no pixels of %d x %d",
+                             settings->downsample, camera->width, camera->height);
+    return fusion_check_sight(task, camera, 0, 1);
+}
+
+void fusion_read_icp_settings(const json_t *tracker, int levels, struct rm_icp_settings *settings) {
+    *settings =
+        (struct rm_icp_settings){.max_distance = api_number(tracker, "max_distance"),
+                                 .min_normal_dot = api_number(tracker, "min_normal_dot"),
+                                 .min_step = api_number(tracker, "min_step"),
+                                 .noise_floor = api_number(tracker, "noise_floor"),
+                                 .noise_growth = api_number(tracker, "noise_growth"),
+                                 .robust_width = api_number(tracker, "robust_width"),
+                                 .prior = api_number(tracker, "prior"),
+                                 .max_rmse = api_number(tracker, "max_rmse"),
+                                 .min_inlier_share = api_number(tracker, "min_inlier_share"),
+                                 .min_conditioning = api_number(tracker, "min_conditioning")};
+    const json_t *iterations = json_object_get(tracker, "iterations");
+    int last = (int)json_array_size(iterations) - 1;
+    for (int level = 0; level < levels; level++)
+        settings->iterations[level] =
+            (int)json_integer_value(json_array_get(iterations, RM_MAX(last - level, 0)));
+}
+
+static bool read_scene_settings(struct rm_task *task, json_t *params,
+                                struct rm_scene_settings *settings) {
+    const json_t *tracker = json_object_get(params, "tracker");
+    double voxel_size = api_number(params, "voxel_size");
+    if (!api_has(params, "truncation") &&
+        json_object_set_new(params, "truncation",
+                            json_real(DEFAULT_TRUNCATION_VOXELS * voxel_size)))
+        return rm_fail(task, RM_FULL, "the server is out of memory");
+    *settings = (struct rm_scene_settings){
+        .voxel_size = voxel_size,
+        .truncation = api_number(params, "truncation"),
+        .max_weight = api_number(params, "max_weight"),
+        .momentum = api_number(tracker, "momentum"),
+        .keyframe_distance = api_number(tracker, "keyframe_distance"),
+        .keyframe_angle = rm_radians(api_number(tracker, "keyframe_angle")),
+        .recovery_tries = (int)api_integer(tracker, "recovery_tries")};
+    double voxels = settings->truncation / voxel_size;
+    if (voxels < 0.999 || voxels > MAX_TRUNCATION_VOXELS + 0.001)
+        return rm_fail_param(task, "truncation",
+                             "a truncation of %g m is %g voxels; give 1 to %d voxels, in metres",
+                             settings->truncation, voxels, MAX_TRUNCATION_VOXELS);
+    if (!fusion_read_depth_settings(task, params, NULL, &settings->depth))
+        return false;
+    fusion_read_icp_settings(tracker, settings->depth.levels, &settings->icp);
+    if (settings->icp.iterations[0] == 0)
+        return rm_fail_param(task, "tracker.iterations",
+                             "the finest level needs at least one of the tracker's iterations; to "
+                             "track on fewer pixels, use downsample");
+    return fusion_check_sight(task, &settings->depth.camera, settings->depth.max_depth, voxel_size);
+}
+
+json_t *fusion_read_scene_settings(struct rm_task *task, const json_t *given,
+                                   struct rm_scene_settings *settings) {
+    json_t *params =
+        api_check_params(task, (const struct api_param *const[]){fusion_scene_params, NULL}, given);
+    if (params && read_scene_settings(task, params, settings))
+        return params;
+    json_decref(params);
+    return NULL;
+}
+
+bool fusion_read_bounds(struct api_job *job, double bounds[6]) {
+    api_numbers(job->params, "bounds", bounds, 6);
+    for (int axis = 0; axis < 3; axis++)
+        if (bounds[axis] >= bounds[3 + axis])
+            return rm_fail_param(&job->task, "bounds",
+                                 "bounds run from %g to %g along %c; give the three minima, then "
+                                 "the three maxima",
+                                 bounds[axis], bounds[3 + axis], 'x' + axis);
+    return true;
+}

@@ -1,0 +1,209 @@
+/* Scenes as a kind of resource. A saved scene has `version`, `settings` and, once it has frames:
+ * origin, keys, voxels, colors (if any), records, digests, keyframes, thumbnails and last_frame. */
+#include "api/fusion/binding.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool damaged(struct rm_task *task, const char *what) {
+    return rm_fail(task, RM_INVALID, "the saved scene is damaged, in its %s", what);
+}
+
+static size_t length_of(const struct api_bundle *saved, const char *name) {
+    const struct rm_array *array = api_bundle_find(saved, name);
+    return array ? rm_shape_count(&array->shape) : 0;
+}
+
+static int by_key(const void *left, const void *right) {
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static bool check_keys(struct rm_task *task, const struct rm_blocks *blocks) {
+    uint64_t *keys = rm_alloc(task, blocks->count, sizeof *keys);
+    if (!keys)
+        return false;
+    memcpy(keys, blocks->keys, blocks->count * sizeof *keys);
+    qsort(keys, blocks->count, sizeof *keys, by_key);
+    for (size_t i = 0; i < blocks->count; i++)
+        if (keys[i] >> 3 * FUSION_KEY_BITS || (i && keys[i] == keys[i - 1]))
+            return damaged(task, "keys");
+    return blocks->count <= RM_MAX_BLOCKS || damaged(task, "number of blocks");
+}
+
+static bool read_blocks(struct rm_task *task, const struct api_bundle *saved,
+                        struct rm_scene_contents *contents) {
+    struct rm_blocks *blocks = &contents->blocks;
+    blocks->count = length_of(saved, "keys");
+    size_t voxels = blocks->count * FUSION_BLOCK_VOXELS;
+    blocks->keys = (void *)api_bundle_expect(task, saved, "keys", RM_UINT64, blocks->count);
+    blocks->voxels = (void *)api_bundle_expect(task, saved, "voxels", RM_UINT32, voxels);
+    if (api_bundle_find(saved, "colors"))
+        blocks->colors = (void *)api_bundle_expect(task, saved, "colors", RM_UINT8, 4 * voxels);
+    const double *origin = api_bundle_expect(task, saved, "origin", RM_FLOAT64, 3);
+    for (int axis = 0; origin && axis < 3; axis++) {
+        if (!(fabs(origin[axis]) < 1e12) || origin[axis] != floor(origin[axis]))
+            return damaged(task, "origin");
+        contents->origin[axis] = origin[axis];
+    }
+    return check_keys(task, blocks);
+}
+
+static bool read_frames(struct rm_task *task, const struct api_bundle *saved,
+                        const struct rm_camera *camera, struct rm_scene_contents *contents) {
+    struct rm_keyframes *keyframes = &contents->keyframes;
+    keyframes->count = length_of(saved, "keyframes");
+    keyframes->frames =
+        (void *)api_bundle_expect(task, saved, "keyframes", RM_UINT32, keyframes->count);
+    keyframes->thumbnails = (void *)api_bundle_expect(task, saved, "thumbnails", RM_UINT16,
+                                                      keyframes->count * FUSION_THUMBNAIL_TILES);
+    for (size_t i = 0; i < keyframes->count && rm_ok(task); i++)
+        if (keyframes->frames[i] >= contents->frame_count)
+            return damaged(task, "keyframes");
+    const struct rm_array *last = api_bundle_find(saved, "last_frame");
+    struct rm_array *frame = &contents->last_frame;
+    frame->dtype = last && last->dtype == RM_FLOAT32 ? RM_FLOAT32 : RM_UINT16;
+    frame->shape = RM_SHAPE(camera->height, camera->width);
+    frame->data = (void *)api_bundle_expect(task, saved, "last_frame", frame->dtype,
+                                            rm_shape_count(&frame->shape));
+    return rm_ok(task);
+}
+
+static struct rm_scene *load_scene(struct rm_task *task, const struct api_bundle *saved,
+                                   const struct rm_scene_settings *settings) {
+    struct rm_scene_contents contents = {0};
+    contents.records = fusion_load_records(task, saved, &contents.frame_count);
+    if (saved->count && !(read_blocks(task, saved, &contents) &&
+                          read_frames(task, saved, &settings->depth.camera, &contents)))
+        return NULL;
+    return rm_scene_new(task, settings, &contents);
+}
+
+static void destroy(void *opaque) {
+    struct fusion_state *state = opaque;
+    if (!state)
+        return;
+    rm_scene_free(state->scene);
+    free(state->settings);
+    free(state);
+}
+
+static void *load(struct rm_task *task, const struct api_bundle *saved) {
+    const json_t *given = json_object_get(saved->summary, "settings");
+    if (api_integer(saved->summary, "version") != FUSION_SAVED_VERSION || !json_is_object(given)) {
+        rm_fail(task, RM_INVALID, "this is not a saved scene of version %d", FUSION_SAVED_VERSION);
+        return NULL;
+    }
+    struct rm_scene_settings settings;
+    json_t *checked = fusion_read_scene_settings(task, given, &settings);
+    struct fusion_state *state = checked ? rm_alloc_lasting(task, 1, sizeof *state) : NULL;
+    if (state && !(state->settings = json_dumps(checked, JSON_COMPACT)))
+        rm_fail(task, RM_FULL, "the server is out of memory");
+    json_decref(checked);
+    if (state && (state->scene = load_scene(task, saved, &settings)))
+        return state;
+    destroy(state);
+    return NULL;
+}
+
+static bool add_copy(struct rm_task *task, struct api_bundle *saved, const char *name,
+                     struct rm_array array) {
+    void *copy = api_bundle_add(task, saved, name, array.dtype, array.shape);
+    if (copy && rm_array_bytes(&array))
+        memcpy(copy, array.data, rm_array_bytes(&array));
+    return copy;
+}
+
+static bool save(struct rm_task *task, const void *opaque, struct api_bundle *saved) {
+    const struct fusion_state *state = opaque;
+    api_bundle_set(task, saved, "version", json_integer(FUSION_SAVED_VERSION));
+    api_bundle_set(task, saved, "settings", json_loads(state->settings, 0, NULL));
+    struct rm_scene_contents contents;
+    if (!state->scene->frame_count || !rm_scene_save(task, state->scene, &contents))
+        return rm_ok(task);
+    const struct rm_blocks *blocks = &contents.blocks;
+    const struct rm_keyframes *keyframes = &contents.keyframes;
+    add_copy(task, saved, "origin", (struct rm_array){RM_FLOAT64, RM_SHAPE(3), contents.origin});
+    api_bundle_attach(task, saved, "keys",
+                      (struct rm_array){RM_UINT64, RM_SHAPE(blocks->count), blocks->keys});
+    api_bundle_attach(
+        task, saved, "voxels",
+        (struct rm_array){RM_UINT32, RM_SHAPE(blocks->count, 8, 8, 8), blocks->voxels});
+    if (blocks->colors)
+        api_bundle_attach(
+            task, saved, "colors",
+            (struct rm_array){RM_UINT8, RM_SHAPE(blocks->count, 8, 8, 8, 4), blocks->colors});
+    fusion_save_records(task, contents.records, contents.frame_count, saved);
+    add_copy(task, saved, "keyframes",
+             (struct rm_array){RM_UINT32, RM_SHAPE(keyframes->count), keyframes->frames});
+    add_copy(task, saved, "thumbnails",
+             (struct rm_array){
+                 RM_UINT16,
+                 RM_SHAPE(keyframes->count, FUSION_THUMBNAIL_HEIGHT, FUSION_THUMBNAIL_WIDTH),
+                 keyframes->thumbnails});
+    return api_bundle_attach(task, saved, "last_frame", contents.last_frame);
+}
+
+static size_t size(const void *state) {
+    return rm_scene_bytes(((const struct fusion_state *)state)->scene);
+}
+
+static json_t *describe(const void *opaque) {
+    const struct fusion_state *state = opaque;
+    const struct rm_scene *scene = state->scene;
+    struct rm_mat4 pose = rm_scene_pose(scene);
+    json_t *description = json_loads(state->settings, 0, NULL);
+    json_t *progress = json_pack(
+        "{s:o, s:I, s:I, s:I, s:I, s:I, s:b, s:o}", "camera",
+        api_json_camera(&scene->settings.depth.camera), "frames", (json_int_t)scene->frame_count,
+        "lost_frames", (json_int_t)scene->lost_count, "keyframes",
+        (json_int_t)scene->keyframes.count, "blocks", (json_int_t)scene->map.block_count,
+        "device_bytes", (json_int_t)rm_map_bytes(&scene->map), "colored", scene->map.colors != NULL,
+        "world_from_camera", api_json_matrix(&pose, 4));
+    if (json_object_update_new(description, progress) == 0)
+        return description;
+    json_decref(description);
+    return NULL;
+}
+
+const struct api_kind fusion_scene_kind = {.collection = "scenes",
+                                           .noun = "scene",
+                                           .load = load,
+                                           .apply = fusion_replay_frames,
+                                           .save = save,
+                                           .size = size,
+                                           .describe = describe,
+                                           .destroy = destroy};
+
+static bool decode_creation(struct api_job *job) {
+    struct rm_task *task = &job->task;
+    job->transient = !api_boolean(job->params, "durable");
+    json_t *given = json_object();
+    const char *name;
+    json_t *value;
+    json_object_foreach(job->params, name, value) {
+        if (api_find_param(fusion_scene_params, name) && json_object_set(given, name, value))
+            rm_fail(task, RM_FULL, "the server is out of memory");
+    }
+    struct rm_scene_settings settings;
+    json_t *checked = fusion_read_scene_settings(task, given, &settings);
+    json_decref(given);
+    return checked && api_bundle_set(task, &job->entry, "settings", checked) &&
+           api_bundle_set(task, &job->entry, "version", json_integer(FUSION_SAVED_VERSION));
+}
+
+const struct api_operation fusion_create_scene = {
+    .id = "create_scene",
+    .method = "PUT",
+    .path = "/v1/scenes/{name}",
+    .help = "Creates an empty scene, without bounds, for one depth camera.",
+    .access = API_CREATE,
+    .kind = &fusion_scene_kind,
+    .params =
+        (const struct api_param[]){
+            {.type = API_INCLUDE, .fields = fusion_scene_params},
+            {"durable", API_BOOLEAN, .fallback = "true",
+             .help = "False keeps no log: the scene is gone if its device or node is."},
+            {0}},
+    .decode = decode_creation,
+};

@@ -1,0 +1,87 @@
+#include "compute/fusion/depth.h"
+
+struct fusion_pinhole rm_depth_camera(const struct rm_depth_settings *settings) {
+    const struct rm_camera *sensor = &settings->camera;
+    struct fusion_pinhole whole = {sensor->width, sensor->height, sensor->fx,
+                                   sensor->fy,    sensor->cx,     sensor->cy};
+    return rm_pinhole_reduced(&whole, settings->downsample);
+}
+
+bool rm_depth_convert(struct rm_task *task, const struct rm_depth_settings *settings,
+                      const struct rm_buffer *raw, enum rm_dtype dtype,
+                      struct rm_depth_frame *frame) {
+    *frame = (struct rm_depth_frame){.settings = settings, .camera = rm_depth_camera(settings)};
+    size_t report_size =
+        sizeof(struct fusion_report) + frame->camera.height * sizeof(struct fusion_row_counts);
+    frame->metres = rm_scratch(task, rm_pixel_count(&frame->camera), sizeof(float));
+    frame->report = rm_scratch(task, report_size, 1);
+    frame->reported = rm_alloc(task, report_size, 1);
+    struct fusion_lens sensor = rm_fusion_lens(&settings->camera);
+    struct fusion_readings rules = {
+        .is_float = dtype == RM_FLOAT32,
+        .resampled = sensor.kind != FUSION_IDEAL || settings->downsample > 1,
+        .units_per_metre = dtype == RM_FLOAT32 ? 1 : settings->depth_scale,
+        /* A GPU's division is not exact, and a reading at a limit is within it. */
+        .min_depth = settings->min_depth * (1 - 1e-6),
+        .max_depth = settings->max_depth * (1 + 1e-6)};
+    return RM_LAUNCH(task, "fusion_convert", rm_fusion_groups(task, frame->camera.height),
+                     RM_BUFFER(raw), RM_VALUE(rules), RM_VALUE(sensor), RM_VALUE(frame->camera),
+                     RM_BUFFER(frame->metres), RM_BUFFER(frame->report));
+}
+
+static struct rm_buffer *smoothed(struct rm_task *task, const struct rm_depth_frame *frame) {
+    const struct rm_depth_settings *settings = frame->settings;
+    struct rm_buffer *smooth = rm_scratch(task, rm_pixel_count(&frame->camera), sizeof(float));
+    struct rm_grid grid = rm_fusion_pixels(&frame->camera);
+    if (!rm_task_device(task)->gpu_shaped)
+        grid.items[0] = rm_divide_up(grid.items[0], FUSION_CPU_LANES);
+    RM_LAUNCH(task, "fusion_bilateral", grid, RM_BUFFER(frame->metres), RM_INT(frame->camera.width),
+              RM_INT(frame->camera.height), RM_INT(settings->radius),
+              RM_FLOAT(0.5 / pow(settings->sigma_space, 2)),
+              RM_FLOAT(0.5 / pow(settings->sigma_range, 2)), RM_BUFFER(smooth));
+    return smooth;
+}
+
+bool rm_depth_build_pyramid(struct rm_task *task, struct rm_depth_frame *frame) {
+    struct rm_buffer *depth = smoothed(task, frame);
+    for (int i = 0; i < frame->settings->levels; i++) {
+        struct rm_surfels *level = &frame->levels[i];
+        level->camera = rm_pinhole_reduced(&frame->camera, 1 << i);
+        size_t count = rm_pixel_count(&level->camera);
+        level->pixels = rm_scratch(task, count, 4 * sizeof(float));
+        struct rm_buffer *halved =
+            i + 1 < frame->settings->levels ? rm_scratch(task, count / 4, sizeof(float)) : NULL;
+        RM_LAUNCH(task, "fusion_level", rm_fusion_pixels(&level->camera), RM_BUFFER(depth),
+                  RM_VALUE(level->camera), RM_FLOAT(frame->settings->pyramid_range),
+                  RM_BUFFER(level->pixels), RM_BUFFER(halved));
+        depth = halved;
+    }
+    return rm_ok(task);
+}
+
+bool rm_depth_filter(struct rm_task *task, const struct rm_depth_settings *settings,
+                     const struct rm_array *image, struct rm_depth_frame *frame) {
+    struct rm_buffer *raw = rm_upload(task, image->data, rm_array_bytes(image), 1);
+    return rm_depth_convert(task, settings, raw, image->dtype, frame) &&
+           rm_depth_build_pyramid(task, frame);
+}
+
+bool rm_depth_make_thumbnail(struct rm_task *task, struct rm_depth_frame *frame) {
+    return RM_LAUNCH(
+        task, "fusion_thumbnail", rm_grid2(FUSION_THUMBNAIL_WIDTH, FUSION_THUMBNAIL_HEIGHT, 32, 1),
+        RM_BUFFER(frame->metres), RM_INT(frame->camera.width), RM_INT(frame->camera.height),
+        RM_FLOAT(frame->settings->max_depth), RM_BUFFER(frame->report));
+}
+
+bool rm_depth_read_report(struct rm_task *task, struct rm_depth_frame *frame) {
+    rm_read(task, frame->report, 0, frame->reported, rm_buffer_size(frame->report));
+    if (!rm_finish(task))
+        return false;
+    const struct fusion_row_counts *rows = (const void *)(frame->reported + 1);
+    frame->valid_pixels = frame->out_of_range_pixels = 0;
+    for (int y = 0; y < frame->camera.height; y++) {
+        frame->valid_pixels += rows[y].valid;
+        frame->out_of_range_pixels += rows[y].out_of_range;
+    }
+    return true;
+}

@@ -1,0 +1,42 @@
+/* A depth frame on the device. It lies on an ideal pinhole grid, whatever the sensor's lens. Its
+ * buffers are the task's scratch. */
+#ifndef RM_FUSION_DEPTH_H
+#define RM_FUSION_DEPTH_H
+
+#include "compute/fusion/settings.h"
+#include "compute/fusion/shapes.h"
+
+/* Each pixel's normal, NaN if it has none, and its depth, 0 if it has none. */
+struct rm_surfels {
+    struct fusion_pinhole camera;
+    struct rm_buffer *pixels;
+};
+
+struct rm_depth_frame {
+    const struct rm_depth_settings *settings;
+    struct fusion_pinhole camera;
+    struct rm_buffer *metres; /* unfiltered */
+    struct rm_surfels levels[RM_MAX_LEVELS];
+    struct rm_buffer *report;
+    /* As of the last rm_depth_read_report. */
+    struct fusion_report *reported;
+    uint32_t valid_pixels, out_of_range_pixels;
+};
+
+struct fusion_pinhole rm_depth_camera(const struct rm_depth_settings *settings);
+
+/* `raw` holds the sensor's pixels, as RM_UINT16 or RM_FLOAT32. */
+bool rm_depth_convert(struct rm_task *task, const struct rm_depth_settings *settings,
+                      const struct rm_buffer *raw, enum rm_dtype dtype,
+                      struct rm_depth_frame *frame);
+/* Filters the frame and fills in its levels. */
+bool rm_depth_build_pyramid(struct rm_task *task, struct rm_depth_frame *frame);
+/* Uploads an image and does both. */
+bool rm_depth_filter(struct rm_task *task, const struct rm_depth_settings *settings,
+                     const struct rm_array *image, struct rm_depth_frame *frame);
+/* Puts the frame's thumbnail in its report. */
+bool rm_depth_make_thumbnail(struct rm_task *task, struct rm_depth_frame *frame);
+/* Waits for all that is queued. */
+bool rm_depth_read_report(struct rm_task *task, struct rm_depth_frame *frame);
+
+#endif

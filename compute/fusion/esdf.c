@@ -1,0 +1,117 @@
+#include "compute/fusion/esdf.h"
+
+#include "compute/fusion/keyframes.h"
+#include "compute/fusion/mesh.h"
+
+#include <string.h>
+
+#define GPU_SLICE_CELLS (1 << 21)
+#define CPU_SLICE_CELLS (1 << 16)
+
+struct surface {
+    struct rm_mesh mesh;
+    struct rm_buffer *boxes;
+    size_t leaf_count;
+};
+
+/* All that can be nearest to a cell: the mesh within `max_distance` of the grid. */
+static bool find_surface(struct rm_task *task, const struct rm_map *map, const struct rm_esdf *esdf,
+                         const struct rm_map_place *place, struct surface *surface) {
+    const double first[3] = {esdf->first.x, esdf->first.y, esdf->first.z};
+    double margin = esdf->max_distance + 2 * map->voxel_size, bounds[6];
+    for (int axis = 0; axis < 3; axis++) {
+        bounds[axis] = first[axis] - margin;
+        bounds[3 + axis] = first[axis] + esdf->spacing * (double)esdf->size[axis] + margin;
+    }
+    struct rm_mesh_request request = {
+        .bounds = bounds, .wanted = {[RM_VERTICES] = true, [RM_NORMALS] = true}, .on_grid = place};
+    if (!rm_mesh_extract(task, map, &request, &surface->mesh))
+        return false;
+    surface->leaf_count = 1;
+    while (surface->leaf_count * FUSION_LEAF_POINTS < surface->mesh.vertex_count)
+        surface->leaf_count *= 2;
+    surface->boxes = rm_scratch(task, 2 * surface->leaf_count, 8 * sizeof(float));
+    for (size_t level = surface->leaf_count; level >= 2; level /= 2)
+        RM_LAUNCH(task, "fusion_boxes", rm_fusion_items(level),
+                  RM_BUFFER(surface->mesh.parts[RM_VERTICES]), RM_INT(surface->mesh.vertex_count),
+                  RM_INT(surface->leaf_count), RM_INT(level), RM_BUFFER(surface->boxes));
+    return rm_ok(task);
+}
+
+struct witnesses {
+    size_t count;
+    struct fusion_pinhole camera;
+    struct rm_buffer *poses, *thumbnails;
+};
+
+/* The keyframes near enough to have seen into a ball. */
+static bool find_witnesses(struct rm_task *task, const struct rm_scene *scene,
+                           const struct rm_map_place *place, struct rm_vec3 centre, double radius,
+                           struct witnesses *witnesses) {
+    const size_t tile_bytes = FUSION_THUMBNAIL_TILES * sizeof(uint16_t);
+    const struct rm_keyframes *keyframes = &scene->keyframes;
+    struct fusion_affine *poses = rm_alloc(task, keyframes->count, sizeof *poses);
+    char *thumbnails = rm_alloc(task, keyframes->count, tile_bytes);
+    *witnesses = (struct witnesses){.camera = rm_thumbnail_camera(scene)};
+    double sight = scene->settings.depth.max_depth * rm_longest_ray(&witnesses->camera);
+    for (size_t i = 0; i < keyframes->count && rm_ok(task); i++) {
+        const struct rm_mat4 *pose = rm_keyframe_pose(scene, i);
+        if (rm_vec3_length(rm_vec3_subtract(rm_mat4_column(pose, 3), centre)) > radius + sight)
+            continue;
+        struct rm_mat4 grid_from_camera = rm_mat4_multiply(&place->grid_from_world, pose);
+        struct rm_mat4 camera_from_grid = rm_fusion_inverse(&grid_from_camera);
+        poses[witnesses->count] = rm_fusion_affine(&camera_from_grid);
+        memcpy(thumbnails + witnesses->count++ * tile_bytes,
+               keyframes->thumbnails + i * FUSION_THUMBNAIL_TILES, tile_bytes);
+    }
+    witnesses->poses = rm_upload(task, poses, witnesses->count, sizeof *poses);
+    witnesses->thumbnails = rm_upload(task, thumbnails, witnesses->count, tile_bytes);
+    return rm_ok(task);
+}
+
+bool rm_esdf_compute(struct rm_task *task, const struct rm_scene *scene,
+                     const struct rm_esdf *esdf) {
+    const struct rm_map *map = &scene->map;
+    struct rm_vec3 half = rm_vec3_scale(
+        (struct rm_vec3){esdf->size[0], esdf->size[1], esdf->size[2]}, esdf->spacing / 2);
+    struct rm_vec3 centre = rm_vec3_add(esdf->first, half);
+    struct rm_map_place place = rm_map_place(map, centre);
+    struct surface surface;
+    struct witnesses witnesses;
+    if (!find_surface(task, map, esdf, &place, &surface) ||
+        !find_witnesses(task, scene, &place, centre, rm_vec3_length(half), &witnesses))
+        return false;
+
+    struct rm_vec3 first = rm_mat4_point(&place.grid_from_world, esdf->first);
+    struct fusion_field field = {.size = {esdf->size[0], esdf->size[1], esdf->size[2]},
+                                 .first = {first.x, first.y, first.z},
+                                 .spacing = esdf->spacing / map->voxel_size,
+                                 .max_distance = esdf->max_distance / map->voxel_size};
+    size_t width = esdf->size[0], rows = esdf->size[1] * esdf->size[2];
+    size_t slice =
+        rm_divide_up(rm_task_device(task)->is_gpu ? GPU_SLICE_CELLS : CPU_SLICE_CELLS, width);
+    slice = RM_MIN(slice, rows);
+    struct rm_buffer *distances = rm_scratch(task, slice * width, sizeof(float));
+    struct rm_buffer *observed = rm_scratch(task, slice * width, 1);
+    const struct rm_buffer *mark = task->scratch;
+    if (esdf->distance)
+        rm_image_sink_set_range(esdf->distance, -map->truncation - map->voxel_size,
+                                esdf->max_distance);
+    for (size_t row = 0; row < rows && rm_checkpoint(task, (double)row / (double)rows);
+         row += slice) {
+        size_t count = RM_MIN(slice, rows - row);
+        RM_LAUNCH(
+            task, "fusion_esdf", rm_fusion_items(count * rm_divide_up(width, FUSION_ESDF_RUN)),
+            RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(surface.mesh.parts[RM_VERTICES]),
+            RM_BUFFER(surface.mesh.parts[RM_NORMALS]), RM_INT(surface.mesh.vertex_count),
+            RM_BUFFER(surface.boxes), RM_INT(surface.leaf_count), RM_BUFFER(witnesses.poses),
+            RM_BUFFER(witnesses.thumbnails), RM_INT(witnesses.count), RM_VALUE(witnesses.camera),
+            RM_FLOAT(scene->settings.depth.max_depth), RM_VALUE(field), RM_INT(row), RM_INT(count),
+            RM_BUFFER(distances), RM_BUFFER(observed));
+        if (esdf->distance)
+            rm_read_image(task, distances, count * width, esdf->distance, row * width);
+        rm_read(task, observed, 0, esdf->observed + row * width, count * width);
+        rm_scratch_release(task, mark);
+    }
+    return rm_ok(task);
+}

@@ -1,0 +1,171 @@
+#include "compute/fusion/icp.h"
+
+/* Every group adds up all groups' sums, so more of them cost more than they give. */
+#define GPU_GROUPS 120
+#define CPU_GROUPS 30
+/* Rows that one item adds in float32, before the host adds the rest in double. */
+#define SUM_RUN 256
+
+static struct fusion_gates gates_of(const struct rm_icp_settings *settings) {
+    return (struct fusion_gates){.max_distance = settings->max_distance,
+                                 .min_normal_dot = settings->min_normal_dot};
+}
+
+/* At coarse levels a residual is mostly motion still to be found, and must not count as a stray. */
+static struct fusion_icp_rules rules_at(const struct rm_icp_settings *settings, int level) {
+    return (struct fusion_icp_rules){.gates = gates_of(settings),
+                                     .noise_floor = settings->noise_floor * pow(3, level),
+                                     .noise_growth = settings->noise_growth,
+                                     .robust_width = settings->robust_width,
+                                     .prior = settings->prior,
+                                     .min_step = settings->min_step};
+}
+
+bool rm_icp(struct rm_task *task, const struct rm_icp_settings *settings,
+            struct rm_depth_frame *source, const struct rm_surfels *target,
+            const struct rm_mat4 *guess, struct rm_alignment *alignment) {
+    size_t groups = rm_task_device(task)->gpu_shaped ? GPU_GROUPS : CPU_GROUPS;
+    groups = RM_MIN(groups, (size_t)source->camera.height);
+    struct rm_buffer *partials = rm_scratch(task, 2 * groups * FUSION_SUMS, sizeof(float));
+    struct fusion_affine start = rm_fusion_affine(guess);
+    int launches = 0;
+    for (int level = source->settings->levels - 1; level >= -1; level--) {
+        bool only_solves = level < 0;
+        const struct rm_surfels *surfels = &source->levels[RM_MAX(level, 0)];
+        struct fusion_icp_rules rules = rules_at(settings, level);
+        for (int i = 0; i < (only_solves ? 1 : settings->iterations[level]); i++)
+            RM_LAUNCH(task, "fusion_icp", rm_fusion_groups(task, groups),
+                      RM_BUFFER(surfels->pixels), RM_VALUE(surfels->camera),
+                      RM_BUFFER(target->pixels), RM_VALUE(target->camera), RM_VALUE(rules),
+                      RM_VALUE(start), RM_INT(launches + i), RM_INT(level), RM_INT(groups),
+                      RM_BUFFER(partials), RM_BUFFER(source->report));
+        launches += only_solves ? 0 : settings->iterations[level];
+    }
+    if (!rm_depth_read_report(task, source))
+        return false;
+    const struct fusion_icp_state *state = &source->reported->icp[launches & 1];
+    struct rm_mat4 found = rm_mat4_identity();
+    for (int i = 0; i < 12; i++)
+        found.m[i / 4][i % 4] = state->target_from_source.m[i];
+    alignment->target_from_source = launches ? rm_fusion_rigid(&found) : *guess;
+    alignment->system = rm_system_from_sums(state->sums, 1);
+    return true;
+}
+
+enum rm_loss rm_icp_verdict(const struct rm_icp_settings *settings, const struct rm_system *system,
+                            size_t valid) {
+    if (valid == 0)
+        return RM_NO_DEPTH;
+    if (system->matched < fmax(6, settings->min_inlier_share * (double)valid))
+        return RM_FEW_MATCHES;
+    if (!(rm_system_rmse(system) <= settings->max_rmse))
+        return RM_HIGH_RESIDUAL;
+    return rm_system_conditioning(system) < settings->min_conditioning ? RM_DEGENERATE
+                                                                       : RM_NOT_LOST;
+}
+
+static struct rm_rows new_rows(struct rm_task *task, size_t count) {
+    struct rm_rows rows = {.count = count, .jacobians = rm_scratch(task, count, 6 * sizeof(float))};
+    rows.residuals = rm_scratch(task, count, sizeof(float));
+    rows.statuses = rm_scratch(task, count, 1);
+    return rows;
+}
+
+bool rm_rows_of_pixels(struct rm_task *task, const struct rm_icp_settings *settings,
+                       const struct rm_surfels *source, const struct rm_surfels *target,
+                       const struct rm_mat4 *target_from_source, bool jacobian_at_target,
+                       struct rm_rows *rows) {
+    *rows = new_rows(task, rm_pixel_count(&source->camera));
+    struct fusion_gates gates = gates_of(settings);
+    gates.jacobian_at_target = jacobian_at_target;
+    struct fusion_affine pose = rm_fusion_affine(target_from_source);
+    return RM_LAUNCH(task, "fusion_pixel_rows", rm_fusion_pixels(&source->camera),
+                     RM_BUFFER(source->pixels), RM_VALUE(source->camera), RM_BUFFER(target->pixels),
+                     RM_VALUE(target->camera), RM_VALUE(gates), RM_VALUE(pose),
+                     RM_BUFFER(rows->jacobians), RM_BUFFER(rows->residuals),
+                     RM_BUFFER(rows->statuses));
+}
+
+bool rm_rows_sum(struct rm_task *task, const struct rm_rows *rows, struct rm_system *system) {
+    const struct rm_buffer *mark = task->scratch;
+    size_t runs = rm_divide_up(rows->count, SUM_RUN);
+    struct rm_buffer *partials = rm_scratch(task, runs, FUSION_SUMS * sizeof(float));
+    RM_LAUNCH(task, "fusion_sum_rows", rm_fusion_items(runs), RM_BUFFER(rows->jacobians),
+              RM_BUFFER(rows->residuals), RM_BUFFER(rows->statuses), RM_INT(rows->count),
+              RM_INT(SUM_RUN), RM_BUFFER(partials));
+    struct rm_array sums;
+    rm_fetch(task, partials, RM_FLOAT32, RM_SHAPE(runs, FUSION_SUMS), &sums);
+    rm_scratch_release(task, mark);
+    if (!rm_ok(task))
+        return false;
+    *system = rm_system_from_sums(sums.data, runs);
+    rm_free(task, sums.data);
+    return true;
+}
+
+bool rm_pairs_upload(struct rm_task *task, const struct rm_array *source_points,
+                     const struct rm_array *target_points, const struct rm_array *target_normals,
+                     struct rm_pairs *pairs) {
+    pairs->count = rm_shape_count(&source_points->shape) / 3;
+    pairs->source_origin = rm_points_first(source_points);
+    pairs->target_origin = rm_points_first(target_points);
+    pairs->source_points = rm_points_upload(task, source_points, pairs->source_origin);
+    pairs->target_points = rm_points_upload(task, target_points, pairs->target_origin);
+    pairs->target_normals = rm_points_upload(task, target_normals, (struct rm_vec3){0});
+    return rm_ok(task);
+}
+
+/* The same motion between frames whose origins are moved by those vectors. */
+static struct rm_mat4 shifted(const struct rm_mat4 *motion, struct rm_vec3 source_origin,
+                              struct rm_vec3 target_origin) {
+    return rm_mat4_from_columns(
+        rm_mat4_column(motion, 0), rm_mat4_column(motion, 1), rm_mat4_column(motion, 2),
+        rm_vec3_subtract(rm_mat4_point(motion, source_origin), target_origin));
+}
+
+static bool fill_pair_rows(struct rm_task *task, const struct rm_pairs *pairs,
+                           const struct rm_mat4 *local_motion, struct rm_vec3 lever_origin,
+                           bool jacobian_at_target, const struct rm_rows *rows) {
+    struct fusion_affine pose = rm_fusion_affine(local_motion);
+    float origin[4] = {lever_origin.x, lever_origin.y, lever_origin.z};
+    return RM_LAUNCH(
+        task, "fusion_pair_rows", rm_fusion_items(pairs->count), RM_BUFFER(pairs->source_points),
+        RM_BUFFER(pairs->target_points), RM_BUFFER(pairs->target_normals), RM_INT(pairs->count),
+        RM_INT(jacobian_at_target), RM_VALUE(pose), RM_VALUE(origin), RM_BUFFER(rows->jacobians),
+        RM_BUFFER(rows->residuals), RM_BUFFER(rows->statuses));
+}
+
+bool rm_rows_of_pairs(struct rm_task *task, const struct rm_pairs *pairs,
+                      const struct rm_mat4 *target_from_source, bool jacobian_at_target,
+                      struct rm_rows *rows) {
+    *rows = new_rows(task, pairs->count);
+    struct rm_mat4 motion = shifted(target_from_source, pairs->source_origin, pairs->target_origin);
+    return fill_pair_rows(task, pairs, &motion, pairs->target_origin, jacobian_at_target, rows);
+}
+
+bool rm_pairs_align(struct rm_task *task, const struct rm_icp_settings *settings,
+                    const struct rm_pairs *pairs, const struct rm_mat4 *guess,
+                    struct rm_alignment *alignment) {
+    const struct rm_buffer *mark = task->scratch;
+    struct rm_rows rows = new_rows(task, pairs->count);
+    struct rm_mat4 motion = shifted(guess, pairs->source_origin, pairs->target_origin);
+    bool settled = false;
+    for (int i = 0;
+         fill_pair_rows(task, pairs, &motion, (struct rm_vec3){0}, false, &rows) &&
+         rm_rows_sum(task, &rows, &alignment->system) && !settled && i < settings->iterations[0];
+         i++) {
+        double step[6];
+        rm_system_solve(&alignment->system, step);
+        struct rm_vec3 linear = {step[0], step[1], step[2]}, angular = {step[3], step[4], step[5]};
+        double size = hypot(rm_vec3_length(linear), rm_vec3_length(angular));
+        if (!isfinite(size))
+            break;
+        struct rm_mat4 change = rm_mat4_exponential(linear, angular);
+        motion = rm_mat4_multiply(&change, &motion);
+        settled = size <= settings->min_step;
+    }
+    alignment->target_from_source = shifted(&motion, rm_vec3_scale(pairs->source_origin, -1),
+                                            rm_vec3_scale(pairs->target_origin, -1));
+    rm_scratch_release(task, mark);
+    return rm_ok(task);
+}

@@ -1,0 +1,75 @@
+/* A truncated signed distance field in hashed blocks of 8 x 8 x 8 voxels, resident on a device.
+ * Voxel (i, j, k) is centred on (i + 0.5, j + 0.5, k + 0.5) voxel sizes in the world. */
+#ifndef RM_FUSION_MAP_H
+#define RM_FUSION_MAP_H
+
+#include "compute/fusion/depth.h"
+
+/* A voxel's index must fit 31 bits. */
+#define RM_MAX_BLOCKS (((size_t)1 << 22) - 1)
+/* The longest ray, in voxels. */
+#define RM_MAX_SIGHT 200000
+
+struct rm_map {
+    double voxel_size, truncation; /* metres */
+    double origin[3];              /* the block of the world that keys count from */
+    size_t block_count, block_capacity;
+    struct rm_buffer *slots, *keys, *voxels;
+    struct rm_buffer *colors; /* NULL until a frame has a picture */
+    struct rm_buffer *listed_slots;
+    uint32_t visits;
+    bool damaged; /* by a change that failed halfway */
+};
+
+/* The grid around a point of the world. */
+struct rm_map_place {
+    struct fusion_grid grid;
+    struct rm_mat4 grid_from_world;
+};
+
+#define RM_MAP_ARGUMENTS(map, place)                                                               \
+    RM_BUFFER((map)->slots), RM_BUFFER((map)->voxels), RM_VALUE((place)->grid)
+
+/* Blocks in host memory, in the order of rm_map_order. */
+struct rm_blocks {
+    size_t count;
+    uint64_t *keys;
+    uint32_t *voxels;
+    uint8_t *colors; /* or NULL */
+};
+
+/* Fills in a map that has its sizes and origin. Keys must be distinct. Close it even on failure. */
+bool rm_map_open(struct rm_task *task, struct rm_map *map, const struct rm_blocks *blocks);
+void rm_map_close(struct rm_map *map);
+size_t rm_map_bytes(const struct rm_map *map);
+bool rm_map_save(struct rm_task *task, const struct rm_map *map, struct rm_blocks *blocks);
+
+/* Makes keys count from the block that holds the point. For an empty map. */
+void rm_map_centre(struct rm_map *map, struct rm_vec3 point);
+/* Whether keys can name all that a camera there may see. */
+bool rm_map_reaches(const struct rm_map *map, struct rm_vec3 point);
+double rm_map_reach(const struct rm_map *map); /* metres from the origin */
+/* Points out of reach get the grid at the edge. */
+struct rm_map_place rm_map_place(const struct rm_map *map, struct rm_vec3 point);
+
+struct rm_block_order {
+    uint64_t *keys;
+    uint32_t *blocks;
+    struct rm_vec3 low, high; /* the world's box around them all; zero for an empty map */
+};
+
+/* The blocks by their coordinates, in Morton order. */
+bool rm_map_order(struct rm_task *task, const struct rm_map *map, struct rm_block_order *order);
+
+struct rm_fusing {
+    struct rm_depth_frame *frame;
+    const struct rm_buffer *picture; /* RGB at the sensor's size, or NULL */
+    struct rm_mat4 world_from_camera;
+    double max_weight;
+    size_t frame_number;
+};
+
+/* Fuses a frame, growing as needed, and reads its report. Out of memory, it changes nothing. */
+bool rm_map_fuse(struct rm_task *task, struct rm_map *map, const struct rm_fusing *fusing);
+
+#endif

@@ -1,0 +1,99 @@
+#include "compute/fusion/mesh.h"
+
+#include "compute/fusion/cubes.h"
+
+static struct fusion_box box_on_grid(const struct rm_map_place *place, const double *bounds) {
+    struct fusion_box box;
+    for (int axis = 0; axis < 3; axis++) {
+        const double *row = place->grid_from_world.m[axis];
+        box.low[axis] = bounds ? bounds[axis] * row[axis] + row[3] : -INFINITY;
+        box.high[axis] = bounds ? bounds[3 + axis] * row[axis] + row[3] : INFINITY;
+    }
+    return box;
+}
+
+/* Turns each slab's counts into where its vertices and triangles start. */
+static bool number_slabs(struct rm_task *task, const struct rm_map *map,
+                         const struct rm_block_order *order, struct rm_buffer *slabs,
+                         struct rm_mesh *mesh) {
+    struct fusion_slab *counts = rm_alloc(task, rm_buffer_size(slabs), 1);
+    rm_read(task, slabs, 0, counts, rm_buffer_size(slabs));
+    if (!rm_checkpoint(task, 0))
+        return false;
+    for (size_t i = 0; i < map->block_count * FUSION_BLOCK_SLABS; i++) {
+        size_t block = order->blocks[i / FUSION_BLOCK_SLABS];
+        struct fusion_slab *slab = &counts[block * FUSION_BLOCK_SLABS + i % FUSION_BLOCK_SLABS];
+        struct fusion_slab own = *slab;
+        *slab = (struct fusion_slab){mesh->vertex_count, mesh->triangle_count};
+        mesh->vertex_count += own.vertices;
+        mesh->triangle_count += own.triangles;
+    }
+    if (RM_MAX(mesh->vertex_count, mesh->triangle_count) > INT32_MAX / 2)
+        return rm_fail(task, RM_TOO_LARGE,
+                       "the mesh has %zu triangles; take it in parts, by bounds",
+                       mesh->triangle_count);
+    return rm_write(task, slabs, 0, counts, rm_buffer_size(slabs));
+}
+
+static struct rm_array part_form(const struct rm_mesh *mesh, enum rm_mesh_part part) {
+    static const enum rm_dtype dtypes[RM_MESH_PARTS] = {RM_FLOAT32, RM_INT32, RM_FLOAT32, RM_UINT8};
+    size_t count = part == RM_TRIANGLES ? mesh->triangle_count : mesh->vertex_count;
+    return (struct rm_array){.dtype = dtypes[part], .shape = RM_SHAPE(count, 3)};
+}
+
+static struct fusion_affine placement_of(const struct rm_mesh_request *request,
+                                         const struct rm_map_place *place, struct rm_vec3 origin) {
+    struct rm_mat4 shift = rm_mat4_translation(origin);
+    struct rm_mat4 grid_from_mesh = rm_mat4_multiply(&place->grid_from_world, &shift);
+    struct rm_mat4 placement =
+        request->on_grid ? rm_mat4_identity() : rm_fusion_inverse(&grid_from_mesh);
+    return rm_fusion_affine(&placement);
+}
+
+bool rm_mesh_extract(struct rm_task *task, const struct rm_map *map,
+                     const struct rm_mesh_request *request, struct rm_mesh *mesh) {
+    *mesh = (struct rm_mesh){0};
+    struct rm_block_order order;
+    if (!rm_map_order(task, map, &order))
+        return false;
+    if (rm_is_far(order.low) || rm_is_far(order.high))
+        mesh->origin = rm_vec3_scale(rm_vec3_add(order.low, order.high), 0.5);
+    struct rm_map_place place =
+        request->on_grid ? *request->on_grid : rm_map_place(map, mesh->origin);
+    struct fusion_box box = box_on_grid(&place, request->bounds);
+
+    size_t slab_count = map->block_count * FUSION_BLOCK_SLABS;
+    struct rm_grid grid = rm_fusion_items(slab_count);
+    struct rm_buffer *cubes =
+        rm_upload(task, rm_cubes(), RM_CUBE_CASES, sizeof(struct fusion_cube));
+    struct rm_buffer *cases = rm_scratch(task, slab_count, FUSION_SLAB_VOXELS);
+    struct rm_buffer *marks = rm_scratch(task, slab_count, FUSION_SLAB_VOXELS * sizeof(uint16_t));
+    struct rm_buffer *slabs = rm_scratch(task, slab_count, sizeof(struct fusion_slab));
+    RM_LAUNCH(task, "fusion_classify", grid, RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(map->keys),
+              RM_INT(slab_count), RM_VALUE(box), RM_BUFFER(cases));
+    RM_LAUNCH(task, "fusion_count", grid, RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(map->keys),
+              RM_INT(slab_count), RM_BUFFER(cases), RM_BUFFER(cubes), RM_BUFFER(marks),
+              RM_BUFFER(slabs));
+    if (!number_slabs(task, map, &order, slabs, mesh))
+        return false;
+
+    for (int part = 0; part < RM_MESH_PARTS; part++) {
+        struct rm_array form = part_form(mesh, part);
+        if (request->wanted[part])
+            mesh->parts[part] = rm_scratch(task, rm_array_bytes(&form), 1);
+    }
+    struct fusion_affine placement = placement_of(request, &place, mesh->origin);
+    return RM_LAUNCH(task, "fusion_emit", grid, RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(map->keys),
+                     RM_INT(slab_count), RM_BUFFER(cases), RM_BUFFER(cubes), RM_BUFFER(marks),
+                     RM_BUFFER(slabs), RM_BUFFER(map->colors), RM_VALUE(placement),
+                     RM_BUFFER(mesh->parts[RM_VERTICES]), RM_BUFFER(mesh->parts[RM_NORMALS]),
+                     RM_BUFFER(mesh->parts[RM_COLORS]), RM_BUFFER(mesh->parts[RM_TRIANGLES]));
+}
+
+bool rm_mesh_fetch(struct rm_task *task, const struct rm_mesh *mesh, enum rm_mesh_part part,
+                   struct rm_array *array) {
+    struct rm_array form = part_form(mesh, part);
+    bool widens = part == RM_VERTICES && rm_vec3_length(mesh->origin) > 0;
+    return rm_fetch(task, mesh->parts[part], form.dtype, form.shape, array) &&
+           (!widens || rm_points_widen(task, array, mesh->origin));
+}

@@ -1,0 +1,35 @@
+/* Lengths are metres and angles radians. */
+#ifndef RM_FUSION_SETTINGS_H
+#define RM_FUSION_SETTINGS_H
+
+#include "compute/geometry/camera.h"
+
+#define RM_MAX_LEVELS 5
+
+struct rm_depth_settings {
+    struct rm_camera camera;
+    double depth_scale; /* units a metre, of integer frames */
+    double min_depth, max_depth;
+    int downsample;
+    int radius, levels;
+    double sigma_space; /* pixels */
+    double sigma_range, pyramid_range;
+};
+
+struct rm_icp_settings {
+    int iterations[RM_MAX_LEVELS]; /* by level: the finest is 0 */
+    double max_distance, min_normal_dot, min_step;
+    double noise_floor, noise_growth, robust_width, prior;
+    double max_rmse, min_inlier_share, min_conditioning;
+};
+
+struct rm_scene_settings {
+    struct rm_depth_settings depth;
+    struct rm_icp_settings icp;
+    double voxel_size, truncation, max_weight;
+    double momentum; /* the share of the last motion that the next is expected to repeat */
+    double keyframe_distance, keyframe_angle;
+    int recovery_tries;
+};
+
+#endif

@@ -1,0 +1,54 @@
+/* Launch shapes, and geometry in the form that the kernels take. */
+#ifndef RM_FUSION_SHAPES_H
+#define RM_FUSION_SHAPES_H
+
+#include "compute/geometry/camera.h"
+#include "compute/runtime/array.h"
+#include "compute/runtime/launch.h"
+#include "kernels/fusion/types.h"
+
+/* For kernels whose groups share out a row or a block. */
+static inline struct rm_grid rm_fusion_groups(const struct rm_task *task, size_t count) {
+    size_t group = rm_task_device(task)->gpu_shaped ? FUSION_GPU_GROUP : 1;
+    return rm_grid1(count * group, group);
+}
+
+static inline struct rm_grid rm_fusion_pixels(const struct fusion_pinhole *camera) {
+    return rm_grid2(camera->width, camera->height, 32, 4);
+}
+
+static inline struct rm_grid rm_fusion_items(size_t count) {
+    return rm_grid1(count, 64);
+}
+
+static inline size_t rm_pixel_count(const struct fusion_pinhole *camera) {
+    return (size_t)camera->width * (size_t)camera->height;
+}
+
+struct fusion_affine rm_fusion_affine(const struct rm_mat4 *matrix);
+/* Of a matrix known to have one. */
+struct rm_mat4 rm_fusion_inverse(const struct rm_mat4 *matrix);
+/* Removes what rounding has added to a rigid motion. */
+struct rm_mat4 rm_fusion_rigid(const struct rm_mat4 *motion);
+
+struct fusion_lens rm_fusion_lens(const struct rm_camera *camera);
+/* The camera whose pixels are squares of `factor` pixels; odd ones at the end are left out. */
+struct fusion_pinhole rm_pinhole_reduced(const struct fusion_pinhole *camera, int factor);
+/* The length of the ray to the furthest corner, at depth 1. */
+double rm_longest_ray(const struct fusion_pinhole *camera);
+
+/* Whether a float32 there is coarser than a tenth of a millimetre. */
+bool rm_is_far(struct rm_vec3 point);
+/* float32 points [..., 3] that count from `origin` as float64 points that count from zero. */
+bool rm_points_widen(struct rm_task *task, struct rm_array *points, struct rm_vec3 origin);
+/* The first finite point of [n, 3], or zero. */
+struct rm_vec3 rm_points_first(const struct rm_array *points);
+/* Uploads points [n, 3] of any type as float32 offsets from `origin`. */
+struct rm_buffer *rm_points_upload(struct rm_task *task, const struct rm_array *points,
+                                   struct rm_vec3 origin);
+
+/* Gives `array` memory for its type and shape, and queues a read of the buffer's start. */
+bool rm_fetch(struct rm_task *task, const struct rm_buffer *from, enum rm_dtype dtype,
+              struct rm_shape shape, struct rm_array *array);
+
+#endif

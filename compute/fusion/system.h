@@ -1,0 +1,25 @@
+/* The normal equations of point-to-plane alignment. Unknowns are translation, then rotation. */
+#ifndef RM_FUSION_SYSTEM_H
+#define RM_FUSION_SYSTEM_H
+
+#include <stddef.h>
+
+struct rm_system {
+    double JtJ[6][6], Jtr[6];
+    double squares; /* of the residuals */
+    double matched, overlap, agreeing;
+};
+
+/* Adds up `count` sets of a kernel's FUSION_SUMS sums. */
+struct rm_system rm_system_from_sums(const float *sums, size_t count);
+
+double rm_system_rmse(const struct rm_system *system);
+
+/* How well the worst-held motion is held, from 0, not at all, to about 0.3. Rotations count by how
+ * far they move the points, so the figure does not depend on the scene's size. */
+double rm_system_conditioning(const struct rm_system *system);
+
+/* The least-squares step, with no motion along directions that the system leaves free. */
+void rm_system_solve(const struct rm_system *system, double step[6]);
+
+#endif

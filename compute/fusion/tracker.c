@@ -1,0 +1,175 @@
+#include "compute/fusion/tracker.h"
+
+#include "compute/fusion/keyframes.h"
+#include "compute/fusion/view.h"
+
+/* Wrong poses can pass the plain limits, so a fit is also held against the last tracked frame's,
+ * which shows what this sensor reaches in this scene. Under the first share other poses are tried,
+ * and after a loss or a jump only such a fit is believed. Under the second the frame is lost. */
+#define CONVINCING_FIT 0.8
+#define TOLERABLE_FIT 0.4
+#define FIRST_FIT 0.7
+/* Of the valid pixels: a small overlap fits in many places. */
+#define RECOVERY_SHARE 0.35
+/* A larger motion between frames, in metres or radians, is a jump and will not repeat. */
+#define STEADY_MOTION 0.25
+/* Metres from the camera at which a level's pixels should be no larger than a voxel. */
+#define TYPICAL_DEPTH 2.0
+
+bool rm_is_usable(const struct rm_depth_frame *frame) {
+    return frame->valid_pixels >= RM_MAX(16, rm_pixel_count(&frame->camera) / 200);
+}
+
+static struct rm_mat4 predicted_pose(const struct rm_scene *scene) {
+    const struct rm_frame_record *last = &scene->records[scene->frame_count - 1];
+    if (scene->frame_count < 2 || last[0].status == RM_LOST || last[-1].status == RM_LOST)
+        return last->world_from_camera;
+    struct rm_mat4 back = rm_fusion_inverse(&last[-1].world_from_camera);
+    struct rm_mat4 motion = rm_mat4_multiply(&back, &last->world_from_camera);
+    double pose[7];
+    rm_mat4_to_pose7(&motion, pose);
+    if (rm_vec3_length(rm_mat4_column(&motion, 3)) > STEADY_MOTION ||
+        pose[6] < cos(STEADY_MOTION / 2))
+        return last->world_from_camera;
+    for (int i = 0; i < 6; i++)
+        pose[i] *= scene->settings.momentum;
+    motion = rm_mat4_from_pose7(pose);
+    return rm_mat4_multiply(&last->world_from_camera, &motion);
+}
+
+/* Pixels much finer than the voxels add rays and no detail, so a large frame's model is cast at
+ * half its size. Each of the frame's own pixels still meets the plane of the nearest. */
+static bool cast_model(struct rm_task *task, const struct rm_scene *scene,
+                       const struct rm_depth_frame *frame, const struct rm_mat4 *pose, bool guided,
+                       struct rm_surfels *model) {
+    double pixel_size = TYPICAL_DEPTH / fabs((double)frame->camera.fx);
+    bool halves = frame->camera.width >= 320 && 2 * pixel_size <= scene->settings.voxel_size;
+    struct rm_view view = {.lens.pinhole = rm_pinhole_reduced(&frame->camera, halves ? 2 : 1),
+                           .world_from_camera = *pose,
+                           .min_depth = scene->settings.depth.min_depth,
+                           .max_depth = scene->settings.depth.max_depth,
+                           .guide = guided ? frame->report : NULL,
+                           .guide_margin =
+                               scene->settings.icp.max_distance + scene->map.truncation};
+    bool cast = rm_view_cast(task, &scene->map, &view);
+    *model = (struct rm_surfels){view.lens.pinhole, view.surfels};
+    return cast;
+}
+
+struct attempt {
+    struct rm_mat4 world_from_camera;
+    struct rm_system system;
+    enum rm_loss loss;
+    double fit;
+};
+
+static struct attempt attempt_from(struct rm_task *task, const struct rm_scene *scene,
+                                   struct rm_depth_frame *frame, const struct rm_mat4 *start,
+                                   bool guided) {
+    const struct rm_buffer *mark = task->scratch;
+    struct attempt attempt = {.loss = RM_NO_DEPTH};
+    struct rm_mat4 identity = rm_mat4_identity();
+    struct rm_surfels model;
+    struct rm_alignment found;
+    if (cast_model(task, scene, frame, start, guided, &model) &&
+        rm_icp(task, &scene->settings.icp, frame, &model, &identity, &found) &&
+        rm_is_usable(frame)) {
+        struct rm_mat4 pose = rm_mat4_multiply(start, &found.target_from_source);
+        attempt = (struct attempt){
+            .world_from_camera = rm_fusion_rigid(&pose),
+            .system = found.system,
+            .loss = rm_icp_verdict(&scene->settings.icp, &found.system, frame->valid_pixels),
+            .fit = found.system.agreeing / fmax(found.system.overlap, 1)};
+    }
+    rm_scratch_release(task, mark);
+    return attempt;
+}
+
+/* The best convincing attempt from those poses. Each runs twice if it shows promise, since one
+ * pass from far away may end short of the pose. */
+static struct attempt best_attempt(struct rm_task *task, const struct rm_scene *scene,
+                                   struct rm_depth_frame *frame, const struct rm_mat4 *starts,
+                                   size_t count, double usual_fit) {
+    struct attempt best = {.loss = RM_POOR_FIT};
+    for (size_t i = 0; i < count && rm_ok(task); i++) {
+        struct attempt attempt = attempt_from(task, scene, frame, &starts[i], false);
+        if (attempt.loss == RM_NOT_LOST || attempt.loss == RM_HIGH_RESIDUAL)
+            attempt = attempt_from(task, scene, frame, &attempt.world_from_camera, false);
+        if (attempt.loss == RM_NOT_LOST && attempt.fit >= CONVINCING_FIT * usual_fit &&
+            attempt.system.matched >= RECOVERY_SHARE * frame->valid_pixels &&
+            attempt.system.agreeing > best.system.agreeing)
+            best = attempt;
+    }
+    return best;
+}
+
+static struct attempt find_pose(struct rm_task *task, const struct rm_scene *scene,
+                                struct rm_depth_frame *frame, const struct rm_mat4 *guess) {
+    const struct rm_frame_record *last = &scene->records[scene->frame_count - 1];
+    double usual_fit = last->fit > 0 ? last->fit : FIRST_FIT;
+    bool was_lost = last->status == RM_LOST && !guess;
+    struct rm_mat4 starts[RM_MAX_RECOVERY_TRIES + 2] = {guess ? *guess : predicted_pose(scene)};
+    struct attempt first = attempt_from(task, scene, frame, &starts[0], true);
+    bool holds = first.loss == RM_NOT_LOST;
+    if (first.loss == RM_NO_DEPTH ||
+        (holds && first.fit >= CONVINCING_FIT * usual_fit && !was_lost))
+        return first;
+
+    size_t count = 0;
+    if (first.system.matched > 0)
+        starts[count++] = first.world_from_camera;
+    if (!was_lost)
+        starts[count++] = last->world_from_camera;
+    count += rm_keyframes_suggest(scene, frame->reported->thumbnail, starts + count);
+    struct attempt other = best_attempt(task, scene, frame, starts, count, usual_fit);
+    if (other.loss == RM_NOT_LOST)
+        return other;
+    if (holds && last->fit > 0 &&
+        first.fit < (was_lost ? CONVINCING_FIT : TOLERABLE_FIT) * usual_fit)
+        first.loss = RM_POOR_FIT;
+    return first;
+}
+
+bool rm_track(struct rm_task *task, const struct rm_scene *scene, struct rm_depth_frame *frame,
+              const struct rm_mat4 *guess, struct rm_frame_record *record) {
+    rm_depth_make_thumbnail(task, frame);
+    struct attempt found = {.fit = record->fit};
+    bool has_model = scene->keyframes.count > 0;
+    if (has_model && rm_depth_build_pyramid(task, frame)) {
+        found = find_pose(task, scene, frame, guess);
+    } else if (rm_depth_read_report(task, frame)) {
+        found.world_from_camera = guess ? *guess : record->world_from_camera;
+        found.loss = rm_is_usable(frame) ? RM_NOT_LOST : RM_NO_DEPTH;
+    }
+    record->loss = found.loss;
+    record->status = found.loss ? RM_LOST : guess && !has_model ? RM_GIVEN : RM_TRACKED;
+    record->inliers = (uint32_t)found.system.matched;
+    record->rmse = rm_system_rmse(&found.system);
+    if (!found.loss) {
+        record->world_from_camera = found.world_from_camera;
+        record->fit = found.fit;
+    }
+    return rm_ok(task);
+}
+
+bool rm_tracking_picture(struct rm_task *task, const struct rm_scene *scene,
+                         struct rm_array *picture) {
+    struct fusion_pinhole camera = rm_depth_camera(&scene->settings.depth);
+    size_t count = rm_pixel_count(&camera);
+    struct rm_buffer *tints = rm_scratch(task, rm_divide_up(3 * count, 4), 4);
+    struct rm_mat4 pose = rm_scene_pose(scene), identity = rm_mat4_identity();
+    struct rm_depth_frame frame;
+    struct rm_surfels model;
+    struct rm_rows rows;
+    if (!scene->frame_count)
+        rm_fill(task, tints, 0, rm_buffer_size(tints), 0);
+    else if (rm_depth_convert(task, &scene->settings.depth, scene->last_frame, scene->last_dtype,
+                              &frame) &&
+             rm_depth_build_pyramid(task, &frame) &&
+             cast_model(task, scene, &frame, &pose, false, &model) &&
+             rm_rows_of_pixels(task, &scene->settings.icp, &frame.levels[0], &model, &identity,
+                               false, &rows))
+        RM_LAUNCH(task, "fusion_match_picture", rm_fusion_items(count), RM_BUFFER(rows.statuses),
+                  RM_INT(count), RM_BUFFER(tints));
+    return rm_fetch(task, tints, RM_UINT8, RM_SHAPE(camera.height, camera.width, 3), picture);
+}

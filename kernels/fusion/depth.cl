@@ -1,0 +1,156 @@
+/* From a sensor's readings to the pyramid that tracking uses. A depth of 0 is no reading. A surfel
+ * is a pixel's normal, NaN if it has none, and its depth. */
+#include "kernels/fusion/camera.h"
+
+/* Metres; 0 for no reading and -1 for one out of range. */
+INLINE float reading(global const void *raw, const struct fusion_readings *rules, int at) {
+    float value =
+        rules->is_float ? ((global const float *)raw)[at] : ((global const ushort *)raw)[at];
+    if (!(value > 0 && value < INFINITY) || value == 65535)
+        return 0;
+    float metres = value / rules->units_per_metre;
+    return metres >= rules->min_depth && metres <= rules->max_depth ? metres : -1;
+}
+
+/* Blends the four pixels around a position if they lie on one surface, else takes the nearest. */
+static float reading_between(global const void *raw, const struct fusion_readings *rules,
+                             const struct fusion_pinhole *sensor, float2 at) {
+    int nearest = pixel_index(sensor, at);
+    if (nearest < 0)
+        return 0;
+    if (at.x >= 0 && at.x < sensor->width - 1 && at.y >= 0 && at.y < sensor->height - 1) {
+        int first = (int)at.y * sensor->width + (int)at.x, below = first + sensor->width;
+        float2 left = (float2)(reading(raw, rules, first), reading(raw, rules, below));
+        float2 right = (float2)(reading(raw, rules, first + 1), reading(raw, rules, below + 1));
+        float2 low = min(left, right), high = max(left, right);
+        float least = min(low.x, low.y);
+        if (least > 0 && max(high.x, high.y) < 1.05f * least) {
+            float2 column = mix(left, right, at.x - (int)at.x);
+            return mix(column.x, column.y, at.y - (int)at.y);
+        }
+    }
+    return reading(raw, rules, nearest);
+}
+
+/* A group a row. As a frame's first kernel it also clears the report, which saves a launch. */
+kernel void fusion_convert(global const void *raw, struct fusion_readings rules,
+                           struct fusion_lens sensor, struct fusion_pinhole camera,
+                           global float *metres, global struct fusion_report *report) {
+    local uint counts;
+    int y = get_group_id(0);
+    if (get_local_id(0) == 0)
+        counts = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint own = 0;
+    for (int x = get_local_id(0); x < camera.width; x += GROUP) {
+        int at = y * camera.width + x;
+        float depth = rules.resampled
+                          ? reading_between(raw, &rules, &sensor.pinhole,
+                                            lens_pixel(&sensor, pixel_ray(&camera, x, y).xy))
+                          : reading(raw, &rules, at);
+        metres[at] = depth > 0 ? depth : 0;
+        own += (depth > 0) + ((depth < 0) << 16);
+    }
+    atomic_add(&counts, own);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (get_local_id(0) == 0)
+        ((global struct fusion_row_counts *)(report + 1))[y] =
+            (struct fusion_row_counts){counts & 0xffff, counts >> 16};
+    if (get_global_id(0) == 0)
+        report->listed_blocks = report->added_blocks = report->overflowed = 0;
+}
+
+/* 0 beyond either end of the row. */
+INLINE floats load_within(global const float *row, int x, int width) {
+    if (x >= 0 && x + LANES <= width)
+        return load_lanes(row + x);
+    ints at = x + LANE_NUMBERS, inside = clamp(at, 0, width - 1);
+    return at == inside ? gather(row, inside) : (floats)0;
+}
+
+/* exp(-x) for x >= 0, to 2e-6, as a cubic to the 32nd power: PoCL's exp costs three times more. */
+INLINE floats decay(floats x) {
+    floats y = x < 32 ? x * (1.0f / 32) : (floats)1;
+    floats power = 1 - y * (1 - y * (0.5f - y * (1.0f / 6)));
+    power *= power;
+    power *= power;
+    power *= power;
+    power *= power;
+    return power * power;
+}
+
+/* A falloff is 1 / (2 deviation^2). */
+kernel void fusion_bilateral(global const float *metres, int width, int height, int radius,
+                             float space_falloff, float range_falloff, global float *smooth) {
+    int x = get_global_id(0) * LANES, y = get_global_id(1);
+    if (x >= width || y >= height)
+        return;
+    floats centre = load_within(metres + y * width, x, width), shift = 0, total = 0;
+    for (int dy = max(-radius, -y); dy <= min(radius, height - 1 - y); dy++)
+        for (int dx = -radius; dx <= radius; dx++) {
+            floats other = load_within(metres + (y + dy) * width, x + dx, width);
+            floats gap = other - centre;
+            floats weight = decay((dx * dx + dy * dy) * space_falloff + gap * gap * range_falloff);
+            weight = other > 0 ? weight : (floats)0;
+            shift += weight * gap;
+            total += weight;
+        }
+    float results[LANES];
+    store_lanes(centre > 0 ? centre + shift / total : (floats)0, results);
+    for (int lane = 0; lane < min(LANES, width - x); lane++)
+        smooth[y * width + x + lane] = results[lane];
+}
+
+INLINE float3 central_normal(global const float *pixel, const struct fusion_pinhole *camera, int x,
+                             int y) {
+    if (x == 0 || y == 0 || x == camera->width - 1 || y == camera->height - 1)
+        return NAN;
+    float left = pixel[-1], right = pixel[1], up = pixel[-camera->width];
+    float down = pixel[camera->width];
+    if (!(*pixel > 0 && left > 0 && right > 0 && up > 0 && down > 0))
+        return NAN;
+    float3 ray = pixel_ray(camera, x, y);
+    float3 across = ray * (right - left) + (float3)((right + left) * (1 / camera->fx), 0, 0);
+    float3 along = ray * (down - up) + (float3)(0, (down + up) * (1 / camera->fy), 0);
+    /* A negative focal length mirrors the image, and would turn the normal from the camera. */
+    return unit(cross(along, across) * (camera->fx * camera->fy));
+}
+
+INLINE float square_mean(global const float *pixel, int width, float range) {
+    float sum = 0, count = 0;
+    for (int i = 0; i < 4; i++) {
+        float other = pixel[(i >> 1) * width + (i & 1)];
+        bool alike = other > 0 && fabs(other - *pixel) < range;
+        sum += alike ? other : 0;
+        count += alike;
+    }
+    return *pixel > 0 ? sum / count : 0;
+}
+
+/* Makes one level's surfels and, unless `halved` is null, the next level's depth. */
+kernel void fusion_level(global const float *depth, struct fusion_pinhole camera, float range,
+                         global float4 *surfels, global float *halved) {
+    int x = get_global_id(0), y = get_global_id(1), at = y * camera.width + x;
+    if (x >= camera.width || y >= camera.height)
+        return;
+    surfels[at] = (float4)(central_normal(depth + at, &camera, x, y), depth[at]);
+    if (halved && !((x | y) & 1) && x + 1 < camera.width && y + 1 < camera.height)
+        halved[y / 2 * (camera.width / 2) + x / 2] = square_mean(depth + at, camera.width, range);
+}
+
+/* A tile with readings in under half of its pixels has none. */
+kernel void fusion_thumbnail(global const float *metres, int width, int height, float max_depth,
+                             global struct fusion_report *report) {
+    int2 tile = (int2)(get_global_id(0), get_global_id(1)), size = (int2)(width, height);
+    int2 tiles = (int2)(FUSION_THUMBNAIL_WIDTH, FUSION_THUMBNAIL_HEIGHT);
+    int2 first = tile * size / tiles, end = max(first + 1, (tile + 1) * size / tiles);
+    float nearest = max_depth;
+    int balance = 0;
+    for (int y = first.y; y < end.y; y++)
+        for (int x = first.x; x < end.x; x++) {
+            float depth = metres[y * width + x];
+            nearest = depth > 0 && depth < nearest ? depth : nearest;
+            balance += depth > 0 ? 1 : -1;
+        }
+    report->thumbnail[tile.y * tiles.x + tile.x] = balance < 0 ? 0 : nearest / max_depth * 65535;
+}

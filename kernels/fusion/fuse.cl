@@ -1,0 +1,191 @@
+/* Changing the map. Which block of the pool a key gets depends on timing; no result does. */
+#include "kernels/fusion/map.h"
+
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+
+/* Enters blocks 0 to count - 1 in an empty table. */
+kernel void fusion_index(global const ulong *keys, int count, uint slot_mask,
+                         global struct fusion_slot *slots) {
+    int block = get_global_id(0);
+    if (block >= count)
+        return;
+    uint at = home_slot(keys[block], slot_mask);
+    while (atom_cmpxchg(&slots[at].key, FUSION_NO_KEY, keys[block]) != FUSION_NO_KEY)
+        at = (at + 1) & slot_mask;
+    slots[at].block = block;
+}
+
+struct listing {
+    volatile global struct fusion_slot *slots;
+    global ulong *keys;
+    global uint *listed_slots;
+    volatile global struct fusion_report *report;
+    struct fusion_visit visit;
+    uint slot_mask;
+};
+
+/* A run this long means that the table is filling up. */
+#define LONGEST_PROBE 256
+
+INLINE void claim_block(const struct listing *list, uint at, ulong key) {
+    uint block = list->visit.block_count + atomic_inc(&list->report->added_blocks);
+    if (block >= list->visit.block_capacity) {
+        atomic_or(&list->report->overflowed, 1);
+        return;
+    }
+    list->slots[at].block = block;
+    list->keys[block] = key;
+}
+
+/* Lists the block once. Plain reads only spare atomics: a stale one is put right by the atomic. */
+INLINE void list_block(const struct listing *list, ulong key, bool may_add) {
+    uint at = home_slot(key, list->slot_mask);
+    for (int probe = 0; probe < LONGEST_PROBE; probe++, at = (at + 1) & list->slot_mask) {
+        ulong found = list->slots[at].key;
+        if (found == FUSION_NO_KEY) {
+            if (!may_add || list->report->overflowed)
+                return;
+            found = atom_cmpxchg(&list->slots[at].key, FUSION_NO_KEY, key);
+            if (found == FUSION_NO_KEY) {
+                claim_block(list, at, key);
+                found = key;
+            }
+        }
+        if (found != key)
+            continue;
+        uint number = list->visit.number;
+        if (list->slots[at].visit != number &&
+            atomic_xchg(&list->slots[at].visit, number) != number) {
+            uint place = atomic_inc(&list->report->listed_blocks);
+            if (place < list->visit.block_capacity)
+                list->listed_slots[place] = at;
+        }
+        return;
+    }
+    atomic_or(&list->report->overflowed, 1);
+}
+
+/* Lists the blocks within the truncation of the frame's surface, and adds those that are missing.
+ * Each ray also looks at one point of the free space before it, so that a tile of 8 x 8 rays finds
+ * the blocks of things that have since moved away. */
+kernel void fusion_allocate(global const float *metres, struct fusion_pinhole camera,
+                            struct fusion_affine grid_from_camera, struct fusion_grid grid,
+                            struct fusion_visit visit, global struct fusion_slot *slots,
+                            global ulong *keys, global uint *listed_slots,
+                            global struct fusion_report *report) {
+    int column = get_global_id(0), row = get_global_id(1), stride = visit.pixel_stride;
+    int x = column * stride + visit.phase % stride,
+        y = row * stride + visit.phase / stride % stride;
+    if (column * stride >= camera.width || row * stride >= camera.height)
+        return;
+    x = min(x, camera.width - 1);
+    y = min(y, camera.height - 1);
+    float depth = metres[y * camera.width + x];
+    if (depth == 0)
+        return;
+    struct listing list = {slots, keys, listed_slots, report, visit, grid.slot_mask};
+    float3 eye = translation(&grid_from_camera) + 0.5f;
+    float3 sight = turned(&grid_from_camera, pixel_ray(&camera, x, y) * depth);
+    float3 band = unit(sight) * grid.truncation;
+    int steps = (int)grid.truncation + 1;
+    ulong last = FUSION_NO_KEY;
+    for (int i = 0; i <= steps; i++) {
+        ulong key = block_key(&grid, floored(eye + sight + band * (2.0f * i / steps - 1)) >> 3);
+        if (key != last)
+            list_block(&list, key, true);
+        last = key;
+    }
+    float share = (((column & 7) * 8 + (row & 7)) * 27 + visit.phase) % 64 * (1.0f / 64);
+    list_block(&list, block_key(&grid, floored(eye + sight * share) >> 3), false);
+}
+
+/* Readings count fully up to this depth, and less beyond it as their variance grows. */
+#define TRUSTED_DEPTH 2.0f
+
+/* In weight steps. Far behind the surface a distance is only a guess, and would swell corners. */
+INLINE floats reading_weight(floats depth, floats distance) {
+    floats nearness =
+        depth > TRUSTED_DEPTH ? TRUSTED_DEPTH * TRUSTED_DEPTH / (depth * depth) : (floats)1;
+    floats trust = distance < -0.5f ? 2 + 2 * distance : (floats)1;
+    return to_floats(to_ints(nearness * nearness * trust * (FUSION_WEIGHT_STEPS - 1) + 1.5f));
+}
+
+/* Updates LANES voxels along x, the first of which is at `point` in the camera's frame. */
+INLINE void fuse_run(global int *run, float3 point, float3 along_x, global const float *metres,
+                     const struct fusion_pinhole *camera, float truncation, float max_weight) {
+    floats lane = to_floats(LANE_NUMBERS), z = point.z + lane * along_x.z, inverse = 1 / z;
+    floats x = (point.x + lane * along_x.x) * inverse, y = (point.y + lane * along_x.y) * inverse;
+    floats u = x * camera->fx + (camera->cx + 0.5f), v = y * camera->fy + (camera->cy + 0.5f);
+    ints inside =
+        z > 0 && u >= 0 && u < (float)camera->width && v >= 0 && v < (float)camera->height;
+    ints pixel = to_ints(inside ? v : (floats)0) * camera->width + to_ints(inside ? u : (floats)0);
+    floats depth = gather(metres, pixel);
+    floats distance = (depth - z) * sqrt(1 + x * x + y * y) * (1 / truncation);
+    ints update = inside && depth > 0 && distance >= -1;
+    if (!any_lane(update))
+        return;
+    distance = update && distance < 1 ? distance : (floats)1;
+    ints old = load_lanes(run);
+    floats mean = to_floats(((old & 0xffff) ^ 0x8000) - 0x8000);
+    floats added = reading_weight(depth, distance), weight = to_floats(old >> 16 & 0xffff) + added;
+    mean += (distance * FUSION_DISTANCE_STEPS - mean) * (added / weight);
+    ints packed = to_ints(weight < max_weight ? weight : (floats)max_weight) << 16 |
+                  (to_ints(mean + 32768.5f) ^ 0x8000);
+    store_lanes(update ? packed : old, run);
+}
+
+/* Groups take the listed blocks in turn. `max_weight` is in weight steps. */
+kernel void fusion_integrate(global const float *metres, struct fusion_pinhole camera,
+                             struct fusion_affine camera_from_grid, struct fusion_grid grid,
+                             float max_weight, global const struct fusion_slot *slots,
+                             global const uint *listed_slots,
+                             global const struct fusion_report *report, global int *voxels) {
+    uint count = report->overflowed ? 0 : report->listed_blocks;
+    float3 along_x = turned(&camera_from_grid, (float3)(1, 0, 0));
+    for (uint i = get_group_id(0); i < count; i += get_num_groups(0)) {
+        struct fusion_slot slot = slots[listed_slots[i]];
+        int3 first = first_voxel(&grid, slot.key);
+        for (int at = get_local_id(0) * LANES; at < FUSION_BLOCK_VOXELS; at += GROUP * LANES)
+            fuse_run(voxels + slot.block * FUSION_BLOCK_VOXELS + at,
+                     moved(&camera_from_grid, convert_float3(first + voxel_in_block(at))), along_x,
+                     metres, &camera, grid.truncation * grid.voxel_size, max_weight);
+    }
+}
+
+/* A mean of bytes over more frames would stop following small changes. */
+#define MAX_COLOR_COUNT 11
+
+/* Blends a picture, taken through the sensor's lens, into the voxels near the frame's surface. */
+kernel void fusion_paint(global const float *metres, struct fusion_pinhole camera,
+                         struct fusion_affine camera_from_grid, struct fusion_grid grid,
+                         global const uchar *picture, struct fusion_lens sensor,
+                         global const struct fusion_slot *slots, global const uint *listed_slots,
+                         global const struct fusion_report *report, global uchar4 *colors) {
+    uint count = report->overflowed ? 0 : report->listed_blocks;
+    for (uint i = get_group_id(0); i < count; i += get_num_groups(0)) {
+        struct fusion_slot slot = slots[listed_slots[i]];
+        int3 first = first_voxel(&grid, slot.key);
+        for (int at = get_local_id(0); at < FUSION_BLOCK_VOXELS; at += GROUP) {
+            float3 point = moved(&camera_from_grid, convert_float3(first + voxel_in_block(at)));
+            int pixel = point.z > 0 ? pixel_index(&camera, pinhole_pixel(&camera, point)) : -1;
+            if (pixel < 0 || metres[pixel] == 0 ||
+                fabs(metres[pixel] - point.z) > grid.truncation * grid.voxel_size)
+                continue;
+            pixel = pixel_index(&sensor.pinhole, lens_pixel(&sensor, point.xy / point.z));
+            if (pixel < 0)
+                continue;
+            global uchar4 *color = colors + slot.block * FUSION_BLOCK_VOXELS + at;
+            float4 old = convert_float4(*color);
+            float3 mean = (old.xyz * old.w + convert_float3(vload3(pixel, picture))) / (old.w + 1);
+            *color = convert_uchar4((float4)(mean + 0.5f, min(old.w + 1, (float)MAX_COLOR_COUNT)));
+        }
+    }
+}
+
+/* Copies blocks order[first] onwards, voxels or colours alike. */
+kernel void fusion_gather(global const int *pool, global const uint *order, int first, int count,
+                          global int *gathered) {
+    int at = get_global_id(0), block = at / FUSION_BLOCK_VOXELS;
+    if (block < count)
+        gathered[at] = pool[order[first + block] * FUSION_BLOCK_VOXELS + at % FUSION_BLOCK_VOXELS];
+}

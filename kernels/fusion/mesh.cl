@@ -1,0 +1,122 @@
+/* Marching cubes in three passes, an item a slab. A voxel owns the cube and the three edges that
+ * start at it, so each vertex is made once. */
+#include "kernels/fusion/map.h"
+
+INLINE int3 slab_voxel(const struct fusion_grid *grid, global const ulong *keys, int index) {
+    return first_voxel(grid, keys[index / FUSION_BLOCK_VOXELS]) + voxel_in_block(index);
+}
+
+/* Where free space borders the shadow of an object, the field leaps; that is no surface. */
+INLINE bool leaps(const float distances[8], float truncation) {
+    bool found = false;
+#pragma unroll
+    for (int corner = 0; corner < 8; corner++)
+#pragma unroll
+        for (int axis = 1; axis < 8; axis *= 2)
+            found |= fabs(distances[corner] - distances[corner | axis]) > 1.5f * truncation;
+    return found;
+}
+
+/* A cube's case has a bit for each corner behind the surface. It is 0 if it makes no triangles. */
+kernel void fusion_classify(MAP_ARGUMENTS, global const ulong *keys, int slab_count,
+                            struct fusion_box bounds, global uchar *cases) {
+    int slab = get_global_id(0);
+    if (slab >= slab_count)
+        return;
+    struct cursor map = NEW_CURSOR;
+    for (int i = 0; i < FUSION_SLAB_VOXELS; i++) {
+        int index = slab * FUSION_SLAB_VOXELS + i, behind = 0;
+        int3 low = slab_voxel(&grid, keys, index);
+        float3 point = convert_float3(low);
+        float distances[8];
+        if (is_seen(voxels[index]) && load_cube(&map, low, distances))
+#pragma unroll
+            for (int corner = 0; corner < 8; corner++)
+                behind |= (distances[corner] < 0) << corner;
+        bool meshed = behind && behind != 255 && !leaps(distances, grid.truncation) &&
+                      all(point >= vload3(0, bounds.low) && point + 1 <= vload3(0, bounds.high));
+        cases[index] = meshed ? behind : 0;
+    }
+}
+
+/* A bit for each of a voxel's edges that one of the four cubes around it puts a vertex on. */
+INLINE int cut_edges(struct cursor *map, global const uchar *cases, int3 voxel) {
+    int indices[8], edges = 0;
+    find_cube(map, voxel - 1, indices);
+#pragma unroll
+    for (int corner = 0; corner < 7; corner++) {
+        int behind = indices[7 - corner] < 0 ? 0 : cases[indices[7 - corner]];
+#pragma unroll
+        for (int axis = 1; axis < 8; axis *= 2)
+            edges |= (behind >> corner ^ behind >> (corner | axis)) & 1 ? axis : 0;
+    }
+    return edges;
+}
+
+/* A voxel's mark is 8 times the vertices before it in its slab, plus its cut edges. */
+kernel void fusion_count(MAP_ARGUMENTS, global const ulong *keys, int slab_count,
+                         global const uchar *cases, global const struct fusion_cube *cubes,
+                         global ushort *marks, global struct fusion_slab *slabs) {
+    int slab = get_global_id(0);
+    if (slab >= slab_count)
+        return;
+    struct cursor map = NEW_CURSOR;
+    struct fusion_slab counts = {0, 0};
+    for (int i = 0; i < FUSION_SLAB_VOXELS; i++) {
+        int index = slab * FUSION_SLAB_VOXELS + i;
+        int edges =
+            is_seen(voxels[index]) ? cut_edges(&map, cases, slab_voxel(&grid, keys, index)) : 0;
+        marks[index] = counts.vertices << 3 | edges;
+        counts.vertices += popcount(edges);
+        counts.triangles += cubes[cases[index]].triangle_count;
+    }
+    slabs[slab] = counts;
+}
+
+INLINE uint vertex_number(global const ushort *marks, global const struct fusion_slab *slabs,
+                          int index, int axis) {
+    int mark = marks[index];
+    return slabs[index / FUSION_SLAB_VOXELS].vertices + (mark >> 3) +
+           popcount(mark & ((1 << axis) - 1));
+}
+
+/* Vertices are `placement` times their place on the grid. Any output may be null. */
+kernel void fusion_emit(MAP_ARGUMENTS, global const ulong *keys, int slab_count,
+                        global const uchar *cases, global const struct fusion_cube *cubes,
+                        global const ushort *marks, global const struct fusion_slab *slabs,
+                        global const uchar4 *voxel_colors, struct fusion_affine placement,
+                        global float *vertices, global float *normals, global uchar *colors,
+                        global int *triangles) {
+    int slab = get_global_id(0);
+    if (slab >= slab_count)
+        return;
+    struct cursor map = NEW_CURSOR;
+    size_t written = 3 * (size_t)slabs[slab].triangles;
+    for (int i = 0; i < FUSION_SLAB_VOXELS; i++) {
+        int index = slab * FUSION_SLAB_VOXELS + i;
+        int3 voxel = slab_voxel(&grid, keys, index);
+        for (int axis = 0; axis < 3; axis++) {
+            if (!(marks[index] >> axis & 1))
+                continue;
+            int3 step = cube_corner(1 << axis);
+            float here = (short)voxels[index],
+                  there = (short)voxels[find_voxel(&map, voxel + step)];
+            /* Off the ends, so that no triangle collapses where a voxel is exactly 0. */
+            float3 t = convert_float3(step) * clamp(here / (here - there), 0.002f, 0.998f);
+            uint number = vertex_number(marks, slabs, index, axis);
+            if (vertices)
+                vstore3(moved(&placement, convert_float3(voxel) + t), number, vertices);
+            if (normals) {
+                float3 gradient = smooth_gradient(&map, voxel, t);
+                vstore3(unit(any(gradient != 0) ? gradient : t * (there - here)), number, normals);
+            }
+            if (colors)
+                vstore3(sample_color(&map, voxel_colors, voxel, t), number, colors);
+        }
+        global const struct fusion_cube *cube = cubes + cases[index];
+        for (int k = 0; k < 3 * cube->triangle_count && triangles; k++) {
+            int owner = find_voxel(&map, voxel + cube_corner(cube->edges[k] >> 2));
+            triangles[written++] = vertex_number(marks, slabs, owner, cube->edges[k] & 3);
+        }
+    }
+}

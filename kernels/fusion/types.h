@@ -1,0 +1,164 @@
+/* What the host and the fusion kernels share. */
+#ifndef KERNELS_FUSION_TYPES_H
+#define KERNELS_FUSION_TYPES_H
+
+#include "kernels/common/shared.h"
+
+/* A GPU spreads an image row or a block over a group's items. A CPU gives it to one item, which
+ * takes eight values at a time. */
+#define FUSION_GPU_GROUP 256
+#define FUSION_CPU_LANES 8
+
+struct fusion_pinhole {
+    rm_i32 width, height;
+    float fx, fy, cx, cy;
+};
+
+enum fusion_lens_kind { FUSION_IDEAL, FUSION_POLYNOMIAL, FUSION_EQUIDISTANT };
+
+struct fusion_lens {
+    struct fusion_pinhole pinhole;
+    float skew, distortion[8], fold_limit;
+    rm_i32 kind;
+};
+
+/* The top three rows of an affine matrix. */
+struct fusion_affine {
+    float m[12];
+};
+
+struct fusion_readings {
+    rm_i32 is_float; /* else uint16 */
+    rm_i32 resampled;
+    float units_per_metre, min_depth, max_depth;
+};
+
+/* A thumbnail holds the nearest depth of each tile of a frame, in 65535ths of max_depth, or 0. */
+#define FUSION_THUMBNAIL_WIDTH 64
+#define FUSION_THUMBNAIL_HEIGHT 48
+#define FUSION_THUMBNAIL_TILES (FUSION_THUMBNAIL_WIDTH * FUSION_THUMBNAIL_HEIGHT)
+
+/* A voxel is 32 bits: below, a signed distance in 32767ths of the truncation; above, a weight in
+ * 64ths, 0 if unseen. A colour is red, green, blue and a count, a byte each. */
+#define FUSION_BLOCK_VOXELS 512
+#define FUSION_DISTANCE_STEPS 32767
+#define FUSION_WEIGHT_STEPS 64
+
+/* A key is a block's z, y and x, 21 bits each and biased to be positive. */
+#define FUSION_KEY_BITS 21
+#define FUSION_KEY_BIAS (1 << 20)
+#define FUSION_NO_KEY (~(rm_u64)0)
+
+struct fusion_slot {
+    rm_u64 key;
+    rm_i32 block;
+    rm_u32 visit; /* the last that listed the block */
+};
+
+/* Kernels place points on the grid: in voxels, from the first voxel of a block near the work, the
+ * anchor. That keeps floats small however far the scene reaches. */
+struct fusion_grid {
+    rm_i32 anchor[3];
+    rm_u32 slot_mask;
+    float voxel_size; /* metres */
+    float truncation; /* voxels */
+};
+
+/* One frame's search for the blocks that it updates. */
+struct fusion_visit {
+    rm_u32 number, block_count, block_capacity;
+    rm_i32 pixel_stride;
+    rm_u32 phase; /* moves the sampled pixels from frame to frame */
+};
+
+enum fusion_match {
+    FUSION_MATCHED,
+    FUSION_NO_INPUT,
+    FUSION_OUTSIDE,
+    FUSION_NO_MODEL,
+    FUSION_TOO_FAR,
+    FUSION_WRONG_NORMAL,
+};
+
+struct fusion_gates {
+    float max_distance, min_normal_dot;
+    rm_i32 jacobian_at_target;
+};
+
+struct fusion_icp_rules {
+    struct fusion_gates gates;
+    float noise_floor, noise_growth; /* deviation = hypot(floor, growth * depth^2), in metres */
+    float robust_width;              /* deviations */
+    float prior, min_step;
+};
+
+/* The sums of one linearisation. */
+enum fusion_sum {
+    FUSION_SUM_JTJ = 0, /* the upper triangle, by rows */
+    FUSION_SUM_JTR = 21,
+    FUSION_SUM_SQUARES = 27, /* of the residuals, unweighted */
+    FUSION_SUM_MATCHED,
+    FUSION_SUM_OVERLAP, /* pixels that met the model, matched or not */
+    FUSION_SUM_WEIGHT,
+    FUSION_SUM_AGREEING, /* matched within the noise */
+    FUSION_SUMS,
+};
+
+struct fusion_icp_state {
+    struct fusion_affine target_from_source;
+    float travelled[6]; /* the sum of the steps */
+    float sums[FUSION_SUMS];
+    rm_i32 summed_level; /* whose partial sums wait to be solved, or -1 */
+    rm_i32 settled_level;
+};
+
+struct fusion_row_counts {
+    rm_u16 valid, out_of_range;
+};
+
+/* All that the host reads back of a frame. The counts of its rows follow it in the buffer. */
+struct fusion_report {
+    rm_u32 listed_blocks, added_blocks, overflowed;
+    struct fusion_icp_state icp[2]; /* launches alternate between them */
+    rm_u16 thumbnail[FUSION_THUMBNAIL_TILES];
+};
+
+enum fusion_layer {
+    FUSION_DEPTH,
+    FUSION_VERTEX,
+    FUSION_NORMAL,
+    FUSION_COLOR,
+    FUSION_SHADED,
+    FUSION_DEPTH_MAP,
+    FUSION_NORMAL_MAP,
+    FUSION_LAYERS,
+};
+
+/* Corner c of a cube is at (c & 1, c >> 1 & 1, c >> 2). An edge is 4 * its lower corner + axis. */
+struct fusion_cube {
+    rm_u8 triangle_count;
+    rm_u8 edges[15];
+};
+
+/* Meshing takes a block in eight slabs of 64 voxels. */
+#define FUSION_SLAB_VOXELS 64
+#define FUSION_BLOCK_SLABS 8
+
+struct fusion_slab {
+    rm_u32 vertices, triangles; /* how many, and then where they start */
+};
+
+struct fusion_box {
+    float low[3], high[3];
+};
+
+#define FUSION_LEAF_POINTS 16
+#define FUSION_ESDF_RUN 8 /* cells along x that one item takes */
+
+/* In the grid's units. */
+struct fusion_field {
+    rm_i32 size[3];
+    float first[3], spacing, max_distance;
+};
+
+#endif
