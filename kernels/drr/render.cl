@@ -83,8 +83,9 @@ INLINE void render(struct medium medium, bool linear, const struct drr_layout *l
         detect(tally, exposure, spectrum, view, u, v);
 }
 
-/* A single view comes as an argument, which saves a transfer. */
-#define RENDER_KERNEL(name, linear, ...)                                                           \
+/* A single view comes as an argument, which saves a transfer. With `is_plain`, the compiler drops
+ * all but the exact integral of every voxel. */
+#define RENDER_KERNEL(name, is_plain, has_floats)                                                  \
     kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void name(                           \
         global const void *restrict voxels, global const ushort *labels,                           \
         global const uint *label_set, struct drr_layout layout, struct drr_rays only_view,         \
@@ -95,13 +96,13 @@ INLINE void render(struct medium medium, bool linear, const struct drr_layout *l
         struct drr_rays rays = only_view;                                                          \
         if (views)                                                                                 \
             rays = views[get_group_id(1)];                                                         \
-        render((struct medium){.voxels = voxels, __VA_ARGS__}, linear, &layout, &rays, &exposure,  \
+        struct medium medium = {                                                                   \
+            voxels,     is_plain ? 0 : labels,      label_set,                                     \
+            has_floats, !is_plain && spectrum != 0, !is_plain && exposure.quantity == DRR_MIP};    \
+        render(medium, !is_plain && exposure.method == DRR_LINEAR, &layout, &rays, &exposure,      \
                spectrum, images, hits, &shared);                                                   \
     }
 
-/* The plain exact integral has a kernel for each kind of voxel, with nothing else in its loop. */
-RENDER_KERNEL(drr_render_int16, false, .is_float = false)
-RENDER_KERNEL(drr_render_float, false, .is_float = true)
-RENDER_KERNEL(drr_render_any, exposure.method == DRR_LINEAR, .is_float = layout.is_float,
-              .labels = labels, .label_set = label_set, .wants_bone = spectrum != 0,
-              .wants_peak = exposure.quantity == DRR_MIP)
+RENDER_KERNEL(drr_render_int16, true, false)
+RENDER_KERNEL(drr_render_float, true, true)
+RENDER_KERNEL(drr_render_any, false, layout.is_float)
