@@ -59,6 +59,12 @@ class Member:
         self.process.kill()
         self.process.wait()
 
+    def stop(self) -> None:
+        """Drains it, and checks that it ended well: a sanitizer's report shows here."""
+        self.process.terminate()
+        if self.process.wait(timeout=120) != 0:
+            raise RuntimeError(f"{self.log.stem} ended badly:\n{self.log.read_text()[-8000:]}")
+
     def is_ready(self) -> bool:
         command = ["curl", "-fs", "-m", "5", "-o", os.devnull, f"{self.url}/readyz"]
         return subprocess.run(command).returncode == 0
@@ -122,7 +128,7 @@ class Cluster:
     def __enter__(self) -> "Cluster":
         with ExitStack() as stack:
             stack.enter_context(self._folder)
-            # The first node makes the streams, and leaves its compiled kernels to the others.
+            # The first node makes the streams, and fills the host's cache of compiled kernels.
             for members in self.nats, self.nodes[:1], self.nodes[1:], [self.haproxy]:
                 for member in members:
                     member.start()

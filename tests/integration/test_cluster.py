@@ -1,0 +1,79 @@
+"""One cluster, which loses more of itself with each test. tests/acceptance has the long runs."""
+
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from deploy.cluster import Cluster, find_program
+from tests.integration import store_work as work
+
+pytestmark = pytest.mark.skipif(
+    not (find_program("nats-server") and find_program("haproxy")),
+    reason="needs nats-server and haproxy",
+)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Cluster("--no-warm") as running:
+        yield running
+        for node in running.nodes:
+            assert running.password not in node.log.read_text()
+            if node.process.poll() is None:
+                node.stop()
+
+
+def test_any_node_serves_any_resource(cluster, name):
+    work.create_volume(cluster.curl, name, side=96).ok()
+    image = work.render(cluster.curl, name).arrays["image"]
+    for node in cluster.nodes:
+        assert np.array_equal(work.render(node.curl, name).arrays["image"], image)
+    cluster.nodes[0].curl.delete(f"/v1/volumes/{name}").ok()
+    work.create_volume(cluster.nodes[0].curl, name, seed=1).ok()
+    for node in cluster.nodes:
+        assert node.curl.get(f"/v1/volumes/{name}").json["size"] == [32, 32, 32]
+
+
+def test_haproxy_keeps_a_resource_on_one_node(cluster):
+    names = [uuid.uuid4().hex for _ in range(24)]
+    for name in names:
+        for path in "", "/estimate", "?limit=1":
+            assert cluster.curl.get(f"/v1/heightmaps/{name}{path}").status in (404, 422)
+    logs = [node.log.read_text() for node in cluster.nodes]
+    homes = [[index for index, log in enumerate(logs) if name in log] for name in names]
+    assert all(len(home) == 1 for home in homes)
+    assert len({home[0] for home in homes}) > 1
+
+
+def test_nodes_that_write_at_once_agree_on_one_order(cluster, name):
+    work.create_map(cluster.curl, name).ok()
+
+    def write(number):
+        return work.observe(cluster.nodes[number % 2].curl, name, number).ok().json["observations"]
+
+    with ThreadPoolExecutor(6) as pool:
+        places = list(pool.map(write, range(24)))
+    assert sorted(places) == list(range(1, 25))
+    maps = [work.heights(node.curl, name) for node in cluster.nodes]
+    assert all(np.array_equal(maps[0], other) for other in maps[1:])
+
+
+def test_a_dead_nodes_jobs_finish_elsewhere(cluster, name):
+    doomed = cluster.nodes[0]
+    work.create_volume(doomed.curl, name, side=96).ok()
+    job = work.render(doomed.curl, name, size=256, count=24, headers=work.ASYNC)
+    doomed.kill()
+    images = work.result_of(cluster.curl, job).arrays["image"]
+    assert np.array_equal(images[:1], work.render(cluster.curl, name, size=256).arrays["image"])
+
+
+def test_without_nats_writes_get_503_and_stateless_jobs_go_on(cluster, name):
+    work.create_map(cluster.curl, name).ok()
+    for server in cluster.nats:
+        server.kill()
+    work.observe(cluster.curl, name, 1).refused(503, "out of reach")
+    work.create_volume(cluster.curl, name).refused(503, "out of reach")
+    assert cluster.curl.get("/readyz").status == 200
+    work.project(cluster.curl).ok()

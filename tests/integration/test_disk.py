@@ -1,0 +1,93 @@
+"""The whole server, when the power fails and when the disk fills."""
+
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from harness import BIN, Server
+
+from tests.integration import store_work as work
+
+SHIM = BIN.parent / "tests/power_cut.so"
+
+
+def cut_power(server, shadow):
+    """Kills the server, and leaves of its data only what it synced."""
+    server.kill()
+    kept = shadow / str(server.data.parent.stat().st_ino) / server.data.name
+    shutil.rmtree(server.data)
+    shutil.copytree(kept, server.data)
+
+
+@pytest.mark.skipif(not SHIM.exists(), reason=f"needs {SHIM}")
+def test_a_power_cut_loses_nothing_acknowledged(tmp_path):
+    sanitizer = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    shim = {"LD_PRELOAD": str(SHIM), "POWER_CUT_SHADOW": str(tmp_path), "ASAN_OPTIONS": sanitizer}
+    with Server(env=shim) as server:
+        curl = server.curl
+        work.create_volume(curl, "large", side=112).ok()  # a blob file, not a row
+        image = work.render(curl, "large").arrays["image"]
+        for name in "map", "gone":
+            work.create_map(curl, name).ok()
+        curl.delete("/v1/heightmaps/gone").ok()
+        first = work.observe(curl, "map", 0, headers={"Idempotency-Key": "first"}).ok()
+        acknowledged = {0}
+
+        def keep_writing():
+            for number in range(1, 500):
+                work.observe(curl, "map", number).ok()
+                acknowledged.add(number)
+
+        with ThreadPoolExecutor() as pool:
+            writing = pool.submit(keep_writing)
+            jobs = [work.render(curl, "large", headers=work.ASYNC) for _ in range(8)]
+            (server.data / "unsynced").write_text("lost")
+            cut_power(server, tmp_path)
+        assert isinstance(writing.exception(), subprocess.CalledProcessError)
+        assert not (server.data / "unsynced").exists() or not (server.data / "unsynced").read_text()
+
+        del server.env["LD_PRELOAD"]
+        curl = server.start().curl
+        kept = work.observed(curl, "map")
+        assert acknowledged <= kept <= acknowledged | {len(acknowledged)}
+        assert work.observe(curl, "map", 0, headers={"Idempotency-Key": "first"}).body == first.body
+        assert curl.get("/v1/heightmaps/gone").status == 404
+        for job in jobs:
+            assert np.array_equal(work.result_of(curl, job).arrays["image"], image)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", tmp_path]).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    yield tmp_path
+    subprocess.run(["umount", tmp_path], check=True)
+
+
+@pytest.mark.parametrize("side", [64, 112], ids=["rows", "files"])
+def test_a_full_disk_gives_507_until_something_is_deleted(small_disk, side):
+    server = Server()
+    server.data = small_disk / "data"
+    with server:
+        work.create_volume(server.curl, "v0", side).ok()
+        image = work.render(server.curl, "v0").arrays["image"]
+        for count in range(1, 100):
+            reply = work.create_volume(server.curl, f"v{count}", side, seed=count)
+            if reply.status != 201:
+                break
+        reply.refused(507, "disk is full")
+        assert server.curl.get(f"/v1/volumes/v{count}").status == 404
+        with pytest.raises(OSError, match="No space"), (small_disk / "other").open("wb", 0) as rest:
+            while rest.write(bytes(4096)):
+                pass
+
+        server.kill()
+        curl = server.start().curl
+        assert np.array_equal(work.render(curl, "v0").arrays["image"], image)
+        assert len(curl.get("/v1/volumes").ok().json["volumes"]) == count
+        for number in range(count):
+            assert curl.delete(f"/v1/volumes/v{number}").status == 204
+        assert work.create_volume(curl, "again", side).status == 201
