@@ -1,0 +1,43 @@
+"""Seeds for the containers that every job shares."""
+
+import gzip
+import io
+import json
+import zlib
+
+import numpy as np
+import zstandard
+from harness import npy_bytes
+from PIL import Image
+
+RAMP = np.arange(24).reshape(2, 3, 4)
+
+
+def _picture(mode: str, container: str, **options: bool) -> bytes:
+    file = io.BytesIO()
+    grey = np.arange(144).reshape(9, 16).astype("u2" if mode == "I;16" else "u1")
+    Image.fromarray(grey).convert(mode).save(file, container, **options)
+    return file.getvalue()
+
+
+def _safetensors() -> bytes:
+    header = {
+        "__metadata__": {"summary": '{"version": 1}', "kind": "volume"},
+        "a": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]},
+        "b": {"dtype": "U8", "shape": [5], "data_offsets": [24, 29]},
+    }
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + bytes(range(29))
+
+
+def seeds() -> dict[str, list[bytes]]:
+    text = b"depth " * 40
+    return {
+        "npy": [npy_bytes(RAMP.astype(dtype)) for dtype in ("<f4", ">i2", "?")]
+        + [npy_bytes(np.asfortranarray(RAMP))],
+        "safetensors": [_safetensors()],
+        "photo": [_picture(mode, "PNG") for mode in ("1", "L", "P", "LA", "RGBA", "I;16")]
+        + [_picture("RGB", "JPEG"), _picture("L", "JPEG", progressive=True)]
+        + [npy_bytes(RAMP.astype("u1"))],
+        "inflate": [gzip.compress(text) * 2, zlib.compress(text), zstandard.compress(text) * 2],
+    }

@@ -1,0 +1,135 @@
+#include "api/formats/npy.h"
+#include "api/formats/photo.h"
+#include "api/formats/png.h"
+#include "tests/unit/wire/samples.h"
+
+#include <stdio.h>
+
+#include <jpeglib.h>
+#include <spng.h>
+
+static struct rm_bytes png_of(struct rm_task *task, struct rm_array image) {
+    struct api_pieces file = {0};
+    assert_ok(task, png_write(task, &image, &file));
+    return joined(task, &file);
+}
+
+START_TEST(png_keeps_grey_and_colour) {
+    struct rm_task *task = test_host_task();
+    for (int kind = 0; kind < 4; kind++) {
+        struct rm_array got, sent = random_array(task, kind & 1 ? RM_UINT16 : RM_UINT8,
+                                                 kind & 2 ? RM_SHAPE(5, 7, 3) : RM_SHAPE(13, 31));
+        assert_ok(task, png_read(task, png_of(task, sent), &got));
+        assert_same_array(&got, &sent);
+    }
+}
+
+/* 2 x 1 grey pixels of 16 bits, 0x0102 and 0xFFFE, from another encoder. */
+START_TEST(png_samples_are_big_endian) {
+    static const char file[] =
+        "\x89\x50\x4E\x47\x0D\x0A\x1A\x0A\x00\x00\x00\x0D\x49\x48\x44\x52\x00\x00\x00\x02\x00\x00"
+        "\x00\x01\x10\x00\x00\x00\x00\x81\xD9\xFC\x15\x00\x00\x00\x0D\x49\x44\x41\x54\x78\x9C\x63"
+        "\x60\x64\xFA\xFF\x0F\x00\x03\x0B\x02\x01\x84\x91\xE8\x13\x00\x00\x00\x00\x49\x45\x4E\x44"
+        "\xAE\x42\x60\x82";
+    struct rm_task *task = test_host_task();
+    struct rm_array got;
+    assert_ok(task,
+              png_read(task, (struct rm_bytes){(const uint8_t *)file, sizeof file - 1}, &got));
+    assert_same_array(&got,
+                      &(struct rm_array){RM_UINT16, RM_SHAPE(1, 2), (uint16_t[]){258, 65534}});
+}
+
+START_TEST(png_undoes_each_filter) {
+    struct rm_task *task = test_host_task();
+    struct rm_array sent = random_array(task, RM_UINT16, RM_SHAPE(9, 37)), got;
+    spng_ctx *context = spng_ctx_new(SPNG_CTX_ENCODER);
+    spng_set_option(context, SPNG_ENCODE_TO_BUFFER, 1);
+    spng_set_ihdr(context, &(struct spng_ihdr){37, 9, 16, .interlace_method = _i == 5});
+    spng_set_option(context, SPNG_FILTER_CHOICE, SPNG_FILTER_CHOICE_NONE << _i % 5);
+    ck_assert(!spng_encode_image(context, sent.data, rm_array_bytes(&sent), SPNG_FMT_PNG,
+                                 SPNG_ENCODE_FINALIZE));
+    size_t size;
+    uint8_t *file = spng_get_png_buffer(context, &size, &(int){0});
+    assert_ok(task, png_read(task, (struct rm_bytes){file, size}, &got));
+    assert_same_array(&got, &sent);
+    free(file);
+    spng_ctx_free(context);
+}
+
+START_TEST(png_refuses_damage_and_vast_sizes) {
+    struct rm_task *task = test_host_task();
+    struct rm_bytes file = png_of(task, random_array(task, RM_UINT16, RM_SHAPE(20, 20)));
+    struct rm_array got;
+    png_read(task, (struct rm_bytes){file.data, file.size / 2}, &got);
+    assert_failed(task, RM_INVALID, "cut short");
+    ((uint8_t *)file.data)[file.size / 2] ^= 1;
+    png_read(task, file, &got);
+    assert_failed(task, RM_INVALID, "damaged");
+    png_read(task, png_of(task, random_array(task, RM_UINT8, RM_SHAPE(1, 16385))), &got);
+    assert_failed(task, RM_TOO_LARGE, "16385 x 1");
+}
+
+START_TEST(photos_become_rgb) {
+    struct rm_task *task = test_host_task();
+    struct rm_array wanted = {RM_UINT8, RM_SHAPE(1, 2, 3), (uint8_t[]){1, 1, 1, 200, 200, 200}},
+                    got;
+    struct rm_array deep = {RM_UINT16, RM_SHAPE(1, 2), (uint16_t[]){257, 200 * 257}};
+    struct rm_array rgba = {RM_UINT8, RM_SHAPE(1, 2, 4), (uint8_t[]){1, 1, 1, 9, 200, 200, 200, 9}};
+    struct api_pieces npy = {0};
+    npy_write(task, &rgba, &npy);
+    const struct rm_bytes files[] = {png_of(task, deep), png_of(task, rgba), joined(task, &npy)};
+    for (size_t i = 0; i < RM_COUNT(files); i++) {
+        assert_ok(task, photo_read(task, files[i], "the photo", true, &got));
+        assert_same_array(&got, &wanted);
+        assert_ok(task, photo_read(task, files[i], "the photo", false, &got));
+        ck_assert(!got.data && got.shape.size[0] == 1 && got.shape.size[1] == 2);
+    }
+    photo_read(task, (struct rm_bytes){(const uint8_t *)"GIF89a", 6}, "the photo", true, &got);
+    assert_failed(task, RM_UNKNOWN_FORMAT, "the photo is not a JPEG");
+}
+
+/* 40 x 24 pixels of one colour. The caller frees it. */
+static struct rm_bytes jpeg_of(const uint8_t colour[3]) {
+    struct jpeg_error_mgr errors;
+    struct jpeg_compress_struct encoder = {.err = jpeg_std_error(&errors)};
+    uint8_t *file = NULL, row[40 * 3];
+    unsigned long size = 0;
+    for (size_t i = 0; i < sizeof row; i++)
+        row[i] = colour[i % 3];
+    jpeg_create_compress(&encoder);
+    jpeg_mem_dest(&encoder, &file, &size);
+    encoder.image_width = 40;
+    encoder.image_height = 24;
+    encoder.input_components = 3;
+    encoder.in_color_space = JCS_RGB;
+    jpeg_set_defaults(&encoder);
+    jpeg_start_compress(&encoder, TRUE);
+    while (encoder.next_scanline < encoder.image_height)
+        jpeg_write_scanlines(&encoder, (JSAMPROW[]){row}, 1);
+    jpeg_finish_compress(&encoder);
+    jpeg_destroy_compress(&encoder);
+    return (struct rm_bytes){file, size};
+}
+
+START_TEST(jpeg_is_read_whole_or_refused) {
+    struct rm_task *task = test_host_task();
+    const uint8_t colour[3] = {220, 120, 20};
+    struct rm_bytes file = jpeg_of(colour);
+    struct rm_array got;
+    assert_ok(task, photo_read(task, file, "the photo", true, &got));
+    ck_assert(got.shape.size[0] == 24 && got.shape.size[1] == 40);
+    for (size_t i = 0; i < rm_array_bytes(&got); i++)
+        ck_assert_int_le(abs(((uint8_t *)got.data)[i] - colour[i % 3]), 3);
+    photo_read(task, (struct rm_bytes){file.data, file.size - 12}, "the photo", true, &got);
+    assert_failed(task, RM_INVALID, "Premature end");
+    free((void *)file.data);
+}
+
+TEST_CASE(pictures) {
+    tcase_add_test(tests, png_keeps_grey_and_colour);
+    tcase_add_test(tests, png_samples_are_big_endian);
+    tcase_add_loop_test(tests, png_undoes_each_filter, 0, 6);
+    tcase_add_test(tests, png_refuses_damage_and_vast_sizes);
+    tcase_add_test(tests, photos_become_rgb);
+    tcase_add_test(tests, jpeg_is_read_whole_or_refused);
+}
