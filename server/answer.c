@@ -81,6 +81,8 @@ static struct MHD_Response *content_response(struct exchange *exchange) {
 static void add_job_headers(const struct exchange *exchange, struct MHD_Response *response) {
     const struct job *job = exchange->job;
     char text[160];
+    if (job->summary_header)
+        MHD_add_response_header(response, "Raymill-Summary", job->summary_header);
     if (exchange->submission.accepted_id[0]) {
         snprintf(text, sizeof text, "/v1/jobs/%s", exchange->submission.accepted_id);
         MHD_add_response_header(response, "Location", text);

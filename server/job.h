@@ -27,7 +27,8 @@ struct job {
     int client;      /* a socket whose closing cancels the job, or -1 */
     double deadline; /* by rm_now_seconds */
     double seconds[PHASE_COUNT];
-    const char *stored_timing; /* of a result that is answered again */
+    const char *summary_header; /* for a container that has no room for the summary */
+    const char *stored_timing;  /* of a result that is answered again */
 
     _Atomic enum rm_cause stop; /* why it has been asked to end */
     _Atomic double progress;

@@ -114,10 +114,11 @@ static json_t *outcome_of(const struct job *job, const struct rm_error *error) {
         return json_pack("{s:s, s:s, s:o}", "finished", finished, "status",
                          error->cause == RM_CANCELLED ? "cancelled" : "failed", "error",
                          problem_of(error));
-    return json_pack("{s:s, s:s, s:f, s:I, s:{s:i, s:s?, s:s}}", "finished", finished, "status",
-                     "succeeded", "progress", 1.0, "bytes", (json_int_t)job->api.body.size,
-                     "private", "status", job->api.status, "media_type", job->api.media_type,
-                     "timing", timing);
+    return json_pack("{s:s, s:s, s:f, s:I, s:{s:i, s:s?, s:s?, s:s}}", "finished", finished,
+                     "status", "succeeded", "progress", 1.0, "bytes",
+                     (json_int_t)job->api.body.size, "private", "status", job->api.status,
+                     "media_type", job->api.media_type, "summary", job->summary_header, "timing",
+                     timing);
 }
 
 /* A change has happened whatever the quota says, and its answer is small. */
@@ -177,6 +178,8 @@ bool job_record_replay(struct job *reply, const json_t *record) {
         return rm_fail(task, RM_NOT_FOUND, "the job's result has been dropped");
     reply->api.status = (int)api_integer(kept, "status");
     reply->stored_timing = rm_format(task, "%s", api_string(kept, "timing"));
+    if (api_has(kept, "summary"))
+        reply->summary_header = rm_format(task, "%s", api_string(kept, "summary"));
     if (api_has(kept, "media_type"))
         reply->api.media_type = rm_format(task, "%s", api_string(kept, "media_type"));
     return api_pieces_add(task, &reply->api.body, body.data, body.size);

@@ -91,6 +91,29 @@ bool pipeline_answer_json(struct job *job) {
     return api_pieces_add(task, &job->api.body, text.data, text.size + 1);
 }
 
+/* Proxies refuse headers over 8 kB, so a long summary keeps only what its picture cannot do
+ * without. */
+static void make_summary_header(struct job *job) {
+    static const char *const essential[] = {"scale", "offset", "nodata", "warnings"};
+    enum { FLAGS = JSON_COMPACT | JSON_ENSURE_ASCII };
+    char text[4000];
+    const json_t *summary = job->api.result.summary;
+    size_t size = json_dumpb(summary, text, sizeof text, FLAGS);
+    if (size > sizeof text) {
+        json_t *brief = json_pack("{s:b}", "abridged", true);
+        for (size_t i = 0; i < RM_COUNT(essential); i++)
+            json_object_set_new(brief, essential[i],
+                                json_deep_copy(json_object_get(summary, essential[i])));
+        json_t *warnings = json_object_get(brief, "warnings");
+        while ((size = json_dumpb(brief, text, sizeof text, FLAGS)) > sizeof text &&
+               json_array_remove(warnings, json_array_size(warnings) - 1) == 0)
+            continue;
+        json_decref(brief);
+    }
+    if (size && size <= sizeof text)
+        job->summary_header = rm_format(&job->api.task, "%.*s", (int)size, text);
+}
+
 bool pipeline_execute(struct job *job) {
     static bool (*const verbs[])(struct job * job) = {
         [API_STATELESS] = run_stateless, [API_READ] = resource_read,
@@ -106,6 +129,8 @@ bool pipeline_execute(struct job *job) {
         pipeline_answer_json(job);
     else if (job->api.status != 204 && !job->api.body.count)
         step(job, api_encode);
+    if (job->api.format != API_SAFETENSORS && job->api.format != API_JSON)
+        make_summary_header(job);
     job->seconds[PHASE_ENCODE] += rm_now_seconds() - start;
     return rm_ok(&job->api.task);
 }
