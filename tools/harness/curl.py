@@ -118,7 +118,14 @@ class Curl:
                 if body is not None:
                     command += ["--data-binary", f"@{_on_disk(body, folder / 'body')}"]
             elif params is not None:
-                command += ["--json", f"@{_on_disk(_dumps(params).encode(), folder / 'body')}"]
+                # Not --json, whose Accept header would ask for the summary alone.
+                text_file = _on_disk(_dumps(params).encode(), folder / "body")
+                command += [
+                    "-H",
+                    "Content-Type: application/json",
+                    "--data-binary",
+                    f"@{text_file}",
+                ]
             command += [*self.options, *options, self.url + path]
             printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
             status, fields = printed.split(b" ", 1)
