@@ -32,10 +32,7 @@ bool rm_depth_convert(struct rm_task *task, const struct rm_depth_settings *sett
 static struct rm_buffer *smoothed(struct rm_task *task, const struct rm_depth_frame *frame) {
     const struct rm_depth_settings *settings = frame->settings;
     struct rm_buffer *smooth = rm_scratch(task, rm_pixel_count(&frame->camera), sizeof(float));
-    struct rm_grid grid = rm_fusion_pixels(&frame->camera);
-    if (!rm_task_device(task)->gpu_shaped)
-        grid.items[0] = rm_divide_up(grid.items[0], FUSION_CPU_LANES);
-    RM_LAUNCH(task, "fusion_bilateral", grid, RM_BUFFER(frame->metres), RM_INT(frame->camera.width),
+    RM_LAUNCH(task, "fusion_bilateral", rm_fusion_lanes(task, &frame->camera), RM_BUFFER(frame->metres), RM_INT(frame->camera.width),
               RM_INT(frame->camera.height), RM_INT(settings->radius),
               RM_FLOAT(0.5 / pow(settings->sigma_space, 2)),
               RM_FLOAT(0.5 / pow(settings->sigma_range, 2)), RM_BUFFER(smooth));
@@ -51,7 +48,7 @@ bool rm_depth_build_pyramid(struct rm_task *task, struct rm_depth_frame *frame) 
         level->pixels = rm_scratch(task, count, 4 * sizeof(float));
         struct rm_buffer *halved =
             i + 1 < frame->settings->levels ? rm_scratch(task, count / 4, sizeof(float)) : NULL;
-        RM_LAUNCH(task, "fusion_level", rm_fusion_pixels(&level->camera), RM_BUFFER(depth),
+        RM_LAUNCH(task, "fusion_level", rm_fusion_lanes(task, &level->camera), RM_BUFFER(depth),
                   RM_VALUE(level->camera), RM_FLOAT(frame->settings->pyramid_range),
                   RM_BUFFER(level->pixels), RM_BUFFER(halved));
         depth = halved;

@@ -79,7 +79,7 @@ bool rm_rows_of_pixels(struct rm_task *task, const struct rm_icp_settings *setti
     struct fusion_gates gates = gates_of(settings);
     gates.jacobian_at_target = jacobian_at_target;
     struct fusion_affine pose = rm_fusion_affine(target_from_source);
-    return RM_LAUNCH(task, "fusion_pixel_rows", rm_fusion_pixels(&source->camera),
+    return RM_LAUNCH(task, "fusion_pixel_rows", rm_fusion_lanes(task, &source->camera),
                      RM_BUFFER(source->pixels), RM_VALUE(source->camera), RM_BUFFER(target->pixels),
                      RM_VALUE(target->camera), RM_VALUE(gates), RM_VALUE(pose),
                      RM_BUFFER(rows->jacobians), RM_BUFFER(rows->residuals),

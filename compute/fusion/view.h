@@ -9,8 +9,8 @@ struct rm_view {
     struct rm_mat4 world_from_camera;
     double min_depth, max_depth;
     bool smooth; /* normals that are continuous from voxel to voxel, at twice the cost */
-    /* The report, with its thumbnail, of a frame taken near this pose, or NULL. Rays then skip
-     * what is more than the margin nearer than that frame. */
+    /* The report, with its thumbnail, of a frame taken near this pose, or NULL. Rays then keep
+     * within the margin of that frame's depths. */
     const struct rm_buffer *guide;
     double guide_margin;
     struct rm_buffer *surfels; /* scratch, from rm_view_cast */

@@ -1,5 +1,4 @@
-/* From a sensor's readings to the pyramid that tracking uses. A depth of 0 is no reading. A surfel
- * is a pixel's normal, NaN if it has none, and its depth. */
+/* From a sensor's readings to the pyramid that tracking uses. A depth of 0 is no reading. */
 #include "kernels/fusion/camera.h"
 
 /* Metres; 0 for no reading and -1 for one out of range. */
@@ -95,47 +94,56 @@ kernel void fusion_bilateral(global const float *metres, int width, int height, 
             shift += weight * gap;
             total += weight;
         }
-    float results[LANES];
-    store_lanes(centre > 0 ? centre + shift / total : (floats)0, results);
-    for (int lane = 0; lane < min(LANES, width - x); lane++)
-        smooth[y * width + x + lane] = results[lane];
+    floats result = centre > 0 ? centre + shift / total : (floats)0;
+    if (x + LANES <= width)
+        store_lanes(result, smooth + y * width + x);
+    else
+        for (int lane = 0; lane < width - x; lane++)
+            smooth[y * width + x + lane] = lane_of(result, lane);
 }
 
-INLINE float3 central_normal(global const float *pixel, const struct fusion_pinhole *camera, int x,
-                             int y) {
-    if (x == 0 || y == 0 || x == camera->width - 1 || y == camera->height - 1)
-        return NAN;
-    float left = pixel[-1], right = pixel[1], up = pixel[-camera->width];
-    float down = pixel[camera->width];
-    if (!(*pixel > 0 && left > 0 && right > 0 && up > 0 && down > 0))
-        return NAN;
-    float3 ray = pixel_ray(camera, x, y);
-    float3 across = ray * (right - left) + (float3)((right + left) * (1 / camera->fx), 0, 0);
-    float3 along = ray * (down - up) + (float3)(0, (down + up) * (1 / camera->fy), 0);
+/* Normals by central differences, for which all five pixels need readings. */
+INLINE struct surfels central_surfels(global const float *depth, const struct fusion_pinhole *camera, int x, int y) {
+    int width = camera->width;
+    global const float *row = depth + y * width;
+    floats centre = load_within(row, x, width);
+    floats left = load_within(row, x - 1, width), right = load_within(row, x + 1, width);
+    floats up = y > 0 ? load_within(row - width, x, width) : (floats)0;
+    floats down = y + 1 < camera->height ? load_within(row + width, x, width) : (floats)0;
+    struct vectors across = wide_point(camera, x + LANE_NUMBERS, (ints)y, right - left);
+    struct vectors along = wide_point(camera, x + LANE_NUMBERS, (ints)y, down - up);
+    across.x += (right + left) * (1 / camera->fx);
+    along.y += (down + up) * (1 / camera->fy);
+    struct vectors normal = wide_cross(along, across);
     /* A negative focal length mirrors the image, and would turn the normal from the camera. */
-    return unit(cross(along, across) * (camera->fx * camera->fy));
+    floats scale = (camera->fx * camera->fy > 0 ? 1.0f : -1.0f) / sqrt(wide_inner(normal, normal));
+    scale = centre > 0 && left > 0 && right > 0 && up > 0 && down > 0 ? scale : (floats)NAN;
+    return (struct surfels){{normal.x * scale, normal.y * scale, normal.z * scale}, centre};
 }
 
 INLINE float square_mean(global const float *pixel, int width, float range) {
-    float sum = 0, count = 0;
-    for (int i = 0; i < 4; i++) {
-        float other = pixel[(i >> 1) * width + (i & 1)];
-        bool alike = other > 0 && fabs(other - *pixel) < range;
-        sum += alike ? other : 0;
-        count += alike;
-    }
-    return *pixel > 0 ? sum / count : 0;
+    float4 square = (float4)(vload2(0, pixel), vload2(0, pixel + width));
+    int4 alike = square > 0 && fabs(square - *pixel) < range;
+    square = alike ? square : (float4)0;
+    return *pixel > 0 ? (square.x + square.y + square.z + square.w) / -(alike.x + alike.y + alike.z + alike.w) : 0;
 }
 
 /* Makes one level's surfels and, unless `halved` is null, the next level's depth. */
 kernel void fusion_level(global const float *depth, struct fusion_pinhole camera, float range,
                          global float4 *surfels, global float *halved) {
-    int x = get_global_id(0), y = get_global_id(1), at = y * camera.width + x;
-    if (x >= camera.width || y >= camera.height)
+    int first = get_global_id(0) * LANES, y = get_global_id(1);
+    if (first >= camera.width || y >= camera.height)
         return;
-    surfels[at] = (float4)(central_normal(depth + at, &camera, x, y), depth[at]);
-    if (halved && !((x | y) & 1) && x + 1 < camera.width && y + 1 < camera.height)
-        halved[y / 2 * (camera.width / 2) + x / 2] = square_mean(depth + at, camera.width, range);
+    struct surfels found = central_surfels(depth, &camera, first, y);
+#pragma unroll
+    for (int lane = 0; lane < LANES; lane++) {
+        int x = first + lane, at = y * camera.width + x;
+        if (x < camera.width)
+            surfels[at] = (float4)(lane_of(found.normal.x, lane), lane_of(found.normal.y, lane),
+                                   lane_of(found.normal.z, lane), lane_of(found.depth, lane));
+        if (halved && !((x | y) & 1) && x + 1 < camera.width && y + 1 < camera.height)
+            halved[y / 2 * (camera.width / 2) + x / 2] = square_mean(depth + at, camera.width, range);
+    }
 }
 
 /* A tile with readings in under half of its pixels has none. */

@@ -87,7 +87,7 @@ kernel void fusion_allocate(global const float *metres, struct fusion_pinhole ca
     float3 eye = translation(&grid_from_camera) + 0.5f;
     float3 sight = turned(&grid_from_camera, pixel_ray(&camera, x, y) * depth);
     float3 band = unit(sight) * grid.truncation;
-    int steps = (int)grid.truncation + 1;
+    int steps = 2 * (int)(grid.truncation / 4 + 0.99f);
     ulong last = FUSION_NO_KEY;
     for (int i = 0; i <= steps; i++) {
         ulong key = block_key(&grid, floored(eye + sight + band * (2.0f * i / steps - 1)) >> 3);
@@ -113,15 +113,13 @@ INLINE floats reading_weight(floats depth, floats distance) {
 /* Updates LANES voxels along x, the first of which is at `point` in the camera's frame. */
 INLINE void fuse_run(global int *run, float3 point, float3 along_x, global const float *metres,
                      const struct fusion_pinhole *camera, float truncation, float max_weight) {
-    floats lane = to_floats(LANE_NUMBERS), z = point.z + lane * along_x.z, inverse = 1 / z;
-    floats x = (point.x + lane * along_x.x) * inverse, y = (point.y + lane * along_x.y) * inverse;
-    floats u = x * camera->fx + (camera->cx + 0.5f), v = y * camera->fy + (camera->cy + 0.5f);
-    ints inside =
-        z > 0 && u >= 0 && u < (float)camera->width && v >= 0 && v < (float)camera->height;
-    ints pixel = to_ints(inside ? v : (floats)0) * camera->width + to_ints(inside ? u : (floats)0);
-    floats depth = gather(metres, pixel);
-    floats distance = (depth - z) * sqrt(1 + x * x + y * y) * (1 / truncation);
-    ints update = inside && depth > 0 && distance >= -1;
+    floats lane = to_floats(LANE_NUMBERS);
+    struct vectors voxel = {point.x + lane * along_x.x, point.y + lane * along_x.y, point.z + lane * along_x.z};
+    struct pixels pixel = wide_pixel(camera, voxel);
+    ints at = pixel.y * camera->width + pixel.x;
+    floats depth = gather(metres, at);
+    floats distance = (depth - voxel.z) * (1 / voxel.z) * sqrt(wide_inner(voxel, voxel)) * (1 / truncation);
+    ints update = pixel.inside && depth > 0 && distance >= -1;
     if (!any_lane(update))
         return;
     distance = update && distance < 1 ? distance : (floats)1;

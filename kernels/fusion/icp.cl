@@ -1,61 +1,67 @@
 /* Point-to-plane ICP, in the target camera's frame. Every sum has a fixed order. */
 #include "kernels/fusion/camera.h"
 
-/* The Jacobian, the residual and 0. */
-INLINE float8 plane_row(float3 point, float3 partner, float3 normal, float3 lever) {
-    return (float8)(normal, cross(lever, normal), inner(normal, partner - point), 0);
+INLINE int upper_place(int row, int column) {
+    return FUSION_SUM_JTJ + row * (11 - row) / 2 + column;
 }
 
-INLINE enum fusion_match match_pixel(float4 surfel, float3 ray, const struct fusion_affine *pose,
-                                     global const float4 *target,
-                                     const struct fusion_pinhole *target_camera,
-                                     const struct fusion_gates *gates, float8 *row) {
-    if (surfel.x != surfel.x)
-        return FUSION_NO_INPUT;
-    float3 point = moved(pose, ray * surfel.w);
-    float2 pixel = pinhole_pixel(target_camera, point);
-    int at = pixel_index(target_camera, pixel);
-    if (!(point.z > 0) || at < 0)
-        return FUSION_OUTSIDE;
-    float4 model = target[at];
-    if (model.x != model.x)
-        return FUSION_NO_MODEL;
-    float3 partner = pixel_ray(target_camera, pixel.x + 0.5f, pixel.y + 0.5f) * model.w;
-    if (inner(partner - point, partner - point) > gates->max_distance * gates->max_distance)
-        return FUSION_TOO_FAR;
-    if (inner(turned(pose, surfel.xyz), model.xyz) < gates->min_normal_dot)
-        return FUSION_WRONG_NORMAL;
-    *row = plane_row(point, partner, model.xyz, gates->jacobian_at_target ? partner : point);
-    return FUSION_MATCHED;
-}
-
-/* Whole rows of [J r]' W [J r] cost a CPU one instruction each; a GPU's compiler drops the lanes
- * that pack_sums leaves out. */
-struct running_sums {
-    float8 rows[6];
-    float squares, matched, overlap, weight, agreeing;
+struct rows {
+    ints status;      /* enum fusion_match */
+    floats values[7]; /* the Jacobian and the residual; 0 unless matched */
 };
 
-INLINE void add_row(struct running_sums *sums, float8 row, float weight) {
-    float8 weighted = row * weight;
-    sums->rows[0] += weighted * row.s0;
-    sums->rows[1] += weighted * row.s1;
-    sums->rows[2] += weighted * row.s2;
-    sums->rows[3] += weighted * row.s3;
-    sums->rows[4] += weighted * row.s4;
-    sums->rows[5] += weighted * row.s5;
-    sums->squares += row.s6 * row.s6;
-    sums->matched += 1;
-    sums->weight += weight;
+INLINE struct rows plane_rows(ints status, struct vectors gap, struct vectors normal, struct vectors lever) {
+    struct vectors moment = wide_cross(lever, normal);
+    struct rows rows = {status, {normal.x, normal.y, normal.z, moment.x, moment.y, moment.z, wide_inner(normal, gap)}};
+#pragma unroll
+    for (int i = 0; i < 7; i++)
+        rows.values[i] = status == FUSION_MATCHED ? rows.values[i] : (floats)0;
+    return rows;
 }
 
-INLINE void pack_sums(const struct running_sums *sums, float packed[FUSION_SUMS]) {
-    const float8 *r = sums->rows;
-    vstore16((float16)(r[0].s0123, r[0].s45, r[1].s1234, r[1].s5, r[2].s2345, r[3].s3), 0, packed);
-    vstore16((float16)(r[3].s45, r[4].s45, r[5].s5, r[0].s6, r[1].s6, r[2].s6, r[3].s6, r[4].s6,
-                       r[5].s6, sums->squares, sums->matched, sums->overlap, sums->weight,
-                       sums->agreeing),
-             1, packed);
+struct images {
+    global const float4 *source, *target;
+    struct fusion_pinhole camera, target_camera;
+};
+
+/* Pairs LANES pixels of the source, from (x, y) on. */
+INLINE struct rows match_pixels(const struct images *images, const struct fusion_affine *pose,
+                                const struct fusion_gates *gates, int x, int y, floats *depth) {
+    ints column = x + LANE_NUMBERS, width = images->camera.width;
+    struct surfels own = gather_surfels(images->source, y * width + min(column, width - 1));
+    struct vectors point = wide_turned(pose, wide_point(&images->camera, column, (ints)y, own.depth));
+    point = (struct vectors){point.x + pose->m[3], point.y + pose->m[7], point.z + pose->m[11]};
+    struct pixels pixel = wide_pixel(&images->target_camera, point);
+    struct surfels model = gather_surfels(images->target, pixel.y * images->target_camera.width + pixel.x);
+    struct vectors partner = wide_point(&images->target_camera, pixel.x, pixel.y, model.depth);
+    struct vectors gap = {partner.x - point.x, partner.y - point.y, partner.z - point.z};
+
+    floats facing = wide_inner(wide_turned(pose, own.normal), model.normal);
+    ints status = facing < gates->min_normal_dot ? (ints)FUSION_WRONG_NORMAL : (ints)FUSION_MATCHED;
+    status = wide_inner(gap, gap) > gates->max_distance * gates->max_distance ? (ints)FUSION_TOO_FAR : status;
+    status = model.normal.x != model.normal.x ? (ints)FUSION_NO_MODEL : status;
+    status = pixel.inside ? status : (ints)FUSION_OUTSIDE;
+    status = own.normal.x != own.normal.x || column >= width ? (ints)FUSION_NO_INPUT : status;
+    *depth = own.depth;
+    return plane_rows(status, gap, model.normal, gates->jacobian_at_target ? partner : point);
+}
+
+INLINE floats count_of(ints condition) {
+    return condition ? (floats)1 : (floats)0;
+}
+
+INLINE void add_rows(floats sums[FUSION_SUMS], const struct rows *rows, floats weight) {
+    const floats *row = rows->values;
+#pragma unroll
+    for (int i = 0; i < 6; i++) {
+#pragma unroll
+        for (int j = 0; j < 6; j++)
+            if (j >= i)
+                sums[upper_place(i, j)] += weight * row[i] * row[j];
+        sums[FUSION_SUM_JTR + i] += weight * row[i] * row[6];
+    }
+    sums[FUSION_SUM_SQUARES] += row[6] * row[6];
+    sums[FUSION_SUM_MATCHED] += count_of(rows->status == FUSION_MATCHED);
 }
 
 #if RM_GPU
@@ -109,9 +115,10 @@ INLINE void sum_groups(global const float *partials, int groups, local float *ta
 #else
 #define TABLE_ROW 1
 
-INLINE void sum_items(const float own[FUSION_SUMS], local float *table, global float *partial) {
+INLINE void sum_items(const floats own[FUSION_SUMS], local float *table, global float *partial) {
+#pragma unroll
     for (int i = 0; i < FUSION_SUMS; i++)
-        partial[i] = own[i];
+        partial[i] = sum_lanes(own[i]);
 }
 
 INLINE void sum_groups(global const float *partials, int groups, local float *table,
@@ -128,10 +135,10 @@ INLINE void sum_groups(global const float *partials, int groups, local float *ta
 INLINE bool solve_step(local const struct fusion_icp_state *state, float prior, float step[6]) {
     float a[6][6], spring = prior * state->sums[FUSION_SUM_WEIGHT];
 #pragma unroll
-    for (int i = 0, at = FUSION_SUM_JTJ; i < 6; i++) {
+    for (int i = 0; i < 6; i++) {
 #pragma unroll
         for (int j = i; j < 6; j++)
-            a[i][j] = state->sums[at++];
+            a[i][j] = state->sums[upper_place(i, j)];
         a[i][i] = a[i][i] * 1.000001f + spring;
         step[i] = state->sums[FUSION_SUM_JTR + i] - spring * state->travelled[i];
     }
@@ -193,13 +200,17 @@ INLINE void advance(local struct fusion_icp_state *state, const struct fusion_ic
 }
 
 /* Weighs a match by the sensor's noise at its depth, and by Huber's loss. */
-INLINE void add_match(struct running_sums *sums, float8 row, float depth,
-                      const struct fusion_icp_rules *rules) {
-    float spread = rules->noise_growth * depth * depth;
-    float variance = rules->noise_floor * rules->noise_floor + spread * spread;
-    float limit = rules->robust_width * sqrt(variance), miss = fabs(row.s6);
-    add_row(sums, row, limit / (variance * (miss > limit ? miss : limit)));
-    sums->agreeing += miss * miss < 9 * variance;
+INLINE void add_matches(floats sums[FUSION_SUMS], const struct rows *rows, floats depth,
+                        const struct fusion_icp_rules *rules) {
+    floats spread = rules->noise_growth * depth * depth, miss = fabs(rows->values[6]);
+    floats variance = rules->noise_floor * rules->noise_floor + spread * spread;
+    floats limit = rules->robust_width * sqrt(variance);
+    floats matched = count_of(rows->status == FUSION_MATCHED);
+    floats weight = matched * limit / (variance * (miss > limit ? miss : limit));
+    add_rows(sums, rows, weight);
+    sums[FUSION_SUM_WEIGHT] += weight;
+    sums[FUSION_SUM_OVERLAP] += matched + count_of(rows->status >= FUSION_TOO_FAR);
+    sums[FUSION_SUM_AGREEING] += matched * count_of(miss * miss < 9 * variance);
 }
 
 /* One iteration a launch. Groups cannot wait for each other, so each first adds up and solves the
@@ -239,30 +250,26 @@ kernel void fusion_icp(global const float4 *source, struct fusion_pinhole camera
         ((global int *)&report->icp[now])[i] = ((local int *)words)[i];
 
     struct fusion_affine pose = state.target_from_source;
-    struct running_sums sums = {0};
+    struct images images = {source, target, camera, target_camera};
+    floats sums[FUSION_SUMS] = {0};
     int height = state.summed_level < 0 ? 0 : camera.height;
     for (int y = get_group_id(0); y < height; y += groups)
-        for (int x = item; x < camera.width; x += GROUP) {
-            float4 surfel = source[y * camera.width + x];
-            float8 row;
-            enum fusion_match match = match_pixel(surfel, pixel_ray(&camera, x, y), &pose, target,
-                                                  &target_camera, &rules.gates, &row);
-            if (match == FUSION_MATCHED)
-                add_match(&sums, row, surfel.w, &rules);
-            sums.overlap += match == FUSION_MATCHED || match >= FUSION_TOO_FAR;
+        for (int x = item * LANES; x < camera.width; x += GROUP * LANES) {
+            floats depth;
+            struct rows rows = match_pixels(&images, &pose, &rules.gates, x, y, &depth);
+            add_matches(sums, &rows, depth, &rules);
         }
-    float own[FUSION_SUMS];
-    pack_sums(&sums, own);
-    sum_items(own, table, partials + (now * groups + get_group_id(0)) * FUSION_SUMS);
+    sum_items(sums, table, partials + (now * groups + get_group_id(0)) * FUSION_SUMS);
 }
 
-INLINE void store_row(int at, enum fusion_match match, float8 row, global float *jacobians,
-                      global float *residuals, global uchar *statuses) {
-    row = match == FUSION_MATCHED ? row : (float8)0;
-    vstore3(row.s012, 2 * at, jacobians);
-    vstore3(row.s345, 2 * at + 1, jacobians);
-    residuals[at] = row.s6;
-    statuses[at] = match;
+INLINE void store_rows(const struct rows *rows, int first, int count, global float *jacobians,
+                       global float *residuals, global uchar *statuses) {
+    for (int lane = 0; lane < min(count, LANES); lane++) {
+        for (int i = 0; i < 6; i++)
+            jacobians[6 * (size_t)(first + lane) + i] = lane_of(rows->values[i], lane);
+        residuals[first + lane] = lane_of(rows->values[6], lane);
+        statuses[first + lane] = lane_of(to_floats(rows->status), lane);
+    }
 }
 
 /* Each pixel's part in the system, for those who want to see it. */
@@ -271,13 +278,17 @@ kernel void fusion_pixel_rows(global const float4 *source, struct fusion_pinhole
                               struct fusion_gates gates, struct fusion_affine pose,
                               global float *jacobians, global float *residuals,
                               global uchar *statuses) {
-    int x = get_global_id(0), y = get_global_id(1), at = y * camera.width + x;
+    int x = get_global_id(0) * LANES, y = get_global_id(1);
     if (x >= camera.width || y >= camera.height)
         return;
-    float8 row = 0;
-    enum fusion_match match = match_pixel(source[at], pixel_ray(&camera, x, y), &pose, target,
-                                          &target_camera, &gates, &row);
-    store_row(at, match, row, jacobians, residuals, statuses);
+    struct images images = {source, target, camera, target_camera};
+    floats depth;
+    struct rows rows = match_pixels(&images, &pose, &gates, x, y, &depth);
+    store_rows(&rows, y * camera.width + x, camera.width - x, jacobians, residuals, statuses);
+}
+
+INLINE struct vectors spread_over_lanes(float3 v) {
+    return (struct vectors){v.x, v.y, v.z};
 }
 
 /* The same for ready-made pairs. Their coordinates start at `origin`, which levers get back. */
@@ -290,30 +301,34 @@ kernel void fusion_pair_rows(global const float *points, global const float *par
         return;
     float3 point = moved(&pose, vload3(at, points)), partner = vload3(at, partners);
     float3 normal = vload3(at, normals), lever = jacobian_at_target ? partner : point;
-    enum fusion_match match = !all(isfinite(point)) ? FUSION_NO_INPUT
-                              : !all(isfinite(partner) & isfinite(normal)) || all(normal == 0)
-                                  ? FUSION_NO_MODEL
-                                  : FUSION_MATCHED;
-    store_row(at, match, plane_row(point, partner, normal, lever + origin.xyz), jacobians,
-              residuals, statuses);
+    int status = !all(isfinite(point)) ? FUSION_NO_INPUT
+                 : !all(isfinite(partner) & isfinite(normal)) || all(normal == 0) ? FUSION_NO_MODEL
+                                                                                  : FUSION_MATCHED;
+    struct rows rows = plane_rows((ints)status, spread_over_lanes(partner - point),
+                                  spread_over_lanes(normal), spread_over_lanes(lever + origin.xyz));
+    store_rows(&rows, at, 1, jacobians, residuals, statuses);
 }
 
 /* Unweighted partial sums of such rows; each item takes `run` of them. */
 kernel void fusion_sum_rows(global const float *jacobians, global const float *residuals,
                             global const uchar *statuses, int count, int run,
                             global float *partials) {
-    int first = get_global_id(0) * run;
+    int first = get_global_id(0) * run, end = min(count, first + run);
     if (first >= count)
         return;
-    struct running_sums sums = {0};
-    for (int at = first; at < min(count, first + run); at++) {
-        float8 row =
-            (float8)(vload3(2 * at, jacobians), vload3(2 * at + 1, jacobians), residuals[at], 0);
-        if (statuses[at] == FUSION_MATCHED)
-            add_row(&sums, row, 1);
+    floats sums[FUSION_SUMS] = {0};
+    for (int next = first; next < end; next += LANES) {
+        ints at = min(next + LANE_NUMBERS, end - 1), within = next + LANE_NUMBERS < end;
+        struct rows rows = {within ? to_ints(gather(statuses, at)) : (ints)FUSION_NO_INPUT};
+#pragma unroll
+        for (int i = 0; i < 7; i++) {
+            ints place = i < 6 ? 6 * at + i : at;
+            global const float *from = i < 6 ? jacobians : residuals;
+            rows.values[i] = within ? gather(from, place) : (floats)0;
+        }
+        add_rows(sums, &rows, 1);
     }
-    float own[FUSION_SUMS];
-    pack_sums(&sums, own);
+#pragma unroll
     for (int i = 0; i < FUSION_SUMS; i++)
-        partials[get_global_id(0) * FUSION_SUMS + i] = own[i];
+        partials[get_global_id(0) * FUSION_SUMS + i] = sum_lanes(sums[i]);
 }

@@ -37,7 +37,7 @@ INLINE float march(struct cursor *map, float3 eye, float3 direction, float t, fl
             t = front_t + 1;
         } else if (!seen) {
             front = 0;
-            t += index < 0 ? block_exit(point, nearest, direction, inverse) : 1;
+            t += index < 0 ? block_exit(point, nearest, direction, inverse) : 0.5f * truncation;
         } else if (slope < -0.5f && fabs(value) < -0.25f * slope) {
             return t - value / slope;
         } else if (value > 0) {
@@ -55,21 +55,25 @@ INLINE float march(struct cursor *map, float3 eye, float3 direction, float t, fl
     return 0;
 }
 
-/* The nearest depth that the frame has around a pixel, as a share of max_depth, or 0. */
-INLINE float nearest_around(global const ushort *thumbnail, const struct fusion_pinhole *camera,
+/* The least and greatest depths of the thumbnail around a pixel, as shares of max_depth. */
+INLINE float2 depths_around(global const ushort *thumbnail, const struct fusion_pinhole *camera,
                             int x, int y) {
-    int column = clamp(x * FUSION_THUMBNAIL_WIDTH / camera->width, 1, FUSION_THUMBNAIL_WIDTH - 2);
-    int row = clamp(y * FUSION_THUMBNAIL_HEIGHT / camera->height, 1, FUSION_THUMBNAIL_HEIGHT - 2);
-    ushort least = 65535; /* less one, so that 0 wraps round to the top */
-    for (int dy = -1; dy <= 1; dy++)
-        for (int dx = -1; dx <= 1; dx++)
-            least = min(least,
-                        (ushort)(thumbnail[(row + dy) * FUSION_THUMBNAIL_WIDTH + column + dx] - 1));
-    return (ushort)(least + 1) * (1.0f / 65535);
+    int column = x * ((float)FUSION_THUMBNAIL_WIDTH / camera->width);
+    int row = y * ((float)FUSION_THUMBNAIL_HEIGHT / camera->height);
+    thumbnail += clamp(row, 1, FUSION_THUMBNAIL_HEIGHT - 2) * FUSION_THUMBNAIL_WIDTH +
+                 clamp(column, 1, FUSION_THUMBNAIL_WIDTH - 2);
+    int least = 1 << 20, greatest = 0;
+#pragma unroll
+    for (int i = 0; i < 9; i++) {
+        int depth = thumbnail[(i / 3 - 1) * FUSION_THUMBNAIL_WIDTH + i % 3 - 1];
+        least = min(least, depth ? depth : least);
+        greatest = max(greatest, depth);
+    }
+    return (float2)(least, greatest) * (1.0f / 65535);
 }
 
-/* Surfels in the camera's frame. With the report of a frame taken near this pose, rays start
- * `margin` metres before what that frame saw. */
+/* Surfels in the camera's frame. With the report of a frame taken near this pose, rays keep
+ * within `margin` metres of what that frame saw. */
 kernel void fusion_raycast(MAP_ARGUMENTS, struct fusion_lens lens,
                            struct fusion_affine grid_from_camera, float min_depth, float max_depth,
                            global const struct fusion_report *guide, float margin, int smooth,
@@ -77,9 +81,11 @@ kernel void fusion_raycast(MAP_ARGUMENTS, struct fusion_lens lens,
     int x = get_global_id(0), y = get_global_id(1);
     if (x >= lens.pinhole.width || y >= lens.pinhole.height)
         return;
-    if (guide)
-        min_depth = max(min_depth,
-                        nearest_around(guide->thumbnail, &lens.pinhole, x, y) * max_depth - margin);
+    if (guide) {
+        float2 seen = depths_around(guide->thumbnail, &lens.pinhole, x, y) * max_depth;
+        min_depth = max(min_depth, seen.x - margin);
+        max_depth = min(max_depth, seen.y + margin);
+    }
     struct cursor map = NEW_CURSOR;
     float3 eye = translation(&grid_from_camera);
     float3 sight = turned(&grid_from_camera, lens_ray(&lens, x, y));
