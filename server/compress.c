@@ -138,7 +138,8 @@ static void *compress_chunks(void *context) {
 /* Helpers, of all answers together, never outnumber the cores. */
 static void compress_batch(struct batch *batch) {
     pthread_t helpers[MAX_THREADS];
-    size_t started = 0, wanted = RM_MIN(batch->compressor->body->size / CHUNK, MAX_THREADS);
+    size_t started = 0,
+           wanted = RM_MIN((batch->compressor->body->size + CHUNK / 2) / CHUNK, MAX_THREADS);
     long cores = wanted > 1 ? sysconf(_SC_NPROCESSORS_ONLN) : 1;
     for (; started + 1 < RM_MIN(wanted, batch->count); started++)
         if (++helpers_running >= cores ||

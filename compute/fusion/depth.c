@@ -32,9 +32,9 @@ bool rm_depth_convert(struct rm_task *task, const struct rm_depth_settings *sett
 static struct rm_buffer *smoothed(struct rm_task *task, const struct rm_depth_frame *frame) {
     const struct rm_depth_settings *settings = frame->settings;
     struct rm_buffer *smooth = rm_scratch(task, rm_pixel_count(&frame->camera), sizeof(float));
-    RM_LAUNCH(task, "fusion_bilateral", rm_fusion_lanes(task, &frame->camera), RM_BUFFER(frame->metres), RM_INT(frame->camera.width),
-              RM_INT(frame->camera.height), RM_INT(settings->radius),
-              RM_FLOAT(0.5 / pow(settings->sigma_space, 2)),
+    RM_LAUNCH(task, "fusion_bilateral", rm_fusion_lanes(task, &frame->camera),
+              RM_BUFFER(frame->metres), RM_INT(frame->camera.width), RM_INT(frame->camera.height),
+              RM_INT(settings->radius), RM_FLOAT(0.5 / pow(settings->sigma_space, 2)),
               RM_FLOAT(0.5 / pow(settings->sigma_range, 2)), RM_BUFFER(smooth));
     return smooth;
 }

@@ -49,8 +49,7 @@ static bool cast_model(struct rm_task *task, const struct rm_scene *scene,
                            .min_depth = scene->settings.depth.min_depth,
                            .max_depth = scene->settings.depth.max_depth,
                            .guide = guided ? frame->report : NULL,
-                           .guide_margin =
-                               scene->settings.icp.max_distance};
+                           .guide_margin = scene->settings.icp.max_distance};
     bool cast = rm_view_cast(task, &scene->map, &view);
     *model = (struct rm_surfels){view.lens.pinhole, view.surfels};
     return cast;

@@ -41,11 +41,13 @@ INLINE int pixel_index(const struct fusion_pinhole *camera, float2 at) {
 
 INLINE struct vectors wide_turned(const struct fusion_affine *a, struct vectors v) {
     const float *m = a->m;
-    return (struct vectors){m[0] * v.x + m[1] * v.y + m[2] * v.z, m[4] * v.x + m[5] * v.y + m[6] * v.z,
+    return (struct vectors){m[0] * v.x + m[1] * v.y + m[2] * v.z,
+                            m[4] * v.x + m[5] * v.y + m[6] * v.z,
                             m[8] * v.x + m[9] * v.y + m[10] * v.z};
 }
 
-INLINE struct vectors wide_point(const struct fusion_pinhole *camera, ints x, ints y, floats depth) {
+INLINE struct vectors wide_point(const struct fusion_pinhole *camera, ints x, ints y,
+                                 floats depth) {
     return (struct vectors){(to_floats(x) - camera->cx) * (1 / camera->fx) * depth,
                             (to_floats(y) - camera->cy) * (1 / camera->fy) * depth, depth};
 }
@@ -59,8 +61,10 @@ INLINE struct pixels wide_pixel(const struct fusion_pinhole *camera, struct vect
     floats inverse = 1 / point.z;
     floats u = point.x * inverse * camera->fx + (camera->cx + 0.5f);
     floats v = point.y * inverse * camera->fy + (camera->cy + 0.5f);
-    ints inside = point.z > 0 && u >= 0 && u < (float)camera->width && v >= 0 && v < (float)camera->height;
-    return (struct pixels){inside, to_ints(inside ? u : (floats)0), to_ints(inside ? v : (floats)0)};
+    ints inside =
+        point.z > 0 && u >= 0 && u < (float)camera->width && v >= 0 && v < (float)camera->height;
+    return (struct pixels){inside, to_ints(inside ? u : (floats)0),
+                           to_ints(inside ? v : (floats)0)};
 }
 
 /* The pixel at which the lens shows the ray (x, y, 1), or NaN past its fold. */

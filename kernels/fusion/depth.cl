@@ -103,7 +103,8 @@ kernel void fusion_bilateral(global const float *metres, int width, int height, 
 }
 
 /* Normals by central differences, for which all five pixels need readings. */
-INLINE struct surfels central_surfels(global const float *depth, const struct fusion_pinhole *camera, int x, int y) {
+INLINE struct surfels central_surfels(global const float *depth,
+                                      const struct fusion_pinhole *camera, int x, int y) {
     int width = camera->width;
     global const float *row = depth + y * width;
     floats centre = load_within(row, x, width);
@@ -125,7 +126,9 @@ INLINE float square_mean(global const float *pixel, int width, float range) {
     float4 square = (float4)(vload2(0, pixel), vload2(0, pixel + width));
     int4 alike = square > 0 && fabs(square - *pixel) < range;
     square = alike ? square : (float4)0;
-    return *pixel > 0 ? (square.x + square.y + square.z + square.w) / -(alike.x + alike.y + alike.z + alike.w) : 0;
+    return *pixel > 0 ? (square.x + square.y + square.z + square.w) /
+                            -(alike.x + alike.y + alike.z + alike.w)
+                      : 0;
 }
 
 /* Makes one level's surfels and, unless `halved` is null, the next level's depth. */
@@ -142,7 +145,8 @@ kernel void fusion_level(global const float *depth, struct fusion_pinhole camera
             surfels[at] = (float4)(lane_of(found.normal.x, lane), lane_of(found.normal.y, lane),
                                    lane_of(found.normal.z, lane), lane_of(found.depth, lane));
         if (halved && !((x | y) & 1) && x + 1 < camera.width && y + 1 < camera.height)
-            halved[y / 2 * (camera.width / 2) + x / 2] = square_mean(depth + at, camera.width, range);
+            halved[y / 2 * (camera.width / 2) + x / 2] =
+                square_mean(depth + at, camera.width, range);
     }
 }
 

@@ -114,11 +114,13 @@ INLINE floats reading_weight(floats depth, floats distance) {
 INLINE void fuse_run(global int *run, float3 point, float3 along_x, global const float *metres,
                      const struct fusion_pinhole *camera, float truncation, float max_weight) {
     floats lane = to_floats(LANE_NUMBERS);
-    struct vectors voxel = {point.x + lane * along_x.x, point.y + lane * along_x.y, point.z + lane * along_x.z};
+    struct vectors voxel = {point.x + lane * along_x.x, point.y + lane * along_x.y,
+                            point.z + lane * along_x.z};
     struct pixels pixel = wide_pixel(camera, voxel);
     ints at = pixel.y * camera->width + pixel.x;
     floats depth = gather(metres, at);
-    floats distance = (depth - voxel.z) * (1 / voxel.z) * sqrt(wide_inner(voxel, voxel)) * (1 / truncation);
+    floats distance =
+        (depth - voxel.z) * (1 / voxel.z) * sqrt(wide_inner(voxel, voxel)) * (1 / truncation);
     ints update = pixel.inside && depth > 0 && distance >= -1;
     if (!any_lane(update))
         return;

@@ -10,9 +10,12 @@ struct rows {
     floats values[7]; /* the Jacobian and the residual; 0 unless matched */
 };
 
-INLINE struct rows plane_rows(ints status, struct vectors gap, struct vectors normal, struct vectors lever) {
+INLINE struct rows plane_rows(ints status, struct vectors gap, struct vectors normal,
+                              struct vectors lever) {
     struct vectors moment = wide_cross(lever, normal);
-    struct rows rows = {status, {normal.x, normal.y, normal.z, moment.x, moment.y, moment.z, wide_inner(normal, gap)}};
+    struct rows rows = {
+        status,
+        {normal.x, normal.y, normal.z, moment.x, moment.y, moment.z, wide_inner(normal, gap)}};
 #pragma unroll
     for (int i = 0; i < 7; i++)
         rows.values[i] = status == FUSION_MATCHED ? rows.values[i] : (floats)0;
@@ -29,16 +32,19 @@ INLINE struct rows match_pixels(const struct images *images, const struct fusion
                                 const struct fusion_gates *gates, int x, int y, floats *depth) {
     ints column = x + LANE_NUMBERS, width = images->camera.width;
     struct surfels own = gather_surfels(images->source, y * width + min(column, width - 1));
-    struct vectors point = wide_turned(pose, wide_point(&images->camera, column, (ints)y, own.depth));
+    struct vectors point =
+        wide_turned(pose, wide_point(&images->camera, column, (ints)y, own.depth));
     point = (struct vectors){point.x + pose->m[3], point.y + pose->m[7], point.z + pose->m[11]};
     struct pixels pixel = wide_pixel(&images->target_camera, point);
-    struct surfels model = gather_surfels(images->target, pixel.y * images->target_camera.width + pixel.x);
+    struct surfels model =
+        gather_surfels(images->target, pixel.y * images->target_camera.width + pixel.x);
     struct vectors partner = wide_point(&images->target_camera, pixel.x, pixel.y, model.depth);
     struct vectors gap = {partner.x - point.x, partner.y - point.y, partner.z - point.z};
 
     floats facing = wide_inner(wide_turned(pose, own.normal), model.normal);
     ints status = facing < gates->min_normal_dot ? (ints)FUSION_WRONG_NORMAL : (ints)FUSION_MATCHED;
-    status = wide_inner(gap, gap) > gates->max_distance * gates->max_distance ? (ints)FUSION_TOO_FAR : status;
+    status = wide_inner(gap, gap) > gates->max_distance * gates->max_distance ? (ints)FUSION_TOO_FAR
+                                                                              : status;
     status = model.normal.x != model.normal.x ? (ints)FUSION_NO_MODEL : status;
     status = pixel.inside ? status : (ints)FUSION_OUTSIDE;
     status = own.normal.x != own.normal.x || column >= width ? (ints)FUSION_NO_INPUT : status;
@@ -301,7 +307,7 @@ kernel void fusion_pair_rows(global const float *points, global const float *par
         return;
     float3 point = moved(&pose, vload3(at, points)), partner = vload3(at, partners);
     float3 normal = vload3(at, normals), lever = jacobian_at_target ? partner : point;
-    int status = !all(isfinite(point)) ? FUSION_NO_INPUT
+    int status = !all(isfinite(point))                                            ? FUSION_NO_INPUT
                  : !all(isfinite(partner) & isfinite(normal)) || all(normal == 0) ? FUSION_NO_MODEL
                                                                                   : FUSION_MATCHED;
     struct rows rows = plane_rows((ints)status, spread_over_lanes(partner - point),

@@ -73,7 +73,6 @@ INLINE float sum_lanes(floats values) {
 }
 #endif
 
-
 INLINE float lane_of(floats values, int lane) {
     float each[LANES];
     store_lanes(values, each);

@@ -146,12 +146,12 @@ def per_device(curl, metric):
 
 
 def test_a_batch_is_spread_over_devices():
-    orbit = {"width": 256, "height": 256, "orbit": {"count": 96}}
+    orbit = {"width": 256, "height": 256, "orbit": {"count": 240}}
     with Server("--device", "cpu", env={"POCL_DEVICES": "pthread pthread"}) as server:
         drr = put_cube(server.curl)
-        views = [{"carm": {"primary": 3.75 * i}} for i in (0, 50, 95)]
+        views = [{"carm": {"primary": 1.5 * i}} for i in (0, 100, 239)]
         alone = [server.curl.post(drr, {"width": 256, "height": 256, "views": [v]}) for v in views]
         assert sorted(per_device(server.curl, "device_resources")) == [0, 1]
         images = server.curl.post(drr, orbit).arrays["image"]
         assert per_device(server.curl, "device_resources") == [1, 1]
-        np.testing.assert_array_equal(images[[0, 50, 95]], [a.arrays["image"][0] for a in alone])
+        np.testing.assert_array_equal(images[[0, 100, 239]], [a.arrays["image"][0] for a in alone])
