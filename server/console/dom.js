@@ -27,7 +27,8 @@ export function keepChildren(parent, keys, make) {
   return keys.map((key, index) => {
     const child = old.get(key) ?? make(key);
     child.dataset.key = key;
-    if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
+    const there = parent.children[index] ?? null;
+    if (there !== child) parent.insertBefore(child, there);
     return child;
   });
 }

@@ -6,30 +6,38 @@ import { freeName, Picker } from "./picker.js";
 import { townGrid, townSurveys } from "./sample-town.js";
 import { Workbench } from "./workbench.js";
 
-let observations = [];
-
 const bench = new Workbench("heightmap", {
   picture,
   open,
   sample,
   example: { path: "v1/heightmaps/NAME/estimate", params: { outputs: "hillshade", format: "png" } },
 });
-const picker = new Picker(bench, async (path, map) => {
-  observations = (await list(`${path}/observations`)).map((observation) => observation.id);
-  keepChildren(bench.find("#observations"), observations, observationRow);
-  return {
-    Cells: `${map.width} × ${map.height}`,
-    "Cell size": [map.cell_size].flat().map((size) => rounded(size)).join(" × "),
-    Heights: `${rounded(map.z_min)} to ${rounded(map.z_max)} m`,
-    ...(map.crs ? { CRS: map.crs } : {}),
-  };
-});
+const picker = new Picker(bench, facts, describe);
 bench.find("#add-observations").onclick = () =>
   chooseFiles((files) => bench.act(() => observe(picker.chosen.path, files)));
 
 export async function refresh() {
   await picker.refresh();
   if (!picker.chosen) bench.find("#observations").replaceChildren();
+}
+
+async function observationIds(path) {
+  return (await list(`${path}/observations`)).map((observation) => observation.id);
+}
+
+/** With the ids, since a map with a `window` changes while its count stays the same. */
+async function describe(path) {
+  return { ...(await json({ path })), ids: await observationIds(path) };
+}
+
+function facts(map) {
+  keepChildren(bench.find("#observations"), map.ids, observationRow);
+  return {
+    Cells: `${map.width} × ${map.height}`,
+    "Cell size": map.cell_size.map((size) => rounded(size)).join(" × "),
+    Heights: `${rounded(map.z_min)} to ${rounded(map.z_max)} m`,
+    ...(map.crs ? { CRS: map.crs } : {}),
+  };
 }
 
 function observationRow(id) {
@@ -51,16 +59,17 @@ function picture() {
   };
   return {
     request: { path: `${picker.chosen.path}/estimate`, params },
-    caption: counted(observations.length, "observation"),
+    caption: counted(picker.chosen.description.ids.length, "observation"),
   };
 }
 
 async function observe(path, files) {
-  const taken = (await list(`${path}/observations`)).map((observation) => observation.id);
+  const taken = await observationIds(path);
   for (const file of files) {
     bench.say(`Adding ${file.name}…`);
     taken.push(freeName(file.name, taken));
-    bench.warn(await json({ method: "PUT", path: `${path}/observations/${taken.at(-1)}`, body: file }));
+    const request = { method: "PUT", path: `${path}/observations/${taken.at(-1)}`, body: file };
+    bench.warn(await json(request));
     await picker.refresh();
   }
 }

@@ -7,6 +7,15 @@ import { Workbench } from "./workbench.js";
 
 const PATH = "v1/lidar/project";
 const TITLES = { points: "Cloud", photo: "Photo", calibration: "Calibration" };
+const REASONS = {
+  not_finite: "Not finite",
+  too_near: "Behind or too near",
+  too_far: "Too far",
+  folded: "Past the lens's limit",
+  outside: "Outside the photo",
+  lost_pixel: "Sharing a pixel",
+  occluded: "Hidden",
+};
 
 let parts = [];
 let isSample = false;
@@ -36,7 +45,8 @@ function partFor({ name }) {
 
 function listFiles() {
   const names = (wanted) => parts.filter(([part]) => part === wanted).map(([, file]) => file.name);
-  const rows = Object.entries(TITLES).map(([part, title]) => [title, names(part).join(", ") || "none"]);
+  const row = ([part, title]) => [title, names(part).join(", ") || "none"];
+  const rows = Object.entries(TITLES).map(row);
   showFacts(bench.find("#lidar-files"), Object.fromEntries(rows));
 }
 
@@ -58,13 +68,14 @@ async function picture() {
   };
   // A PNG has no room for the summary, which says why points are missing.
   const summary = await json(request({ ...params, format: "json" }));
-  bench.warn(summary);
-  const counts = Object.entries(summary.dropped ?? {}).filter(([, count]) => count > 0);
-  const rows = counts.map(([why, count]) => [why.replaceAll("_", " "), counted(count, "point")]);
+  if (summary.cameras) throw new Error("The console shows one camera: give camera, not cameras.");
+  const counts = Object.entries(summary.dropped).filter(([, count]) => count > 0);
+  const rows = counts.map(([why, count]) => [REASONS[why] ?? why, counted(count, "point")]);
   showFacts(bench.find("#lidar-counts"), Object.fromEntries(rows));
   return {
     request: request({ ...params, outputs: ["overlay"], format: "png" }),
     caption: `${counted(summary.points, "point")} on ${counted(summary.filled_pixels, "pixel")}`,
+    warnings: summary.warnings,
   };
 }
 
@@ -79,9 +90,9 @@ async function open(files) {
 
 async function sample() {
   const { cloud, photo, params } = await street();
-  parts = [];
+  parts = Object.entries({ points: cloud, photo });
   bench.fields.params.value = JSON.stringify(params);
-  isSample = false;
-  await open([cloud, photo]);
   isSample = true;
+  listFiles();
+  await bench.draw();
 }

@@ -1,4 +1,4 @@
-// Shows the view that the address names, and keeps it up to date. A view is a module with `refresh`.
+// Shows the view that the address names, and keeps it up to date through its `refresh`.
 
 import { json } from "./client.js";
 import { setText } from "./dom.js";

@@ -17,17 +17,18 @@ export class Picker {
   chosen = null;
   #turn = Promise.resolve();
 
-  /** `inspect(path, description)` runs when either is new, and gives the facts to list. */
-  constructor(bench, inspect) {
+  /** `describe(path)` fetches a description; `facts(description)` runs whenever that changes. */
+  constructor(bench, facts, describe = (path) => json({ path })) {
     const group = bench.find(".resources");
     this.bench = bench;
-    this.inspect = inspect;
+    this.facts = facts;
+    this.describe = describe;
     this.noun = group.dataset.noun;
     this.collection = `v1/${this.noun}s`;
     group.querySelector("legend").after(fromTemplate("resources"));
     this.select = group.querySelector("select");
     this.select.ariaLabel = this.noun;
-    this.select.onchange = () => this.refresh();
+    this.select.onchange = () => bench.act(() => this.refresh());
     this.deleteButton = group.querySelector(".delete");
     this.deleteButton.onclick = () => bench.act(() => this.#delete());
   }
@@ -57,10 +58,9 @@ export class Picker {
     this.select.disabled = this.deleteButton.disabled = !names.length;
 
     const path = `${this.collection}/${this.select.value}`;
-    const chosen = this.select.value ? { path, description: await json({ path }) } : null;
+    const chosen = this.select.value ? { path, description: await this.describe(path) } : null;
     if (JSON.stringify(chosen) === JSON.stringify(this.chosen)) return;
-    const facts = chosen ? await this.inspect(path, chosen.description) : {};
-    showFacts(this.bench.find(".resources .facts"), facts);
+    showFacts(this.bench.find(".resources .facts"), chosen ? this.facts(chosen.description) : {});
     this.chosen = chosen;
     this.bench.draw();
   }

@@ -19,7 +19,8 @@ function paint(voxels, centre, radii, value) {
   for (let z = z0; z <= z1; z++)
     for (let y = y0; y <= y1; y++)
       for (let x = x0; x <= x1; x++) {
-        const reach = Math.sqrt(((x - cx) / rx) ** 2 + ((y - cy) / ry) ** 2 + ((z - cz) / rz) ** 2);
+        const [u, v, w] = [(x - cx) / rx, (y - cy) / ry, (z - cz) / rz];
+        const reach = Math.sqrt(u * u + v * v + w * w);
         const share = Math.min(1, (1 - reach) * sharpness + 0.5);
         const at = (z * SIZE[1] + y) * SIZE[0] + x;
         if (share > 0) voxels[at] += share * (value - voxels[at]);
@@ -40,7 +41,7 @@ function paintSide(voxels, side) {
       return [side * 132 * girth * Math.sin(angle), 62 - 76 * girth * (1 - Math.cos(angle)), z];
     });
   }
-  tube(voxels, 6, BONE, (t) => [side * (16 + 112 * t), -52 + 52 * t, 118 + 22 * t + 4 * Math.sin(7 * t)]);
+  tube(voxels, 6, BONE, (t) => [side * (16 + 112 * t), -52 + 52 * t, 118 + 22 * t]);
   for (let branch = -3; branch <= 3; branch++)
     tube(voxels, 2.2, BLOOD, (t) => [
       side * (30 + (72 - 4 * Math.abs(branch)) * t),

@@ -7,7 +7,8 @@ const [CX, CY] = [(WIDTH - 1) / 2, (HEIGHT - 1) / 2];
 const EYE_Y = -1.35;
 const LOOK_DOWN = 0.36;
 
-export const roomCamera = { width: WIDTH, height: HEIGHT, K: [FOCAL, 0, CX, 0, FOCAL, CY, 0, 0, 1] };
+const K = [FOCAL, 0, CX, 0, FOCAL, CY, 0, 0, 1];
+export const roomCamera = { width: WIDTH, height: HEIGHT, K };
 
 const standing = (x, z, width, depth, top, bottom = 0) =>
   box([x - width / 2, -top, z - depth / 2], [x + width / 2, -bottom, z + depth / 2]);
@@ -45,6 +46,7 @@ export function* roomFrames(count) {
       return cast(room, eye, ray).distance;
     });
     const pose = eye.flatMap((part, axis) => [right[axis], down[axis], forward[axis], part]);
-    yield { body: npyFile("depth.npy", depth, [HEIGHT, WIDTH]), params: { world_from_camera: pose } };
+    const body = npyFile("depth.npy", depth, [HEIGHT, WIDTH]);
+    yield { body, params: { world_from_camera: pose } };
   }
 }

@@ -4,7 +4,8 @@ export function npyFile(name, values, shape) {
   const descr = { Int16Array: "<i2", Float32Array: "<f4" }[values.constructor.name];
   const fields = `{'descr': '${descr}', 'fortran_order': False, 'shape': (${shape.join(", ")}), }`;
   const header = `${fields.padEnd(117)}\n`;
-  return new File([Uint8Array.of(0x93), "NUMPY", Uint8Array.of(1, 0, header.length, 0), header, values], name);
+  const magic = [Uint8Array.of(0x93), "NUMPY", Uint8Array.of(1, 0, header.length, 0)];
+  return new File([...magic, header, values], name);
 }
 
 /** Gives a function of uniform numbers from 0 to 1, the same on every run. */

@@ -1,8 +1,8 @@
-// Surveys of a town among hills, each with its own noise, outliers and holes. Metres.
+// Surveys of a town in a river valley, each with its own noise, outliers and holes. Metres.
 
 import { npyFile, seededRandom } from "./sample-tools.js";
 
-const [WIDTH, HEIGHT, PLOT] = [480, 320, 32];
+const [WIDTH, HEIGHT, PLOT] = [560, 360, 17];
 
 export const townGrid = {
   width: WIDTH,
@@ -13,25 +13,46 @@ export const townGrid = {
   z_max: 80,
 };
 
-function ground(x, y) {
-  const { sin, exp, hypot } = Math;
-  const hilliness = 1 - exp(-((hypot(x - 240, 1.4 * (y - 160)) / 210) ** 6));
-  const hills = 14 * sin(x / 31 + 2 * sin(y / 47)) * sin(y / 27 + x / 90) + 3 * sin(x / 9 + y / 13);
-  return 14 + hilliness * (12 + hills);
+/** A repeatable number from 0 to 1 for a corner of a lattice. */
+function lot(column, row) {
+  const mixed = 43758.5 * Math.sin(127.1 * column + 311.7 * row);
+  return mixed - Math.floor(mixed);
 }
 
-function surface(x, y) {
-  const [column, row] = [Math.floor(x / PLOT), Math.floor(y / PLOT)];
-  const [middleX, middleY] = [(column + 0.5) * PLOT, (row + 0.5) * PLOT];
-  const fromSquare = Math.hypot(middleX - 240, 1.4 * (middleY - 160));
-  const kind = (column * 7 + row * 13 + column * row) % 5;
-  const [u, v] = [Math.abs(x - middleX), Math.abs(y - middleY)];
-  if (fromSquare > 175) return ground(x, y);
-  if (kind === 0) return ground(x, y) + 1.5 * Math.sqrt(Math.max(0, 144 - u * u - v * v));
-  const fromRidge = [Math.abs(Math.max(u, v) - 8), u, v, Math.max(u, v)][kind - 1];
-  const built = Math.max(u, v) < 12.5 && (kind !== 1 || fromRidge < 4.5);
-  return ground(x, y) + (built ? 18 + 2 * kind - 0.7 * fromRidge : 0);
+function smoothNoise(x, y) {
+  const [column, row] = [Math.floor(x), Math.floor(y)];
+  const [u, v] = [x - column, y - row].map((share) => share * share * (3 - 2 * share));
+  const across = (at) => (1 - u) * lot(column, at) + u * lot(column + 1, at);
+  return (1 - v) * across(row) + v * across(row + 1);
 }
+
+const fromRiver = (x, y) => Math.abs(y - 70 - 0.37 * x - 24 * Math.sin(x / 48));
+
+function ground(x, y) {
+  let ridges = 0;
+  for (const size of [90, 43, 19, 9]) {
+    const noise = smoothNoise((0.8 * x + 0.6 * y) / size, (0.8 * y - 0.6 * x) / size);
+    ridges += 0.2 * size * (1 - Math.abs(2 * noise - 1));
+  }
+  const clamped = (share) => Math.min(1, Math.max(0, share));
+  const away = fromRiver(x, y);
+  return 8 + 3 * clamped((away - 7) / 4) + 1.5 * ridges * clamped((away - 70) / 70) ** 1.5;
+}
+
+/** The height of a house or a tree above the ground, on plots that run along the valley. */
+function cover(x, y) {
+  const [along, across] = [(0.94 * x + 0.34 * y) / PLOT, (0.94 * y - 0.34 * x) / PLOT];
+  const [column, row] = [Math.floor(along), Math.floor(across)];
+  const [u, v] = [PLOT * (along - column - 0.5), PLOT * (across - row - 0.5)];
+  const away = fromRiver(x - 0.94 * u + 0.34 * v, y - 0.94 * v - 0.34 * u);
+  const [luck, size] = [lot(column, row), lot(row, column)];
+  if (away < 20 || away > 82 || column % 5 === 0) return 0;
+  if (luck < away / 160) return 2 * Math.sqrt(Math.max(0, 12 + 20 * size - u * u - v * v));
+  const [ridge, slope] = (luck > 0.7 ? [u, v] : [v, u]).map(Math.abs);
+  return ridge < 5 + 3 * size && slope < 4 + 2 * luck ? 9 + 6 * size - 0.7 * slope : 0;
+}
+
+const surface = (x, y) => ground(x, y) + cover(x, y);
 
 export function townSurveys(count) {
   const random = seededRandom(1);
@@ -41,7 +62,7 @@ export function townSurveys(count) {
   const measure = (height) => {
     const luck = random();
     if (luck < 0.1) return NaN;
-    return luck < 0.2 ? townGrid.z_max * random() : height + 0.6 * (random() - random());
+    return luck < 0.2 ? townGrid.z_max * random() : height + 0.4 * (random() - random());
   };
   return Array.from({ length: count }, (_, index) =>
     npyFile(`survey-${index + 1}.npy`, truth.map(measure), [HEIGHT, WIDTH]),

@@ -1,13 +1,10 @@
-// A fused scene, seen from an orbit round the point that its camera last looked at.
+// A fused scene, seen from an orbit round a point ahead of its latest frame.
 
 import { json } from "./client.js";
 import { bytesText, counted, rounded } from "./dom.js";
 import { Picker } from "./picker.js";
 import { roomCamera, roomFrames } from "./sample-room.js";
 import { Workbench } from "./workbench.js";
-
-const PIVOT_AHEAD_M = 2;
-const VIEW_CAMERA = { width: 640, height: 480, K: [480, 0, 319.5, 0, 480, 239.5, 0, 0, 1] };
 
 const bench = new Workbench("scene", {
   picture,
@@ -19,7 +16,7 @@ const bench = new Workbench("scene", {
     params: { outputs: ["shaded"], format: "png" },
   },
 });
-const picker = new Picker(bench, (path, scene) => ({
+const picker = new Picker(bench, (scene) => ({
   Frames: scene.frames,
   Lost: scene.lost_frames,
   Voxels: `${rounded(1000 * scene.voxel_size)} mm`,
@@ -36,21 +33,25 @@ function orbitPose(latestPose) {
   const right = [cos(turn), 0, sin(turn)];
   const down = [sin(turn) * sin(tilt), cos(tilt), -cos(turn) * sin(tilt)];
   const forward = [-sin(turn) * cos(tilt), sin(tilt), cos(turn) * cos(tilt)];
-  const eye = forward.map((part) => (-part * PIVOT_AHEAD_M) / bench.number("zoom"));
-  eye[2] += PIVOT_AHEAD_M;
+  const eye = forward.map((part) => (-part * bench.number("ahead")) / bench.number("zoom"));
+  eye[2] += bench.number("ahead");
   const columns = [[...right, 0], [...down, 0], [...forward, 0], [...eye, 1]];
   const entry = (row, column) =>
     column.reduce((sum, value, index) => sum + latestPose[4 * row + index] * value, 0);
   return [0, 1, 2].flatMap((row) => columns.map((column) => Number(entry(row, column).toFixed(5))));
 }
 
-function picture() {
+function viewCamera(width, height) {
+  return { width, height, K: [height, 0, (width - 1) / 2, 0, height, (height - 1) / 2, 0, 0, 1] };
+}
+
+function picture(draft) {
   if (!picker.chosen) return null;
   const { path, description } = picker.chosen;
   const params = {
-    camera: VIEW_CAMERA,
+    camera: draft ? viewCamera(256, 192) : viewCamera(640, 480),
     world_from_camera: orbitPose(description.world_from_camera.flat()),
-    max_depth: rounded(description.max_depth + PIVOT_AHEAD_M / bench.number("zoom"), 2),
+    max_depth: rounded(description.max_depth + bench.number("ahead") / bench.number("zoom"), 2),
     outputs: [bench.fields.output.value],
     format: "png",
   };

@@ -1,11 +1,12 @@
 // The server's devices and their memory, what it holds, and its jobs.
 
-import { curlCommand, json, list, send } from "./client.js";
+import { curlCommand, list, send } from "./client.js";
 import { CommandBox } from "./command.js";
 import { bytesText, counted, element, keepChildren, setText } from "./dom.js";
 
 const KINDS = ["volume", "scene", "heightmap", "rig"];
 const NAMES_SHOWN = 6;
+const JOBS_SHOWN = 50;
 
 const root = document.getElementById("server-view");
 const command = new CommandBox(root);
@@ -37,16 +38,17 @@ function jobRow(id) {
   return element("tr", {}, ...cells.map((content) => element("td", {}, content)));
 }
 
+const newestFirst = (a, b) => b.created.localeCompare(a.created);
+
 function showJobs(jobs) {
   const rows = keepChildren(root.querySelector("#jobs"), jobs.map((job) => job.id), jobRow);
   jobs.forEach((job, index) => {
     const [, operation, status, progress, action] = rows[index].cells;
-    setText(operation, job.operation ?? "");
-    setText(status, job.status);
+    setText(operation, `${job.method} ${job.path}`);
+    setText(status, job.status === "failed" ? `failed: ${job.error.detail}` : job.status);
     status.dataset.status = job.status;
-    status.title = job.error?.detail ?? "";
     progress.firstChild.value = job.progress;
-    setText(action.firstChild, ["queued", "running"].includes(job.status) ? "Cancel" : "Drop result");
+    setText(action.firstChild, job.finished ? "Delete" : "Cancel");
   });
   root.querySelector("#no-jobs").hidden = jobs.length > 0;
 }
@@ -55,6 +57,6 @@ export async function refresh(info) {
   root.querySelector("#devices").replaceChildren(...info.devices.map(deviceCard));
   setText(root.querySelector("#version"), `raymill ${info.version}`);
   command.show(["v1/info", "v1/jobs"].map((path) => curlCommand({ path })).join("\n"));
-  showJobs((await json({ path: "v1/jobs" })).jobs);
+  showJobs((await list("v1/jobs")).sort(newestFirst).slice(0, JOBS_SHOWN));
   root.querySelector("#holdings").replaceChildren(...(await Promise.all(KINDS.map(kindCard))));
 }

@@ -2,24 +2,42 @@
 
 import { curlCommand, send } from "./client.js";
 import { CommandBox } from "./command.js";
-import { bytesText, chooseFiles, droppedFiles, element, fromTemplate } from "./dom.js";
-import { rounded, setText } from "./dom.js";
+import {
+  bytesText,
+  chooseFiles,
+  droppedFiles,
+  element,
+  fromTemplate,
+  rounded,
+  setText,
+} from "./dom.js";
 
 const DEGREES_A_PIXEL = 0.3;
 const DEGREES_A_KEY = 5;
 const ZOOM_A_STEP = 1.15;
+const SLOW_MS = 80;
+const KEYS = {
+  ArrowLeft: [-1, 0, 0],
+  ArrowRight: [1, 0, 0],
+  ArrowUp: [0, 1, 0],
+  ArrowDown: [0, -1, 0],
+  "+": [0, 0, 1],
+  "=": [0, 0, 1],
+  "-": [0, 0, -1],
+};
 
 function timingText(response, bytes, milliseconds) {
   const run = /run;dur=([\d.]+)/.exec(response.headers.get("Server-Timing"));
   const parts = [`${rounded(milliseconds, 3)} ms in all`, bytesText(bytes)];
-  return [...(run ? [`${rounded(Number(run[1]), 3)} ms on the device`] : []), ...parts].join(" · ");
+  if (run) parts.unshift(`${rounded(Number(run[1]), 3)} ms on the device`);
+  return parts.join(" · ");
 }
 
 export class Workbench {
   /**
-   * `view.picture()` gives {request, caption} for the present settings, or null if there is nothing
-   * to show; `view.open(files)` and `view.sample()` bring data in; `view.example` is a request to
-   * show until then.
+   * `view.picture(draft)` gives {request, caption, warnings} for the present settings, or null if
+   * there is nothing to show; a draft may have fewer pixels. `view.open(files)` and `view.sample()`
+   * bring data in, and `view.example` is a request to show until then.
    */
   constructor(name, view) {
     this.name = name;
@@ -35,6 +53,12 @@ export class Workbench {
     this.#addReadings();
     this.form.onsubmit = (event) => event.preventDefault();
     this.form.oninput = ({ target }) => target.closest(".settings") && this.draw();
+    this.root.onpointerdown = () => (this.pressed = true);
+    for (const end of ["pointerup", "pointercancel"])
+      addEventListener(end, () => {
+        this.pressed = false;
+        this.#refine();
+      });
     this.#showNothing();
   }
 
@@ -67,6 +91,7 @@ export class Workbench {
     }
     this.say("");
     this.#setActing(false);
+    this.#refine();
   }
 
   /** Keeps one request in flight. Settings that change meanwhile are drawn next, the last only. */
@@ -112,24 +137,30 @@ export class Workbench {
       event.preventDefault();
       move(now(), 0, 0, -Math.sign(event.deltaY));
     };
-    const keys = { ArrowLeft: [-1, 0, 0], ArrowRight: [1, 0, 0], ArrowUp: [0, 1, 0] };
-    Object.assign(keys, { ArrowDown: [0, -1, 0], "+": [0, 0, 1], "=": [0, 0, 1], "-": [0, 0, -1] });
     picture.onkeydown = (event) => {
-      if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
+      if (!KEYS[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
       event.preventDefault();
-      const [right, lower, steps] = keys[event.key];
+      const [right, lower, steps] = KEYS[event.key];
       move(now(), right * DEGREES_A_KEY, lower * DEGREES_A_KEY, steps);
     };
   }
 
+  #refine() {
+    if (this.draft) this.draw();
+  }
+
+  /** A slow device draws drafts while a drag or an upload goes on, and the full picture after. */
   async #drawOnce() {
-    const wanted = await this.view.picture();
+    this.draft = Boolean(this.slow && (this.pressed || this.acting));
+    const wanted = await this.view.picture(this.draft);
     if (!wanted) return this.#showNothing();
     this.#enableSettings(true);
     const start = performance.now();
     const response = await send(wanted.request);
     const blob = await response.blob();
-    const timing = timingText(response, blob.size, performance.now() - start);
+    const milliseconds = performance.now() - start;
+    if (!this.draft) this.slow = milliseconds > SLOW_MS;
+    const timing = timingText(response, blob.size, milliseconds);
     const image = this.find(".picture img");
     const previous = image.src;
     image.src = URL.createObjectURL(blob);
@@ -140,6 +171,7 @@ export class Workbench {
     this.find(".picture").ariaLabel = `${wanted.caption}. ${this.find(".hint").textContent}`;
     this.#showPicture(true);
     if (this.find(".message.drawing")) this.#tell("");
+    if (wanted.warnings?.length) this.#tell(wanted.warnings.join("\n"), "drawing warning");
   }
 
   #showNothing() {

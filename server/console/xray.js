@@ -7,6 +7,7 @@ import { Workbench } from "./workbench.js";
 
 const SOURCE_TO_DETECTOR_MM = 1200;
 const SOURCE_TO_CENTRE_MM = 800;
+const DRAFT_PIXELS = 256;
 
 const bench = new Workbench("xray", {
   picture,
@@ -18,7 +19,7 @@ const bench = new Workbench("xray", {
     params: { width: 512, height: 512, views: [{ carm: { primary: 30 } }], format: "png" },
   },
 });
-const picker = new Picker(bench, (path, volume) => ({
+const picker = new Picker(bench, (volume) => ({
   Voxels: volume.size.join(" × "),
   Spacing: `${spacingMm(volume).map((step) => rounded(step, 3)).join(" × ")} mm`,
   Range: `${volume.range.map(Math.round).join(" to ")} HU`,
@@ -42,10 +43,11 @@ function angleText(degrees, positive, negative) {
   return `${degrees < 0 ? negative : positive} ${Math.abs(degrees)}°`;
 }
 
-function picture() {
+function picture(draft) {
   if (!picker.chosen) return null;
   const { path, description } = picker.chosen;
-  const [primary, secondary, size] = ["primary", "secondary", "size"].map((key) => bench.number(key));
+  const [primary, secondary] = [bench.number("primary"), bench.number("secondary")];
+  const size = draft ? DRAFT_PIXELS : bench.number("size");
   bench.find("#gantry-across .gantry").setAttribute("transform", `rotate(${primary})`);
   bench.find("#gantry-along .gantry").setAttribute("transform", `rotate(${secondary})`);
   const pixel = rounded(detectorMm(description) / size / bench.number("zoom"), 3);

@@ -1,0 +1,58 @@
+"""The demo's runner, the benchmark program and the report that is made of its figures."""
+
+import json
+import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+from harness import BIN, ROOT
+from PIL import Image
+
+from bench.report import END, START
+
+
+def run_module(*arguments):
+    environment = {**os.environ, "PYTHONPATH": "tools"}
+    command = [sys.executable, "-m", *arguments]
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+
+
+def run_bench(*arguments):
+    return subprocess.run([BIN / "raymill-bench", *arguments], capture_output=True, text=True)
+
+
+def test_the_demo_leaves_a_picture_and_says_where(tmp_path):
+    done = run_module("demo", "--out", tmp_path, "drr")
+    assert done.returncode == 0, done.stderr
+    assert str(tmp_path / "drr.png") in done.stdout
+    assert Image.open(tmp_path / "drr.png").entropy() > 3
+    assert "choose from drr, fusion" in run_module("demo", "xray").stderr
+
+
+def test_a_benchmark_row_reaches_the_report(tmp_path):
+    done = run_bench("--json", "--seconds", "0.05", "service/trivial")
+    assert done.returncode == 0, done.stderr + done.stdout
+    report = json.loads(done.stdout)
+    [row] = report["rows"]
+    assert 0 < row["server_timing_ms"]["run"] < row["median_ms"] <= row["p99_ms"]
+    assert row["transport_ms"] > 0 and row["device_bytes"] > 0
+
+    page, figures = tmp_path / "speed.md", tmp_path / "figures.json"
+    page.write_text(f"before\n{START}\nstale\n{END}\nafter\n")
+    row |= {"median_ms": 0.25, "p99_ms": 1234.5}
+    figures.write_text(json.dumps(report | {"type": "gpu"}))
+    assert run_module("bench.report", "--page", page, figures).returncode == 0
+    text = page.read_text()
+    assert text.startswith("before") and text.endswith("after\n") and "stale" not in text
+    assert "| service/trivial | http | 0.250 | 1,234 | 0.2 (missed) |" in text
+    assert "0.250 ms" in ElementTree.parse(tmp_path / "speed.svg").getroot().itertext()
+
+    row["error"] = "the ray gave 0"
+    figures.write_text(json.dumps(report))
+    assert "failed its check" in run_module("bench.report", "--page", page, figures).stderr
+
+
+def test_an_unknown_row_is_an_error():
+    done = run_bench("xray")
+    assert done.returncode == 2 and "no row was selected" in done.stderr
