@@ -14,7 +14,7 @@ static const struct api_param projection_params[] = {
      .help = "autoware reproduces points2image: its min_depth and its four outputs."},
     {"occlusion", API_BOOLEAN, .fallback = "false",
      .help = "Remove points that show between the points of a nearer surface."},
-    {"occlusion_margin", API_NUMBER, .fallback = "0.05", .min = 0.001, .max = 100,
+    {"occlusion_margin", API_NUMBER, .fallback = "0.03", .min = 0.001, .max = 100,
      .help =
          "How far behind a surface a point is hidden by it, as a share of the surface's depth."},
     {"max_gap", API_NUMBER, "degrees", .fallback = "3", .above_min = true, .max = 45,
@@ -119,7 +119,7 @@ static const struct lidar_rig *rig_of(const struct api_job *job) {
 }
 
 /* An output has 4 bytes a pixel or about 8 a point, and a board with its filters
- * 16 a pixel. Cameras take turns on the device. */
+ * 32 a pixel. Cameras take turns on the device. */
 static struct api_cost cost(const struct api_job *job) {
     static const char *const for_points[] = {"uv", "visible", "colors", "vertices"};
     const struct projection *projection = job->decoded;
@@ -131,7 +131,7 @@ static struct api_cost cost(const struct api_job *job) {
         const struct rm_camera *camera = &rig->cameras[i].mounted.camera;
         double pixels = (double)camera->width * camera->height;
         double bytes = pixels * a_pixel + (double)projection->sweeps.points * a_point;
-        largest = fmax(largest, bytes + pixels * 16);
+        largest = fmax(largest, bytes + pixels * 32);
         result += bytes;
     }
     return (struct api_cost){projection->sweeps.device_bytes + largest, result};

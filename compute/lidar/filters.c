@@ -33,9 +33,19 @@ static bool launch_in_bands(struct rm_task *task, const char *kernel,
 
 bool rm_lidar_occlude(struct rm_task *task, struct rm_lidar_board *board, double max_gap,
                       double margin) {
+    const struct rm_lidar_points *points = board->points;
+    /* The same camera, moved to the origin of the cloud. */
+    struct lidar_view from_lidar = board->view;
+    for (int axis = 0; axis < 3; axis++)
+        from_lidar.rows[4 * axis + 3] = from_lidar.pivot[axis] = 0;
+    struct rm_buffer *places = rm_scratch(task, lidar_pixels(board), 4 * sizeof(float));
     board->cover = lidar_zeros(task, lidar_pixels(board));
-    return launch_in_bands(task, "lidar_cover", board, reach_of(&board->view, max_gap),
-                           &RM_BUFFER(board->cover), 1) &&
+    const struct rm_argument more[] = {RM_BUFFER(places), RM_BUFFER(board->cover)};
+    return RM_LAUNCH(task, "lidar_sight", rm_grid1(lidar_pixels(board), LIDAR_GROUP),
+                     RM_BUFFER(points->records), RM_VALUE(points->layout), RM_VALUE(board->view),
+                     RM_VALUE(from_lidar), RM_BUFFER(board->keys), RM_BUFFER(places)) &&
+           launch_in_bands(task, "lidar_cover", board, reach_of(&board->view, max_gap), more,
+                           RM_COUNT(more)) &&
            RM_LAUNCH(task, "lidar_occlude", rm_grid1(lidar_pixels(board), LIDAR_GROUP),
                      RM_VALUE(board->view), RM_BUFFER(board->keys), RM_BUFFER(board->cover),
                      RM_FLOAT(margin));

@@ -2,7 +2,8 @@
  * which surface it is on, and blends only the points of that surface, so that edges stay sharp. */
 #include "kernels/lidar/board.h"
 
-#define SURFACE_STEP 0.1f    /* depths within this share of each other are one surface */
+#define SURFACE_STEP 0.1f /* depths within this share of each other are one surface */
+#define ROW_WEIGHT 4 /* in squared distances: depth changes less along a scan line than across */
 #define LOWEST_CAMERA_M 1.0f /* above the ground, whose depth changes fast from row to row */
 
 /* For each pixel, the nearest filled column at or left of it and the nearest right of it, or -1. */
@@ -28,15 +29,16 @@ struct neighbour {
 /* The nearest points to the left and right, in the rows from `row` on in the direction `step`. */
 static inline void search_half(const struct lidar_view *view, global const short *flanks, int2 at,
                                int row, int step, int reach, struct neighbour *found) {
-    found[0] = found[1] = (struct neighbour){-1, 0, reach * reach + 1};
+    found[0] = found[1] = (struct neighbour){-1, 0, ROW_WEIGHT * reach * reach + 1};
     for (; row >= 0 && row < view->height; row += step) {
-        int rise = (row - at.y) * (row - at.y);
+        int rise = ROW_WEIGHT * (row - at.y) * (row - at.y);
         if (rise >= max(found[0].distance_squared, found[1].distance_squared))
             break;
         for (int side = 0; side < 2; side++) {
             int column = flanks[2 * (row * view->width + at.x) + side];
             int distance_squared = rise + (column - at.x) * (column - at.x);
-            if (column >= 0 && distance_squared < found[side].distance_squared)
+            if (column >= 0 && abs(column - at.x) <= reach &&
+                distance_squared < found[side].distance_squared)
                 found[side] = (struct neighbour){column, row, distance_squared};
         }
     }
@@ -55,7 +57,8 @@ static inline float blend(const struct lidar_view *view, global const ulong *boa
         bool present = found[i].column >= 0;
         inverse[i] =
             present ? 1 / key_depth(board[found[i].row * view->width + found[i].column]) : 0;
-        weight[i] = present ? 1.0f / found[i].distance_squared : 0;
+        float squared = found[i].distance_squared;
+        weight[i] = present ? 1 / (squared * squared) : 0;
     }
     float best_votes = 0, depth = 0;
     for (int i = 0; i < 4; i++) {

@@ -1,64 +1,138 @@
-/* The occlusion filter. Each winner stands for a patch of its surface, which reaches a little past
- * halfway to the surface's next points; whatever lies well behind a patch is hidden. The spacing is
- * measured at every point, so the filter needs to know nothing of the lidar. */
+/* The occlusion filter. Each winner stands for a patch of its surface, which reaches most of the
+ * way to the surface's next points. That spacing is measured at every point, so the filter needs to
+ * know nothing of the lidar's pattern.
+ *
+ * Inside a surface, a patch hides whatever is well behind it. Past the surface's last point the
+ * true edge is unknown, except that it lay between the two points as the lidar saw them: there a
+ * patch hides only what parallax has brought much closer to it. */
 #include "kernels/lidar/board.h"
 
-#define PATCH_SHARE 0.667f /* of the spacing */
-#define WIDEST_STEP 2.5f   /* a gap more than this times the one opposite is the surface's edge */
-#define SAME_SURFACE 0.1f  /* of the depth */
+#define INNER_SHARE 0.6f  /* of the gap to the next point */
+#define OUTER_SHARE 0.85f /* of the spacing */
+#define CLOSED_IN 0.8f    /* the share of the lidar's gap that is left in the camera's view */
+#define WIDEST_STEP 2.2f  /* a gap more than this times the one opposite is the surface's edge */
+#define SAME_SURFACE 0.1f /* of the depth */
 
-/* Whether a point no farther than `limit` lies `distance` steps away, within a narrow wedge. */
-static inline bool meets_point(global const ulong *board, const struct lidar_view *view, int2 from,
-                               int2 step, int distance, uint limit) {
-    int2 centre = from + step * distance, side = (int2)(step.y != 0, step.x != 0);
-    int2 low = max(centre - side * (distance / 2), 0);
-    int2 high = min(centre + side * (distance / 2), (int2)(view->width, view->height) - 1);
+/* For each winner, its place in the image, and its place were the camera at the lidar. */
+kernel void lidar_sight(global const float *records, struct lidar_records layout,
+                        struct lidar_view view, struct lidar_view from_lidar,
+                        global const ulong *board, global float4 *places) {
+    int pixel = get_global_id(0);
+    if (pixel >= view.width * view.height || !board[pixel])
+        return;
+    float3 point = load_point(records, &layout, key_index(board[pixel]));
+    struct landing here = land(&view, point), there = land(&from_lidar, point);
+    places[pixel] = (float4)(here.u, here.v, there.u, there.v);
+}
+
+struct search {
+    global const ulong *board;
+    global const float4 *places;
+    int2 size, from;
+    float depth;
+    float2 place;
+};
+
+/* The next point of a surface in one direction. */
+struct step {
+    float gap;   /* pixels; 0 where the surface ends */
+    float slope; /* how fast inverse depth rises toward it, a pixel; 0 if it falls */
+};
+
+/* Looks `distance` pixels along `direction`, across a narrow wedge. */
+static inline struct step step_at(const struct search *search, int2 direction, int distance) {
+    int2 centre = search->from + direction * distance;
+    int2 aside = (int2)(direction.y != 0, direction.x != 0) * (distance / 2);
+    int2 low = max(centre - aside, 0), high = min(centre + aside, search->size - 1);
+    uint limit = nearness_of(search->depth * (1 + SAME_SURFACE));
     for (int row = low.y; row <= high.y; row++)
-        for (int column = low.x; column <= high.x; column++)
-            if (board[row * view->width + column] >> 32 >= limit)
-                return true;
-    return false;
-}
-
-/* How far the patch reaches against `step` and along it. -1 with no neighbour within `reach`. */
-static inline int2 measure_patch(global const ulong *board, const struct lidar_view *view,
-                                 int2 from, int2 step, int reach, uint limit) {
-    int back = 0, ahead = 0, nearer = 0;
-    for (int distance = 1; distance <= reach && !(back && ahead); distance++) {
-        if (!back && meets_point(board, view, from, -step, distance, limit))
-            back = distance;
-        if (!ahead && meets_point(board, view, from, step, distance, limit))
-            ahead = distance;
-        if (!nearer && (back || ahead)) {
-            nearer = distance;
-            reach = min(reach, (int)(WIDEST_STEP * distance));
+        for (int column = low.x; column <= high.x; column++) {
+            int pixel = row * search->size.x + column;
+            if (search->board[pixel] >> 32 < limit)
+                continue;
+            float2 offset = search->places[pixel].xy - search->place;
+            float gap = fmax(dot(offset, convert_float2(direction)), 1);
+            float rise = 1 / key_depth(search->board[pixel]) - 1 / search->depth;
+            return (struct step){gap, fmax(rise / gap, 0)};
         }
-    }
-    if (!nearer)
-        return -1;
-    int own = (int)(PATCH_SHARE * nearer);
-    return (int2)(max(own, back / 2), max(own, ahead / 2));
+    return (struct step){0, 0};
 }
 
-/* `cover` starts as zeros, and gets the nearness of the nearest patch over each pixel. */
+struct axis {
+    struct step back, ahead;
+    float spacing; /* the smaller gap, and at least a pixel */
+};
+
+static inline struct axis measure_axis(const struct search *search, int2 direction, int reach) {
+    struct axis axis = {{0, 0}, {0, 0}, 0};
+    for (int distance = 1; distance <= reach; distance++) {
+        if (axis.back.gap == 0)
+            axis.back = step_at(search, -direction, distance);
+        if (axis.ahead.gap == 0)
+            axis.ahead = step_at(search, direction, distance);
+        axis.spacing = fmax(axis.back.gap, axis.ahead.gap);
+        if (axis.back.gap > 0 && axis.ahead.gap > 0) {
+            axis.spacing = fmin(axis.back.gap, axis.ahead.gap);
+            break;
+        }
+        if (axis.spacing > 0)
+            reach = min(reach, (int)(WIDEST_STEP * axis.spacing + 0.5f));
+    }
+    axis.spacing = fmax(axis.spacing, 1);
+    return axis;
+}
+
+static inline float inner_reach(const struct axis *axis, float side) {
+    return INNER_SHARE * (side < 0 ? axis->back.gap : axis->ahead.gap);
+}
+
+static inline float outer_reach(const struct axis *axis, float side) {
+    return fmax(inner_reach(axis, side), OUTER_SHARE * axis->spacing);
+}
+
+/* `offset` is from the patch's point to another, for the camera (xy) and for the lidar (zw). */
+static inline bool is_covered(const struct axis *x, const struct axis *y, float4 offset) {
+    float4 size = fabs(offset);
+    if (size.x < inner_reach(x, offset.x) && size.y < inner_reach(y, offset.y))
+        return true;
+    float for_camera = fmax(size.x / x->spacing, size.y / y->spacing);
+    float for_lidar = fmax(size.z / x->spacing, size.w / y->spacing);
+    return size.x <= outer_reach(x, offset.x) && size.y <= outer_reach(y, offset.y) &&
+           !(for_camera >= CLOSED_IN * for_lidar);
+}
+
+/* A surface that recedes, as the road does, goes on receding: it must not hide its own next row. */
+static inline float recession(const struct axis *axis, float offset) {
+    return fabs(offset) * (offset < 0 ? axis->ahead.slope : axis->back.slope);
+}
+
+/* `cover` starts as zeros. Each filled pixel gets the nearness of the nearest patch over it. */
 kernel void lidar_cover(struct lidar_view view, global const ulong *board, int first_row, int reach,
-                        global uint *cover) {
+                        global const float4 *places, global uint *cover) {
     int2 at = (int2)(get_global_id(0), first_row + get_global_id(1));
-    if (at.x >= view.width || at.y >= view.height)
+    int2 size = (int2)(view.width, view.height);
+    int own = at.y * size.x + at.x;
+    if (at.x >= size.x || at.y >= size.y || !board[own])
         return;
-    ulong key = board[at.y * view.width + at.x];
-    if (!key)
-        return;
-    uint limit = nearness_of(key_depth(key) * (1 + SAME_SURFACE));
-    int2 across = measure_patch(board, &view, at, (int2)(1, 0), reach, limit);
-    int2 down = measure_patch(board, &view, at, (int2)(0, 1), reach, limit);
+    atomic_max(&cover[own], (uint)(board[own] >> 32));
+    struct search search = {board, places, size, at, key_depth(board[own]), places[own].xy};
+    struct axis x = measure_axis(&search, (int2)(1, 0), reach);
+    struct axis y = measure_axis(&search, (int2)(0, 1), reach);
     /* A pole's neighbour across is likely another object: no lidar is much coarser that way. */
-    across = clamp(across, 0, max(max(down.x, down.y), 1));
-    down = max(down, 0);
-    for (int row = max(at.y - down.x, 0); row <= min(at.y + down.y, view.height - 1); row++)
-        for (int column = max(at.x - across.x, 0); column <= min(at.x + across.y, view.width - 1);
-             column++)
-            atomic_max(&cover[row * view.width + column], (uint)(key >> 32));
+    if (x.spacing > 2 * y.spacing)
+        x = (struct axis){{0, 0}, {0, 0}, y.spacing};
+    int2 first = max(at - convert_int2_rtp((float2)(outer_reach(&x, -1), outer_reach(&y, -1))), 0);
+    int2 last =
+        min(at + convert_int2_rtp((float2)(outer_reach(&x, 1), outer_reach(&y, 1))), size - 1);
+    for (int row = first.y; row <= last.y; row++)
+        for (int pixel = row * size.x + first.x; pixel <= row * size.x + last.x; pixel++) {
+            if (!board[pixel])
+                continue;
+            float4 offset = places[pixel] - places[own];
+            float inverse = 1 / search.depth - recession(&x, offset.x) - recession(&y, offset.y);
+            if (inverse > 0 && is_covered(&x, &y, offset))
+                atomic_max(&cover[pixel], nearness_of(1 / inverse));
+        }
 }
 
 kernel void lidar_occlude(struct lidar_view view, global ulong *board, global const uint *cover,

@@ -53,50 +53,75 @@ static double depth_at(const struct twin_image *image, int column, int row) {
     return inside ? image->depth[row * image->width + column] : 0;
 }
 
-/* Steps in the direction (dx, dy) to the next point of the same surface; reach + 1 for none. */
-static int gap(const struct twin_image *image, int column, int row, int dx, int dy, int reach) {
-    for (int ahead = 1; ahead <= reach; ahead++)
-        for (int aside = -(ahead / 2); aside <= ahead / 2; aside++) {
-            double depth =
-                depth_at(image, column + ahead * dx + aside * dy, row + ahead * dy + aside * dx);
-            if (depth > 0 && depth <= 1.1 * depth_at(image, column, row))
-                return ahead;
-        }
-    return reach + 1;
-}
+/* A patch along one image axis. Side 0 is toward smaller coordinates. */
+struct span {
+    double gap[2], slope[2], spacing;
+};
 
-static void patch(const struct twin_image *image, int column, int row, int dx, int dy, int reach,
-                  int extents[2]) {
-    int gaps[2] = {gap(image, column, row, -dx, -dy, reach),
-                   gap(image, column, row, dx, dy, reach)};
-    int spacing = RM_MIN(gaps[0], gaps[1]);
-    for (int side = 0; side < 2; side++) {
-        extents[side] = spacing <= reach ? spacing * 2 / 3 : 0;
-        if (gaps[side] <= reach && gaps[side] <= 2.5 * spacing)
-            extents[side] = RM_MAX(extents[side], gaps[side] / 2);
+/* A pixel of the same surface, `distance` along the axis and at most half that aside, or -1. */
+static int next_on_surface(const struct twin_image *image, int own, int axis, int distance) {
+    for (int aside = -(abs(distance) / 2); aside <= abs(distance) / 2; aside++) {
+        int column = own % image->width + (axis ? aside : distance);
+        int row = own / image->width + (axis ? distance : aside);
+        double depth = depth_at(image, column, row);
+        if (depth > 0 && depth <= 1.1 * image->depth[own])
+            return row * image->width + column;
     }
+    return -1;
 }
 
-static void cover_with(const struct twin_image *image, int column, int row, int reach,
-                       double *cover) {
-    int across[2], down[2];
-    patch(image, column, row, 1, 0, reach, across);
-    patch(image, column, row, 0, 1, reach, down);
-    int widest = RM_MAX(RM_MAX(down[0], down[1]), 1);
-    for (int y = row - down[0]; y <= row + down[1]; y++)
-        for (int x = column - RM_MIN(across[0], widest); x <= column + RM_MIN(across[1], widest);
-             x++)
-            if (x >= 0 && x < image->width && y >= 0 && y < image->height)
-                cover[y * image->width + x] =
-                    fmin(cover[y * image->width + x], depth_at(image, column, row));
+static struct span measure_span(const struct twin_image *image, int own, int axis, int reach) {
+    struct span span = {.spacing = INFINITY};
+    for (int distance = 1; distance <= reach && distance <= 2.2 * span.spacing + 0.5; distance++)
+        for (int side = 0; side < 2; side++) {
+            int next = next_on_surface(image, own, axis, side ? distance : -distance);
+            if (next < 0 || span.gap[side] > 0)
+                continue;
+            double gap =
+                fmax(fabs(image->places[next].seen[axis] - image->places[own].seen[axis]), 1);
+            span.gap[side] = gap;
+            span.slope[side] = fmax(1 / image->depth[next] - 1 / image->depth[own], 0) / gap;
+            span.spacing = fmin(span.spacing, gap);
+        }
+    span.spacing = isinf(span.spacing) ? 1 : span.spacing;
+    return span;
+}
+
+/* The depth of `own`'s patch at the point of `other`, or INFINITY if it does not reach there. */
+static double patch_depth(const struct twin_image *image, const struct span spans[2], int own,
+                          int other) {
+    const struct twin_place *from = &image->places[own], *to = &image->places[other];
+    bool inner = true, outer = true;
+    double for_camera = 0, for_lidar = 0, inverse = 1 / image->depth[own];
+    for (int axis = 0; axis < 2; axis++) {
+        const struct span *span = &spans[axis];
+        int side = to->seen[axis] >= from->seen[axis];
+        double offset = fabs(to->seen[axis] - from->seen[axis]);
+        inner = inner && offset < 0.6 * span->gap[side];
+        outer = outer && offset <= fmax(0.6 * span->gap[side], 0.85 * span->spacing);
+        for_camera = fmax(for_camera, offset / span->spacing);
+        for_lidar =
+            fmax(for_lidar, fabs(to->from_lidar[axis] - from->from_lidar[axis]) / span->spacing);
+        inverse -= offset * span->slope[!side];
+    }
+    return inverse > 0 && (inner || (outer && for_camera < 0.8 * for_lidar)) ? 1 / inverse
+                                                                             : INFINITY;
 }
 
 void twin_cover(const struct twin_image *image, int reach, double *cover) {
-    for (int pixel = 0; pixel < image->width * image->height; pixel++)
-        cover[pixel] = INFINITY;
-    for (int pixel = 0; pixel < image->width * image->height; pixel++)
-        if (image->depth[pixel] > 0)
-            cover_with(image, pixel % image->width, pixel / image->width, reach, cover);
+    int pixels = image->width * image->height;
+    memcpy(cover, image->depth, pixels * sizeof *cover);
+    for (int own = 0; own < pixels; own++) {
+        if (image->depth[own] == 0)
+            continue;
+        struct span spans[2] = {measure_span(image, own, 0, reach),
+                                measure_span(image, own, 1, reach)};
+        if (spans[0].spacing > 2 * spans[1].spacing)
+            spans[0] = (struct span){.spacing = spans[1].spacing};
+        for (int other = 0; other < pixels; other++)
+            if (image->depth[other] > 0)
+                cover[other] = fmin(cover[other], patch_depth(image, spans, own, other));
+    }
 }
 
 struct vote {
@@ -110,11 +135,12 @@ static struct vote nearest_in_quadrant(const struct twin_image *image, int quadr
     int right = quadrant % 2, below = quadrant / 2;
     struct vote vote = {0};
     for (int dy = below; dy <= reach; dy++)
-        for (int dx = right; dx * dx + dy * dy <= reach * reach; dx++) {
+        for (int dx = right; dx <= reach && hypot(dx / 2.0, dy) <= reach; dx++) {
             int y = below ? row + dy : row - dy;
             double depth = depth_at(image, right ? column + dx : column - dx, y);
-            if (depth > 0 && 1.0 / (dx * dx + dy * dy) > vote.weight)
-                vote = (struct vote){1.0 / (dx * dx + dy * dy), 1 / depth, y};
+            double weight = pow(dx * dx + 4 * dy * dy, -2);
+            if (depth > 0 && weight > vote.weight)
+                vote = (struct vote){weight, 1 / depth, y};
         }
     return vote;
 }

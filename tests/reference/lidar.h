@@ -18,13 +18,19 @@ void twin_project(const struct rm_cloud *cloud, const struct rm_lidar_camera *ca
                   struct rm_depth_range depths, int32_t *index, double *depth,
                   size_t fates[LIDAR_FATES]);
 
+/* Column and row: as the camera sees a point, and as it would from the lidar. */
+struct twin_place {
+    double seen[2], from_lidar[2];
+};
+
 /* Depth in metres, 0 where empty. */
 struct twin_image {
     int width, height;
     const double *depth;
+    const struct twin_place *places; /* of the filled pixels' points; only twin_cover reads them */
 };
 
-/* The depth of the nearest patch over each pixel, or INFINITY. */
+/* The depth of the nearest patch over each filled pixel. */
 void twin_cover(const struct twin_image *image, int reach, double *cover);
 double twin_dense_depth(const struct twin_image *image, double fy, int reach, int column, int row);
 /* The least depth within `radius` of a pixel, or INFINITY. */

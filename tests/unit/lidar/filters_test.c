@@ -1,21 +1,28 @@
 #include "tests/unit/lidar/scene.h"
 
 enum { WIDTH = 41, HEIGHT = 27, PIXELS = WIDTH * HEIGHT, FOCAL = 200, REACH = 7 };
+#define BASELINE 0.1 /* the lidar is so far above the camera */
 #define MAX_GAP ((REACH - 0.5) / FOCAL)
 
 static double depths[PIXELS];
-static const struct twin_image image = {WIDTH, HEIGHT, depths};
+static struct twin_place places[PIXELS];
+static const struct twin_image image = {WIDTH, HEIGHT, depths, places};
 
-/* Makes `depths` of a function, and a board with just those depths. */
+/* Fills `image` from a function, and makes a board with just those depths. */
 static struct rm_lidar_board board_of(double (*depth_at)(int column, int row)) {
     struct rm_task *task = test_task();
+    struct random random = random_seeded(3);
     struct point *points = rm_alloc(task, PIXELS, sizeof *points);
     for (int i = 0; i < PIXELS; i++) {
         int column = i % WIDTH, row = i / WIDTH;
         double z = depths[i] = (float)depth_at(column, row);
-        points[i] = (struct point){column * z / FOCAL, row * z / FOCAL, z, 0};
+        double u = column + random_between(&random, -0.1, 0.1),
+               v = row + random_between(&random, -0.1, 0.1);
+        points[i] = (struct point){u * z / FOCAL, v * z / FOCAL + BASELINE, z, 0};
+        places[i] = (struct twin_place){{u, v}, {u, v + FOCAL * BASELINE / z}};
     }
     struct rm_lidar_camera camera = plain_camera(WIDTH, HEIGHT, FOCAL);
+    camera.camera_from_lidar.m[1][3] = -BASELINE;
     struct rm_lidar_board board;
     assert_ok(task, rm_lidar_project(task, upload(cloud_of(points, PIXELS)), &camera, ANY_DEPTH,
                                      1 << LIDAR_PIXELS, &board));
@@ -26,7 +33,7 @@ static double scattered(int column, int row) {
     static struct random random;
     if (column + row == 0)
         random = random_seeded(7);
-    bool filled = random_between(&random, 0, 1) < (column < 30 ? 0.08 : 0.004);
+    bool filled = random_between(&random, 0, 1) < (column < 30 ? 0.12 : 0.004);
     return filled ? random_between(&random, 8, 13) : 0;
 }
 
@@ -72,7 +79,8 @@ START_TEST(occlusion_closes_a_sign) {
     assert_ok(test_task(), rm_lidar_occlude(test_task(), &board, MAX_GAP, 0.05));
     struct images images = read_images(&board);
     for (int i = 0; i < PIXELS; i++) {
-        bool behind_sign = i % WIDTH >= 10 && i % WIDTH <= 30 && i / WIDTH <= 21;
+        /* Row 3 has slid toward the sign and may be behind its edge; row 21 has slid away. */
+        bool behind_sign = i % WIDTH >= 10 && i % WIDTH <= 30 && i / WIDTH < 21;
         ck_assert_float_eq(images.depth[i], behind_sign && depths[i] == 20 ? 0 : depths[i]);
     }
 }

@@ -1,0 +1,189 @@
+/* A scan from host memory to its filled pixels in host memory. The scan is KITTI's where the real
+ * data is at hand, and else a generated one of the same size. */
+#include "tests/reference/lidar.h"
+#include "bench/bench.h"
+#include "tests/reference/random.h"
+
+#define SCAN_POINTS 120268
+#define WIDTH 1242
+#define HEIGHT 375
+#define SPARSE (1 << LIDAR_PIXELS | 1 << LIDAR_DEPTHS | 1 << LIDAR_INTENSITIES)
+
+/* KITTI's camera 2, as tx ty tz qx qy qz qw. */
+#define POSE 0.05705, -0.07547, -0.26939, 0.49477, -0.49997, 0.49991, 0.50528
+#define FOCAL 721.5377
+#define CENTRE_U 609.5593
+#define CENTRE_V 172.854
+
+struct scene {
+    struct rm_lidar_sweep sweep;
+    struct rm_lidar_camera camera;
+    const char *path;
+    double *expected; /* depth, from the twin */
+    struct rm_lidar_result result;
+    struct rm_image_sink depth;
+};
+
+static const struct rm_depth_range depths = {0.1, INFINITY};
+
+/* 64 lasers, 1.73 m above a road between two walls. */
+static void generate_scan(float *records) {
+    for (size_t i = 0; i < SCAN_POINTS; i++) {
+        double turns = 64.0 * (double)i / SCAN_POINTS;
+        double azimuth = 2 * M_PI * turns, elevation = rm_radians(2 - 0.42 * floor(turns));
+        double reach = fmin(9 / fabs(sin(azimuth)), 70);
+        if (elevation < 0)
+            reach = fmin(reach, -1.73 / tan(elevation));
+        const float point[] = {reach * cos(azimuth), reach * sin(azimuth), reach * tan(elevation),
+                               (float)(i % 100) / 100};
+        memcpy(records + 4 * i, point, sizeof point);
+    }
+}
+
+/* Further copies are scattered by a few centimetres, as accumulated sweeps would be. */
+static bool make_scene(struct bench *bench, size_t copies, struct scene *scene) {
+    struct rm_task *task = bench_task(bench);
+    size_t floats = 4 * SCAN_POINTS, pixels = WIDTH * HEIGHT, fates[LIDAR_FATES];
+    float *records = rm_alloc(task, copies * floats, sizeof *records);
+    int32_t *index = rm_alloc(task, pixels, sizeof *index);
+    *scene = (struct scene){
+        .sweep.cloud = {records, copies * SCAN_POINTS, 1, {4, 0, 1, 2, 3}},
+        .camera = {{WIDTH, HEIGHT, FOCAL, FOCAL, CENTRE_U, CENTRE_V},
+                   rm_mat4_from_pose7((const double[]){POSE})},
+        .expected = rm_alloc(task, pixels, sizeof(double)),
+        .depth.data = rm_alloc(task, pixels, sizeof(float)),
+        .path =
+            rm_format(task,
+                      "/v1/lidar/project?layout=kitti&outputs=pixels,pixel_depth,pixel_intensity"
+                      "&camera_from_lidar=%g,%g,%g,%g,%g,%g,%g&camera={\"width\":%d,"
+                      "\"height\":%d,\"K\":[%.4f,0,%.4f,0,%.4f,%.4f,0,0,1]}",
+                      POSE, WIDTH, HEIGHT, FOCAL, CENTRE_U, FOCAL, CENTRE_V)};
+    struct rm_bytes scan;
+    if (!rm_ok(task))
+        return false;
+    if (bench_read_data(bench, "lidar/kitti/000001.bin", &scan) &&
+        scan.size == floats * sizeof *records)
+        memcpy(records, scan.data, scan.size);
+    else
+        generate_scan(records);
+    struct random random = random_seeded(1);
+    for (size_t i = floats; i < copies * floats; i++)
+        records[i] = records[i % floats] + (float)random_between(&random, -0.05, 0.05);
+    twin_project(&scene->sweep.cloud, &scene->camera, depths, index, scene->expected, fates);
+    return rm_ok(task);
+}
+
+static bool project(struct rm_task *task, struct scene *scene, unsigned lists,
+                    struct rm_image_sink *depth) {
+    struct rm_lidar_points points;
+    struct rm_lidar_board board;
+    return rm_lidar_upload(task, &scene->sweep, 1, &points) &&
+           rm_lidar_project(task, &points, &scene->camera, depths, lists, &board) &&
+           rm_lidar_images(task, &board, depth, NULL, NULL) &&
+           rm_lidar_collect(task, &board, &scene->result);
+}
+
+static bool project_sparse(struct rm_task *task, size_t index, void *scene) {
+    (void)index;
+    return project(task, scene, SPARSE, NULL);
+}
+
+static bool project_dense(struct rm_task *task, size_t index, void *scene) {
+    (void)index;
+    return project(task, scene, 0, &((struct scene *)scene)->depth);
+}
+
+/* `pixels` is NULL for a whole image. Float32 moves a few points that are on a pixel's edge. */
+static bool check_depths(struct rm_task *task, const struct scene *scene, const int32_t *pixels,
+                         const float *found, size_t count) {
+    size_t filled = 0, right = 0, wrong = 0;
+    for (size_t i = 0; i < WIDTH * HEIGHT; i++)
+        filled += scene->expected[i] > 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t pixel = pixels ? (size_t)pixels[i] : i;
+        bool agrees = pixel < WIDTH * HEIGHT && fabs(found[i] - scene->expected[pixel]) < 1e-4;
+        right += agrees && found[i] > 0;
+        wrong += !agrees;
+    }
+    return (wrong <= filled / 1000 && right >= filled - filled / 1000) ||
+           rm_fail(task, RM_INTERNAL, "of %zu filled pixels, %zu are right and %zu wrong", filled,
+                   right, wrong);
+}
+
+static bool check_sparse(struct rm_task *task, void *context) {
+    const struct rm_lidar_result *result = &((struct scene *)context)->result;
+    return check_depths(task, context, result->lists[LIDAR_PIXELS], result->lists[LIDAR_DEPTHS],
+                        result->filled_pixels);
+}
+
+static bool check_dense(struct rm_task *task, void *context) {
+    return check_depths(task, context, NULL, ((struct scene *)context)->depth.data, WIDTH * HEIGHT);
+}
+
+static struct bench_request request(size_t index, void *context) {
+    (void)index;
+    const struct scene *scene = context;
+    const struct rm_cloud *cloud = &scene->sweep.cloud;
+    return (struct bench_request){"POST", scene->path, {cloud->records, rm_cloud_bytes(cloud)}};
+}
+
+static bool check_answer(struct rm_task *task, const struct api_bundle *answer, void *scene) {
+    size_t count = (size_t)json_integer_value(json_object_get(answer->summary, "filled_pixels"));
+    const int32_t *pixels = api_bundle_expect(task, answer, "pixels", RM_INT32, count);
+    const float *found = api_bundle_expect(task, answer, "pixel_depth", RM_FLOAT32, count);
+    return pixels && found && check_depths(task, scene, pixels, found, count);
+}
+
+static bool time_larger(struct bench *bench, const char *name, size_t copies, const char *base) {
+    struct scene scene;
+    return !bench_wants(bench, name) ||
+           (make_scene(bench, copies, &scene) &&
+            bench_engine(bench, &(struct bench_engine){{name, .base = base, .context = &scene},
+                                                       .call = project_sparse,
+                                                       .check = check_sparse}));
+}
+
+static struct bench_request one_point(size_t index, void *context) {
+    (void)index;
+    (void)context;
+    static const float point[] = {2, 4, 2, 1};
+    return (struct bench_request){
+        "POST",
+        "/v1/lidar/project?layout=kitti&outputs=pixels&camera_from_lidar=0,0,0,0,0,0,1"
+        "&camera={\"width\":4,\"height\":4,\"K\":[1,0,0,0,1,0,0,0,1]}",
+        {(const uint8_t *)point, sizeof point}};
+}
+
+static bool check_one_point(struct rm_task *task, const struct api_bundle *answer, void *context) {
+    (void)context;
+    const int32_t *pixel = api_bundle_expect(task, answer, "pixels", RM_INT32, 1);
+    return pixel &&
+           (*pixel == 2 * 4 + 1 || rm_fail(task, RM_INTERNAL, "it fell on pixel %d", *pixel));
+}
+
+static bool time_trivial_job(struct bench *bench) {
+    return bench_http(bench, &(struct bench_http){{"lidar/trivial", .target_ms = 0.2},
+                                                  .call = one_point,
+                                                  .check = check_one_point,
+                                                  .clients = 8,
+                                                  .target_per_second = 25000});
+}
+
+BENCH_JOB(lidar) {
+    struct scene scene;
+    if (!make_scene(bench, 1, &scene))
+        return false;
+    struct bench_engine sparse = {
+        {"lidar/scan", 0.15, .context = &scene}, .call = project_sparse, .check = check_sparse};
+    struct bench_engine dense = {
+        {"lidar/depth-image", .context = &scene}, .call = project_dense, .check = check_dense};
+    struct bench_http http = {{"lidar/scan", 1.0, .context = &scene},
+                              .call = request,
+                              .check = check_answer,
+                              .also_zstd = true,
+                              .clients = 8,
+                              .target_per_second = 5000};
+    return bench_engine(bench, &sparse) && bench_http(bench, &http) &&
+           bench_engine(bench, &dense) && time_larger(bench, "lidar/scan-x10", 10, "lidar/scan") &&
+           time_trivial_job(bench);
+}
