@@ -118,7 +118,8 @@ bool access_load(struct rm_task *task) {
 void access_close(void) {
     free(tokens);
     tokens = NULL;
-    token_count = known_tenants = 0;
+    token_count = 0;
+    known_tenants = 0;
     while (tenants) {
         struct tenant *next = tenants->next;
         free(tenants);

@@ -44,7 +44,7 @@ static bool charge(struct exchange *exchange, size_t bytes) {
                        options.max_body);
     refund(exchange);
     exchange->charged = bytes;
-    size_t total = *account_for(bytes) += bytes;
+    size_t total = atomic_fetch_add(account_for(bytes), bytes) + bytes;
     size_t most =
         bytes <= BODY_IN_MEMORY ? BODIES_IN_MEMORY : LARGEST_BODIES_AT_ONCE * options.max_body;
     return total <= most ||

@@ -30,7 +30,8 @@ static void take_slices(struct job *job, struct batch *batch) {
         size_t count = RM_MIN(batch->slice, batch->total - first);
         batch->work(task, job->api.state, first, count, batch->context);
         rm_scratch_release(task, mark);
-        if (!rm_checkpoint(task, (double)(batch->done += count) / (double)batch->total))
+        size_t done = atomic_fetch_add(&batch->done, count) + count;
+        if (!rm_checkpoint(task, (double)done / (double)batch->total))
             break;
     }
     batch->over = true;

@@ -114,7 +114,8 @@ static void *repeat(void *context) {
 }
 
 bool upkeep_start(struct rm_task *task) {
-    stopping = failed = false;
+    stopping = false;
+    failed = false;
     routes_set_ready(options.no_warm);
     for (; started < RM_COUNT(chores); started++)
         if (pthread_create(&chores[started].thread, NULL, repeat, &chores[started]))
