@@ -30,11 +30,6 @@ def comparisons() -> dict[str, ModuleType]:
     return {name: module for name, module in modules.items() if hasattr(module, "run")}
 
 
-def missing_packages(modules: list[ModuleType]) -> list[str]:
-    wanted = {key: item for one in modules for key, item in getattr(one, "PACKAGES", {}).items()}
-    return [package for name, package in wanted.items() if not importlib.util.find_spec(name)]
-
-
 def continue_in(folder: Path, packages: list[str]) -> None:
     """Installs the packages in a virtual environment and starts this program again there."""
     python = str(folder / "bin/python")
@@ -67,8 +62,9 @@ def main() -> None:
     if unknown := [job for job in options.jobs if job not in known]:
         parser.error(f"there are no peers of {unknown[0]}; choose from {', '.join(known)}")
     modules = [known[job] for job in options.jobs or known]
-    if not options.no_install and (packages := missing_packages(modules)):
-        continue_in(options.venv, packages)
+    wanted = {key: item for one in modules for key, item in getattr(one, "PACKAGES", {}).items()}
+    if not options.no_install and not all(map(importlib.util.find_spec, wanted)):
+        continue_in(options.venv, list(wanted.values()))
 
     # Peers print as they please, some from C: keep all that out of the results.
     results = os.fdopen(os.dup(1), "w", buffering=1)
