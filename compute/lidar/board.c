@@ -30,9 +30,12 @@ static size_t most_entries(const struct rm_lidar_board *board) {
 
 bool lidar_contest(struct rm_task *task, struct rm_lidar_board *board) {
     const struct rm_lidar_points *points = board->points;
-    size_t cleared = key_bytes(board) + count_bytes(board);
-    board->keys = rm_scratch(task, cleared + list_bytes(board, most_entries(board)), 1);
-    rm_fill(task, board->keys, 0, cleared, 0);
+    size_t cleared = rm_divide_up(key_bytes(board) + count_bytes(board), sizeof(uint64_t));
+    board->keys =
+        rm_scratch(task, cleared * sizeof(uint64_t) + list_bytes(board, most_entries(board)), 1);
+    RM_LAUNCH(task, "lidar_clear",
+              groups(task, rm_divide_up(cleared, LIDAR_CLEARED_A_GROUP(gpu_shaped(task)))),
+              RM_BUFFER(board->keys), RM_UINT(cleared));
     size_t count = points->layout.count, run = LIDAR_POINTS_A_GROUP(gpu_shaped(task));
     size_t slice = rm_task_device(task)->is_gpu ? 1 << 25 : 1 << 21;
     for (size_t first = 0; first < count; first += slice) {

@@ -1,5 +1,5 @@
 /* The board on which points contest pixels: a 64-bit key a pixel, then 32-bit counts of each fate
- * and of each row's filled pixels, then the lists of filled pixels. One fill with zeros clears it,
+ * and of each row's filled pixels, then the lists of filled pixels. One run of zeros clears it,
  * and one read fetches counts and lists.
  *
  * A key is a point's nearness over its inverted index: the larger key is the nearer point, then the

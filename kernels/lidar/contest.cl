@@ -22,7 +22,56 @@ static inline void settle_tie(global const float *records, const struct lidar_re
     }
 }
 
-/* `density`, if not null, counts the points on each pixel. */
+/* On a CPU this is several times quicker than the driver's fill, which takes one core. */
+kernel void lidar_clear(global ulong *board, uint count) {
+    uint first = get_group_id(0) * LIDAR_CLEARED_A_GROUP(RM_GPU);
+    uint end = min(first + LIDAR_CLEARED_A_GROUP(RM_GPU), count);
+    for (uint i = first + get_local_id(0); i < end; i += GROUP)
+        board[i] = 0;
+}
+
+struct contest {
+    global const float *records;
+    const struct lidar_records *layout;
+    const struct lidar_view *view;
+    global ulong *board;
+    global uint *density; /* if not null, counts the points on each pixel */
+};
+
+INLINE void enter(const struct contest *contest, uint index, float depth, int row, int pixel) {
+    ulong key = make_key(depth, index), rival = atom_max(&contest->board[pixel], key);
+    if (!rival)
+        atomic_inc(&row_counts(contest->board, contest->view)[row]);
+    else if (rival >> 32 == key >> 32)
+        settle_tie(contest->records, contest->layout, &contest->board[pixel], key, rival);
+    if (contest->density)
+        atomic_inc(&contest->density[pixel]);
+}
+
+/* Plays `lanes` points from `index` on: LANES of them, or one. */
+INLINE void play(const struct contest *contest, uint index, int lanes, local uint *tally) {
+    struct landings at =
+        land(contest->view, load_points(contest->records, contest->layout, index, lanes > 1));
+#if !RM_GPU
+    /* Neighbours in a scan mostly miss the image together. */
+    if (at.fate.s0 != LIDAR_LANDED && all(at.fate == at.fate.s0)) {
+        tally[at.fate.s0] += lanes;
+        return;
+    }
+#endif
+    for (int lane = 0; lane < lanes; lane++) {
+        int fate = LANE(int, at.fate, lane);
+        if (RM_GPU)
+            atomic_inc(&tally[fate]);
+        else
+            tally[fate]++;
+        if (fate == LIDAR_LANDED)
+            enter(contest, index + lane, LANE(float, at.depth, lane), LANE(int, at.row, lane),
+                  LANE(int, at.pixel, lane));
+    }
+}
+
+/* A group plays a run of points, and adds their fates to the board's counts once. */
 kernel void lidar_contest(global const float *records, struct lidar_records layout, uint first,
                           struct lidar_view view, global ulong *board, global uint *density) {
     local uint tally[LIDAR_FATES];
@@ -30,25 +79,13 @@ kernel void lidar_contest(global const float *records, struct lidar_records layo
         tally[fate] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
+    struct contest contest = {records, &layout, &view, board, density};
     first += get_group_id(0) * LIDAR_POINTS_A_GROUP(RM_GPU);
     uint end = min(first + LIDAR_POINTS_A_GROUP(RM_GPU), layout.count);
-    for (uint i = first + get_local_id(0); i < end; i += GROUP) {
-        struct landing at = land(&view, load_point(records, &layout, i));
-#if RM_GPU
-        atomic_inc(&tally[at.fate]);
-#else
-        tally[at.fate]++;
-#endif
-        if (at.fate != LIDAR_LANDED)
-            continue;
-        int pixel = at.row * view.width + at.column;
-        ulong key = make_key(at.depth, i), rival = atom_max(&board[pixel], key);
-        if (!rival)
-            atomic_inc(&row_counts(board, &view)[at.row]);
-        else if (rival >> 32 == key >> 32)
-            settle_tie(records, &layout, &board[pixel], key, rival);
-        if (density)
-            atomic_inc(&density[pixel]);
+    for (uint i = first + get_local_id(0); i < end;) {
+        int lanes = i + LANES <= end ? LANES : 1;
+        play(&contest, i, lanes, tally);
+        i += lanes * GROUP;
     }
 
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -110,17 +147,19 @@ kernel void lidar_lists(global const float *records, struct lidar_records layout
     filled = sum_over_group(filled, sums);
 
     global uint *entry = counts + view.height + filled.x + filled.z;
-    for (int i = first; i < end; i++) {
-        ulong key = board[i];
-        if (!key)
-            continue;
-        uint values[LIDAR_LISTS] = {i, as_uint(key_depth(key)),
-                                    as_uint(load_intensity(records, &layout, key_index(key))),
-                                    key_index(key)};
-        for (int list = 0, stored = 0; list < LIDAR_LISTS; list++)
-            if (wanted >> list & 1)
-                entry[(size_t)filled.y * stored++] = values[list];
-        entry++;
+    /* Without a branch a pixel, which a CPU would mispredict at every filled one. */
+    for (; first < end; first += 32) {
+        uint mask = 0;
+        for (int i = 0; i < min(end - first, 32); i++)
+            mask |= (uint)(board[first + i] != 0) << i;
+        for (; mask; mask &= mask - 1, entry++) {
+            int pixel = first + 31 - clz(mask & -mask), index = key_index(board[pixel]);
+            uint values[LIDAR_LISTS] = {pixel, as_uint(key_depth(board[pixel])),
+                                        as_uint(load_intensity(records, &layout, index)), index};
+            for (int list = 0, stored = 0; list < LIDAR_LISTS; list++)
+                if (wanted >> list & 1)
+                    entry[(size_t)filled.y * stored++] = values[list];
+        }
     }
 }
 

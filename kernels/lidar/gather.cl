@@ -25,5 +25,8 @@ kernel void lidar_gather(global const float *records, struct lidar_records layou
         p = follow_twist(p + vload3(0, motion.origin), seconds * vload3(0, motion.angular),
                          seconds * vload3(0, motion.linear));
     }
-    gathered[first + i] = (float4)(apply_rows(motion.rows, p), load_intensity(records, &layout, i));
+    float4 point = (float4)(p, 1);
+    gathered[first + i] =
+        (float4)(dot(vload4(0, motion.rows), point), dot(vload4(1, motion.rows), point),
+                 dot(vload4(2, motion.rows), point), load_intensity(records, &layout, i));
 }

@@ -1,101 +1,153 @@
-/* From a record to its pixel. Several kernels must put a point on the very same pixel, so every
- * fused multiply-add here is spelled out and the compiler makes none of its own. */
+/* From records to pixels, a few points at a time: one on a GPU, and a vector of eight on a CPU.
+ * Several kernels must put a point on the very same pixel, so they all come through here, every
+ * fused multiply-add is spelled out, and the compiler makes none of its own. */
 #include "kernels/lidar/types.h"
 
 #pragma OPENCL FP_CONTRACT OFF
 
-struct landing {
-    enum lidar_fate fate;
-    float depth;
-    float u, v; /* NaN where the view has no place for the point */
-    int column, row;
+#if RM_GPU
+#define LANES 1
+typedef float floats;
+typedef int ints;
+#define to_ints convert_int
+#define any_lane(mask) (mask)
+#else
+#define LANES 8
+typedef float8 floats;
+typedef int8 ints;
+#define to_ints convert_int8
+#define any_lane any
+#endif
+#define LANE(type, lanes, lane) (((type *)&(lanes))[lane])
+#define INLINE static inline __attribute__((always_inline))
+
+struct points {
+    floats x, y, z;
 };
 
-static inline float3 load_point(global const float *records, const struct lidar_records *layout,
-                                uint index) {
+struct landings {
+    ints fate, row, pixel; /* the last two only if it has landed */
+    floats depth;
+    floats u, v; /* NaN where the view has no place for the point */
+};
+
+INLINE float3 load_point(global const float *records, const struct lidar_records *layout,
+                         uint index) {
     global const float *record = records + (size_t)index * layout->stride;
     return (float3)(record[layout->x], record[layout->y], record[layout->z]);
 }
 
-static inline float load_intensity(global const float *records, const struct lidar_records *layout,
-                                   uint index) {
+INLINE float load_intensity(global const float *records, const struct lidar_records *layout,
+                            uint index) {
     if (layout->intensity == LIDAR_NO_FIELD)
         return 0;
     return records[(size_t)index * layout->stride + layout->intensity];
 }
 
-static inline float apply_row(const float *row, float3 p) {
-    return fma(row[0], p.x, fma(row[1], p.y, fma(row[2], p.z, row[3])));
+INLINE floats load_lanes(global const float *at, size_t step) {
+#if RM_GPU
+    return *at;
+#else
+    return (float8)(at[0], at[step], at[2 * step], at[3 * step], at[4 * step], at[5 * step],
+                    at[6 * step], at[7 * step]);
+#endif
 }
 
-static inline float3 apply_rows(const float *rows, float3 p) {
-    return (float3)(apply_row(rows, p), apply_row(rows + 4, p), apply_row(rows + 8, p));
+/* Points from `index` on if `spread`, and else that one point in every lane. */
+INLINE struct points load_points(global const float *records, const struct lidar_records *layout,
+                                 uint index, bool spread) {
+    global const float *record = records + (size_t)index * layout->stride;
+    size_t step = spread ? layout->stride : 0;
+    return (struct points){load_lanes(record + layout->x, step),
+                           load_lanes(record + layout->y, step),
+                           load_lanes(record + layout->z, step)};
 }
 
-static inline float3 in_view_frame(const struct lidar_view *view, float3 point) {
-    return apply_rows(view->rows, point - (float3)(view->pivot[0], view->pivot[1], view->pivot[2]));
+INLINE floats multiply_add(floats a, floats b, floats c) {
+    return fma(a, b, c);
 }
 
-/* Both lenses take a point on the plane z = 1, and give the square of what the fold limit bounds.
- */
-static inline float2 bend_polynomial(const float *k, float2 at, float *spread_squared) {
-    float s = *spread_squared = fma(at.x, at.x, at.y * at.y);
-    float above = fma(s, fma(s, fma(s, k[4], k[1]), k[0]), 1.0f);
-    float below = fma(s, fma(s, fma(s, k[7], k[6]), k[5]), 1.0f);
-    float cross = 2 * at.x * at.y;
-    return at * (above / below) + (float2)(k[2] * cross + k[3] * fma(2 * at.x, at.x, s),
-                                           k[3] * cross + k[2] * fma(2 * at.y, at.y, s));
+INLINE floats apply_row(const float *row, struct points p) {
+    return multiply_add(row[0], p.x, multiply_add(row[1], p.y, multiply_add(row[2], p.z, row[3])));
 }
 
-static inline float2 bend_fisheye(const float *k, float2 at, float *spread_squared) {
-    float radius = sqrt(fma(at.x, at.x, at.y * at.y)), angle = atan(radius);
-    float s = *spread_squared = angle * angle;
-    float bent = angle * fma(s, fma(s, fma(s, fma(s, k[3], k[2]), k[1]), k[0]), 1.0f);
-    return radius > 0 ? at * (bent / radius) : at;
+INLINE struct points in_view_frame(const struct lidar_view *view, struct points p) {
+    p = (struct points){p.x - view->pivot[0], p.y - view->pivot[1], p.z - view->pivot[2]};
+    return (struct points){apply_row(view->rows, p), apply_row(view->rows + 4, p),
+                           apply_row(view->rows + 8, p)};
 }
 
-static inline float2 to_plane(const struct lidar_view *view, float3 p, float depth,
-                              float *spread_squared) {
-    if (view->lens == LIDAR_TOP)
-        return p.xy;
-    if (view->lens == LIDAR_SPHERE)
-        return (float2)(atan2(p.y, p.x), atan2(p.z, sqrt(fma(p.x, p.x, p.y * p.y))));
-    float2 at = p.xy / depth;
-    if (view->lens == LIDAR_POLYNOMIAL)
-        return bend_polynomial(view->distortion, at, spread_squared);
-    return view->lens == LIDAR_FISHEYE ? bend_fisheye(view->distortion, at, spread_squared) : at;
+INLINE floats sum_of_squares(floats a, floats b) {
+    return multiply_add(a, a, b * b);
 }
 
-static inline __attribute__((always_inline)) struct landing land(const struct lidar_view *view,
-                                                                 float3 point) {
-    struct landing at = {LIDAR_OUTSIDE, 0, NAN, NAN, 0, 0};
-    float3 p = in_view_frame(view, point);
-    at.depth = view->lens == LIDAR_SPHERE ? sqrt(fma(p.x, p.x, fma(p.y, p.y, p.z * p.z))) : p.z;
-    /* Any coordinate that is not finite spreads to the depth, even through a factor of 0. */
-    if (!(at.depth > view->min_depth && at.depth <= view->max_depth)) {
-        at.fate = !(fabs(at.depth) <= FLT_MAX) ? LIDAR_NOT_FINITE
-                  : at.depth > view->max_depth ? LIDAR_TOO_FAR
-                                               : LIDAR_TOO_NEAR;
-        return at;
+INLINE floats range_of(struct points p) {
+    return sqrt(multiply_add(p.z, p.z, sum_of_squares(p.x, p.y)));
+}
+
+/* 1 + a s + b s^2 + c s^3 + d s^4 */
+INLINE floats series(floats s, float a, float b, float c, float d) {
+    return multiply_add(s, multiply_add(s, multiply_add(s, multiply_add(s, d, c), b), a), 1);
+}
+
+/* What the focal lengths scale to pixels, and the square of what the fold limit bounds. */
+struct plane {
+    floats x, y, spread_squared;
+};
+
+INLINE struct plane bend_polynomial(const float *k, floats x, floats y) {
+    floats s = sum_of_squares(x, y), cross = 2 * x * y;
+    floats factor = series(s, k[0], k[1], k[4], 0) / series(s, k[5], k[6], k[7], 0);
+    return (struct plane){x * factor + (k[2] * cross + k[3] * multiply_add(2 * x, x, s)),
+                          y * factor + (k[3] * cross + k[2] * multiply_add(2 * y, y, s)), s};
+}
+
+INLINE struct plane bend_fisheye(const float *k, floats x, floats y) {
+    floats radius = sqrt(sum_of_squares(x, y)), angle = atan(radius), s = angle * angle;
+    floats factor = radius > 0 ? angle * series(s, k[0], k[1], k[2], k[3]) / radius : 1.0f;
+    return (struct plane){x * factor, y * factor, s};
+}
+
+INLINE struct plane to_plane(const struct lidar_view *view, struct points p) {
+    switch (view->lens) {
+    case LIDAR_POLYNOMIAL:
+        return bend_polynomial(view->distortion, p.x / p.z, p.y / p.z);
+    case LIDAR_FISHEYE:
+        return bend_fisheye(view->distortion, p.x / p.z, p.y / p.z);
+    case LIDAR_SPHERE:
+        return (struct plane){atan2(p.y, p.x), atan2(p.z, sqrt(sum_of_squares(p.x, p.y))), 0.0f};
+    case LIDAR_TOP:
+        return (struct plane){p.x, p.y, 0.0f};
+    default:
+        return (struct plane){p.x / p.z, p.y / p.z, 0.0f};
     }
-    float spread_squared = 0;
-    float2 plane = to_plane(view, p, at.depth, &spread_squared);
-    float u = fma(view->fx, plane.x, fma(view->skew, plane.y, view->cx));
-    float v = fma(view->fy, plane.y, view->cy);
+}
+
+INLINE struct landings land(const struct lidar_view *view, struct points points) {
+    struct points p = in_view_frame(view, points);
+    struct landings at = {
+        .depth = view->lens == LIDAR_SPHERE ? range_of(p) : p.z, .u = NAN, .v = NAN};
+    /* Any coordinate that is not finite spreads to the depth, even through a factor of 0. */
+    at.fate = at.depth > view->max_depth ? (ints)LIDAR_TOO_FAR : (ints)LIDAR_TOO_NEAR;
+    at.fate = fabs(at.depth) <= FLT_MAX ? at.fate : (ints)LIDAR_NOT_FINITE;
+    ints in_range = at.depth > view->min_depth && at.depth <= view->max_depth;
+    if (!any_lane(in_range))
+        return at;
+
+    struct plane plane = to_plane(view, p);
+    floats u = multiply_add(view->fx, plane.x, multiply_add(view->skew, plane.y, view->cx));
+    floats v = multiply_add(view->fy, plane.y, view->cy);
     if (view->lens == LIDAR_SPHERE) /* straight behind is both ends of a row */
         u = clamp(u, -0.25f, view->width - 0.75f);
-    float across = u + 0.5f, down = v + 0.5f;
-    bool inside = across >= 0 && across < view->width && down >= 0 && down < view->height;
-    if (!(spread_squared <= view->fold_limit_squared)) {
-        at.fate = inside ? LIDAR_FOLDED : LIDAR_OUTSIDE;
-        return at;
-    }
-    at.u = u;
-    at.v = v;
-    if (inside) {
-        at.fate = LIDAR_LANDED;
-        at.column = (int)across;
-        at.row = (int)down;
-    }
+    floats across = u + 0.5f, down = v + 0.5f;
+    ints inside =
+        across >= 0 && across < (float)view->width && down >= 0 && down < (float)view->height;
+    ints unfolded = plane.spread_squared <= view->fold_limit_squared;
+    ints fate = unfolded ? (ints)LIDAR_LANDED : (ints)LIDAR_FOLDED;
+    at.fate = in_range ? (inside ? fate : (ints)LIDAR_OUTSIDE) : at.fate;
+    at.u = in_range && unfolded ? u : at.u;
+    at.v = in_range && unfolded ? v : at.v;
+    at.row = to_ints(inside ? down : 0.0f);
+    at.pixel = at.row * view->width + to_ints(inside ? across : 0.0f);
     return at;
 }

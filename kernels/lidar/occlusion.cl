@@ -20,9 +20,10 @@ kernel void lidar_sight(global const float *records, struct lidar_records layout
     int pixel = get_global_id(0);
     if (pixel >= view.width * view.height || !board[pixel])
         return;
-    float3 point = load_point(records, &layout, key_index(board[pixel]));
-    struct landing here = land(&view, point), there = land(&from_lidar, point);
-    places[pixel] = (float4)(here.u, here.v, there.u, there.v);
+    struct points point = load_points(records, &layout, key_index(board[pixel]), false);
+    struct landings here = land(&view, point), there = land(&from_lidar, point);
+    places[pixel] = (float4)(LANE(float, here.u, 0), LANE(float, here.v, 0),
+                             LANE(float, there.u, 0), LANE(float, there.v, 0));
 }
 
 struct search {

@@ -11,18 +11,20 @@ kernel void lidar_locate(global const float *records, struct lidar_records layou
     uint i = get_global_id(0);
     if (i >= layout.count)
         return;
-    float3 point = load_point(records, &layout, i);
-    struct landing at = land(&view, point);
-    int pixel = at.row * view.width + at.column;
-    bool seen = at.fate == LIDAR_LANDED &&
-                !hides(cover ? depth_of(cover[pixel]) : key_depth(board[pixel]), at.depth, margin);
+    struct points point = load_points(records, &layout, i, false);
+    struct landings at = land(&view, point);
+    int pixel = LANE(int, at.pixel, 0);
+    float depth = LANE(float, at.depth, 0);
+    bool seen = LANE(int, at.fate, 0) == LIDAR_LANDED &&
+                !hides(cover ? depth_of(cover[pixel]) : key_depth(board[pixel]), depth, margin);
     if (uv)
-        uv[i] = (float2)(at.u, at.v);
+        uv[i] = (float2)(LANE(float, at.u, 0), LANE(float, at.v, 0));
     if (visible)
         visible[i] = seen;
     if (!photo || !seen)
         return;
-    float cosine = at.depth / length(in_view_frame(&view, point));
+    floats range = range_of(in_view_frame(&view, point));
+    float cosine = depth / LANE(float, range, 0);
     if (cosine > cosines[i]) {
         cosines[i] = cosine;
         vstore3(vload3(pixel, photo), i, colors);

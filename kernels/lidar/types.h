@@ -7,6 +7,7 @@
 /* A GPU spreads a run of points or a row of pixels over a group; a CPU gives it to one item. */
 #define LIDAR_GPU_GROUP 256
 #define LIDAR_POINTS_A_GROUP(gpu) ((gpu) ? 512 : 4096)
+#define LIDAR_CLEARED_A_GROUP(gpu) ((gpu) ? 1024 : 16384)
 
 #define LIDAR_NO_FIELD 0xFFFFFFFFU
 
