@@ -70,10 +70,11 @@ bool rm_drr_render(struct rm_task *task, const struct rm_volume *volume,
                           &rays[i]))
             return false;
     struct drr_exposure exposure = exposure_of(device, volume, settings, batch);
-    size_t group = device->gpu_shaped ? DRR_GPU_GROUP : DRR_CPU_GROUP;
+    size_t group = device->gpu_shaped ? DRR_GPU_GROUP : 1;
     size_t lanes = device->gpu_shaped ? DRR_GPU_LANES : DRR_CPU_LANES;
     size_t rows = (size_t)exposure.rows;
-    size_t tiles = tile_count(settings->width, rows, lanes, group / lanes / (size_t)exposure.parts);
+    size_t lines = device->gpu_shaped ? group / lanes / (size_t)exposure.parts : DRR_CPU_LINES;
+    size_t tiles = tile_count(settings->width, rows, lanes, lines);
 
     *images = (struct rm_drr_images){
         .values = rm_scratch(task, batch->count * rows * settings->width, sizeof(float)),

@@ -1,5 +1,5 @@
 /* From what a ray gathered to its pixel's value: spectrum, noise and quantity. */
-#include "kernels/drr/ray.h"
+#include "kernels/drr/packet.h"
 
 /* A counter-based generator, so that a pixel's noise depends only on the seed and its place. */
 static ulong scramble(ulong bits) {
@@ -43,15 +43,17 @@ static float hardened_integral(global const struct drr_energy *spectrum, int ene
     return fmax(-best - log(sum), 0.0f);
 }
 
-INLINE float detect(struct tally tally, const struct drr_exposure *exposure,
-                    global const struct drr_energy *spectrum, int view, int u, int v) {
+/* From one lane of a tally. */
+INLINE float detect(float all_sum, float bone_sum, float peak_hu,
+                    const struct drr_exposure *exposure, global const struct drr_energy *spectrum,
+                    int view, int u, int v) {
     if (exposure->quantity == DRR_MIP)
-        return tally.peak_hu > DRR_VOID_HU ? tally.peak_hu : exposure->missed_hu;
-    float integral = tally.all * exposure->mu_per_hu;
-    if (spectrum && tally.all > 0)
+        return peak_hu > DRR_VOID_HU ? peak_hu : exposure->missed_hu;
+    float integral = all_sum * exposure->mu_per_hu;
+    if (spectrum && all_sum > 0)
         integral = hardened_integral(spectrum, exposure->energies,
-                                     (tally.all - tally.bone) / exposure->offset_hu,
-                                     tally.bone / (exposure->offset_hu * exposure->bone_density));
+                                     (all_sum - bone_sum) / exposure->offset_hu,
+                                     bone_sum / (exposure->offset_hu * exposure->bone_density));
     if (exposure->photons == 0)
         return exposure->quantity == DRR_ATTENUATION ? integral : exp(-integral);
     ulong place = (ulong)(exposure->first_view + view) << 32 | (uint)v << 16 | (uint)u;

@@ -6,47 +6,56 @@
 
 /* Lengths are in slabs. */
 struct crossing {
-    float next; /* from the start of the current slab to the next face */
-    float gap;  /* between faces */
-    int stride;
+    real next; /* from the start of the current slab to the next face */
+    real leap; /* what `next` grows by in a slab that has a face: the gap between faces, less 1 */
+    whole stride;
 };
 
 struct walk {
     struct crossing y, z;
-    int element, stride;
+    whole element, stride;
 };
 
 /* `run` is how far the ray has come along x. Adds this axis's share to `element`. */
-INLINE struct crossing crossing_after(struct axis axis, float x_span, float run, int *element) {
-    float slope = fmax(axis.span / x_span, 1e-25f);
-    float gap = fmax(1 / slope, 1.0f);
-    float voxel = floor(axis.start + slope * run);
-    *element = (int)((uint)*element + (uint)element_of(axis, (int)voxel));
-    return (struct crossing){fmax((voxel + 1 - axis.start) * gap - run, 0.0f), gap, axis.stride};
+INLINE struct crossing crossing_after(struct axis axis, real x_span, real run, whole hits,
+                                      whole *element) {
+    real slope = greater(axis.span / x_span, 1e-25f);
+    real gap = greater(1 / slope, 1.0f);
+    real voxel = floor(axis.start + slope * run);
+    *element += element_of(axis, voxel, hits);
+    return (struct crossing){greater((voxel + 1 - axis.start) * gap - run, 0.0f), gap - 1,
+                             axis.stride};
 }
 
-INLINE void meet(const struct medium *medium, struct tally *tally, int element, float length) {
-    float hu = hu_at(medium, element);
+/* A ray that is done waits for the rest of its packet in the volume's margin. */
+INLINE void park_unless(struct walk *walk, whole goes_on) {
+    walk->element = goes_on ? walk->element : 0;
+    walk->stride = goes_on ? walk->stride : 0;
+    walk->y.stride = goes_on ? walk->y.stride : 0;
+    walk->z.stride = goes_on ? walk->z.stride : 0;
+}
+
+INLINE void meet(const struct medium *medium, struct tally *tally, whole element, real length) {
+    real hu = hu_at(medium, element);
     absorb(medium, tally, hu, length);
     /* A ray through an edge meets the voxels beside it only by rounding. */
-    if (medium->wants_peak && length > 1e-4f)
-        tally->peak_hu = fmax(tally->peak_hu, hu);
+    if (medium->wants_peak)
+        tally->peak_hu = length > 1e-4f ? greater(tally->peak_hu, hu) : tally->peak_hu;
 }
 
-INLINE void pass_faces(struct crossing *crossing, int *element) {
-    if (crossing->next < 1) {
-        crossing->next += crossing->gap;
-        *element += crossing->stride;
-    }
-    crossing->next -= 1;
+INLINE void pass_faces(struct crossing *crossing, whole *element) {
+    whole crosses = crossing->next < 1;
+    crossing->next += crosses ? crossing->leap : -1;
+    *element += crosses ? crossing->stride : 0;
 }
 
 /* Gathers the part `from` to `to` of the current slab, and moves to the next. */
 INLINE void cross_slab(const struct medium *medium, struct tally *tally, struct walk *walk,
-                       float from, float to) {
-    float y = clamp(walk->y.next, from, to), z = clamp(walk->z.next, from, to);
-    bool y_first = walk->y.next < walk->z.next;
-    float first = min(y, z), second = max(y, z);
+                       bool is_whole, real from, real to) {
+    real y = lesser(is_whole ? walk->y.next : greater(walk->y.next, from), to);
+    real z = lesser(is_whole ? walk->z.next : greater(walk->z.next, from), to);
+    whole y_first = walk->y.next < walk->z.next;
+    real first = lesser(y, z), second = greater(y, z);
     meet(medium, tally, walk->element, first - from);
     meet(medium, tally, walk->element + (y_first ? walk->y.stride : walk->z.stride),
          second - first);
@@ -56,28 +65,32 @@ INLINE void cross_slab(const struct medium *medium, struct tally *tally, struct 
     walk->element += walk->stride;
 }
 
-/* The stretch `t` of the ray, within slabs `slabs.x` to `slabs.y`, the end excluded. */
-INLINE struct tally trace_exact(const struct medium *medium, int element, struct ray ray, float2 t,
-                                int2 slabs) {
-    struct tally tally = {0, 0, DRR_VOID_HU};
-    float enter = fmax(ray.x.start + ray.x.span * t.x, (float)slabs.x);
-    float leave = fmin(ray.x.start + ray.x.span * t.y, (float)slabs.y);
-    if (!(enter < leave))
+/* The volume's slabs are cut into `parts` equal runs, of which this traces one. */
+INLINE struct tally trace_exact(const struct medium *medium, struct ray ray, struct stretch stretch,
+                                int part, int parts) {
+    struct tally tally = empty_tally();
+    real thickness = ceil((ray.x.high - ray.x.low) * (1.0f / parts));
+    real low = ray.x.low + thickness * part, high = lesser(low + thickness, ray.x.high);
+    real enter = greater(ray.x.start + ray.x.span * stretch.enter, low);
+    real leave = lesser(ray.x.start + ray.x.span * stretch.leave, high);
+    whole hits = stretch.hits && enter < leave;
+    if (!any_lane(hits))
         return tally;
-    float first = floor(enter), last = ceil(leave) - 1;
-    struct walk walk = {.stride = ray.x.stride};
-    walk.element = (int)((uint)element + (uint)element_of(ray.x, (int)first));
-    walk.y = crossing_after(ray.y, ray.x.span, first - ray.x.start, &walk.element);
-    walk.z = crossing_after(ray.z, ray.x.span, first - ray.x.start, &walk.element);
+    real slab = floor(enter), left = hits ? leave - slab : 0;
+    struct walk walk = {.element = medium->first + element_of(ray.x, slab, hits),
+                        .stride = ray.x.stride};
+    walk.y = crossing_after(ray.y, ray.x.span, slab - ray.x.start, hits, &walk.element);
+    walk.z = crossing_after(ray.z, ray.x.span, slab - ray.x.start, hits, &walk.element);
+    park_unless(&walk, hits);
 
-    cross_slab(medium, &tally, &walk, enter - first, fmin(leave - first, 1.0f));
-    int whole = (int)(last - first) - 1;
+    cross_slab(medium, &tally, &walk, false, enter - slab, lesser(left, 1.0f));
+    int shared = max(least_lane(hits ? to_whole(left) : INT_MAX) - 1, 0);
 #pragma unroll 4
-    for (int i = 0; i < whole; i++)
-        cross_slab(medium, &tally, &walk, 0, 1);
-    if (last > first)
-        cross_slab(medium, &tally, &walk, 0, leave - last);
-
-    float slab_mm = ray.length_mm / ray.x.span;
-    return (struct tally){tally.all * slab_mm, tally.bone * slab_mm, tally.peak_hu};
+    for (int i = 0; i < shared; i++)
+        cross_slab(medium, &tally, &walk, true, 0, 1);
+    for (left -= shared + 1; any_lane(left > 0); left -= 1) {
+        park_unless(&walk, left > 0);
+        cross_slab(medium, &tally, &walk, false, 0, lesser(greater(left, 0.0f), 1.0f));
+    }
+    return scaled(tally, ray.length_mm / ray.x.span, hits);
 }

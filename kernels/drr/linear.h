@@ -3,37 +3,37 @@
 #include "kernels/drr/ray.h"
 
 struct neighbours {
-    uint element[2];
-    float weight[2];
+    whole element[2];
+    real weight[2];
 };
 
-INLINE struct neighbours neighbours_at(struct axis axis, float t) {
-    float at = clamp(axis.start + axis.span * t - 0.5f, (float)axis.low, axis.high - 1.0f);
-    float below = floor(at);
-    uint element = element_of(axis, (int)below);
+INLINE struct neighbours neighbours_at(struct axis axis, real t, whole hits) {
+    real at = lesser(greater(axis.start + axis.span * t - 0.5f, axis.low), axis.high - 1);
+    real below = floor(at);
+    whole element = element_of(axis, below, hits);
     return (struct neighbours){{element, element + axis.stride}, {1 - (at - below), at - below}};
 }
 
-/* Part `part` of `parts` of the stretch `t`. */
-INLINE struct tally trace_linear(const struct medium *medium, int first, struct ray ray, float2 t,
-                                 int part, int parts) {
-    struct tally tally = {0, 0, DRR_VOID_HU};
-    int samples = (int)ceil(2 * ray.x.span * (t.y - t.x));
-    float step = (t.y - t.x) / samples;
-    for (int i = part; i < samples; i += parts) {
-        float at = t.x + (i + 0.5f) * step, sample_hu = 0;
-        struct neighbours x = neighbours_at(ray.x, at), y = neighbours_at(ray.y, at),
-                          z = neighbours_at(ray.z, at);
+/* Takes every `parts`-th sample, from `part` on. */
+INLINE struct tally trace_linear(const struct medium *medium, struct ray ray,
+                                 struct stretch stretch, int part, int parts) {
+    struct tally tally = empty_tally();
+    real samples = stretch.hits ? ceil(2 * ray.x.span * (stretch.leave - stretch.enter)) : 0;
+    real step = (stretch.leave - stretch.enter) / samples;
+    for (float i = part; any_lane(i < samples); i += parts) {
+        whole on = i < samples;
+        real t = stretch.enter + (i + 0.5f) * step, sample_hu = 0;
+        struct neighbours x = neighbours_at(ray.x, t, on), y = neighbours_at(ray.y, t, on),
+                          z = neighbours_at(ray.z, t, on);
 #pragma unroll
         for (int corner = 0; corner < 8; corner++) {
             int a = corner & 1, b = corner >> 1 & 1, c = corner >> 2;
-            float weight = x.weight[a] * y.weight[b] * z.weight[c];
-            float hu = hu_at(medium, (int)(first + x.element[a] + y.element[b] + z.element[c]));
+            real weight = on ? x.weight[a] * y.weight[b] * z.weight[c] : 0;
+            real hu = hu_at(medium, medium->first + x.element[a] + y.element[b] + z.element[c]);
             absorb(medium, &tally, hu, weight);
             sample_hu += weight * (hu > DRR_VOID_HU ? hu : -1000);
         }
-        tally.peak_hu = fmax(tally.peak_hu, sample_hu);
+        tally.peak_hu = on ? greater(tally.peak_hu, sample_hu) : tally.peak_hu;
     }
-    float step_mm = ray.length_mm * step;
-    return (struct tally){tally.all * step_mm, tally.bone * step_mm, tally.peak_hu};
+    return scaled(tally, ray.length_mm * step, stretch.hits);
 }

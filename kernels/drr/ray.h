@@ -1,7 +1,5 @@
-/* A pixel's ray through the voxel grid, and what it gathers there. */
-#include "kernels/drr/types.h"
-
-#define INLINE static inline __attribute__((always_inline))
+/* Pixels' rays through the voxel grid, and what they gather there. */
+#include "kernels/drr/packet.h"
 
 /* Closer than this to a face, in voxels, a ray lies in it. */
 #define IN_FACE 0x1p-26f
@@ -10,15 +8,21 @@
  * nearest the start, which keeps float32 precise where it matters, and mirrored so that it grows.
  */
 struct axis {
-    float start, span;
-    int low, high; /* the volume's ends */
-    int stride;
-    int first; /* voxel 0's share of the element index */
+    real start, span;
+    real low, high; /* the volume's ends */
+    whole stride;
+    whole origin; /* the voxel that starts at 0 is this many strides from the volume's first */
 };
 
 struct ray {
     struct axis x, y, z;
-    float length_mm;
+    real length_mm;
+};
+
+/* The part of a ray that is in the volume, if `hits`. */
+struct stretch {
+    real enter, leave;
+    whole hits;
 };
 
 /* Fields that a kernel sets to constants cost it nothing. */
@@ -27,99 +31,120 @@ struct medium {
     global const ushort *labels; /* null for all voxels */
     global const uint *label_set;
     bool is_float, wants_bone, wants_peak;
+    int first;
     float cutoff_hu, offset_hu, bone_density;
 };
 
 /* Sums of HU + offset, which is proportional to mu, times length. */
 struct tally {
-    float all, bone;
-    float peak_hu;
+    real all, bone;
+    real peak_hu;
 };
 
-INLINE long at_pixel(const long row[3], int u, int v) {
-    return row[0] * u + row[1] * v + row[2];
+INLINE struct tally empty_tally(void) {
+    return (struct tally){(real)0, (real)0, (real)DRR_VOID_HU};
 }
 
-INLINE float from_fixed(long value) {
-    return (float)value * (1.0f / (1L << DRR_FRACTION_BITS));
+INLINE real from_fixed(wide value) {
+    return to_real(value) * (1.0f / (1L << DRR_FRACTION_BITS));
 }
 
-INLINE struct axis axis_of(long start, long span, int size, int stride) {
-    long face = (start + (1L << (DRR_FRACTION_BITS - 1))) >> DRR_FRACTION_BITS;
-    float past = from_fixed(start - face * (1L << DRR_FRACTION_BITS));
-    int at = (int)face;
-    /* Wraps for a far start, and wraps back once the ray's own voxel is added. */
-    int first = (int)((uint)(at - (span < 0)) * (uint)stride);
-    if (span < 0)
-        return (struct axis){-past, -from_fixed(span), at - size, at, -stride, first};
-    return (struct axis){past, from_fixed(span), -at, size - at, stride, first};
+INLINE struct axis axis_of(wide start, real span, int size, int stride) {
+    wide face = (start + (1L << (DRR_FRACTION_BITS - 1))) >> DRR_FRACTION_BITS;
+    real past = from_fixed(start - face * (1L << DRR_FRACTION_BITS));
+    whole at = to_whole(face), mirrored = span < 0;
+    real low = to_real(mirrored ? at - size : -at);
+    return (struct axis){mirrored ? -past : past,
+                         fabs(span),
+                         low,
+                         low + size,
+                         mirrored ? (whole)-stride : (whole)stride,
+                         mirrored ? 1 - at : at};
 }
 
-INLINE struct ray ray_of(const struct drr_rays *rays, const struct drr_layout *layout, int u,
-                         int v) {
+INLINE wide at_pixel(const long row[3], whole u, whole v) {
+    return row[0] * to_wide(u) + row[1] * to_wide(v) + row[2];
+}
+
+INLINE struct axis either(whole first, struct axis a, struct axis b) {
+    return (struct axis){first ? a.start : b.start,   first ? a.span : b.span,
+                         first ? a.low : b.low,       first ? a.high : b.high,
+                         first ? a.stride : b.stride, first ? a.origin : b.origin};
+}
+
+/* The axes are renamed so that a ray moves fastest along x. */
+INLINE struct ray ray_of(const struct drr_rays *rays, const struct drr_layout *layout, whole u,
+                         whole v) {
     struct axis axes[3];
-    float span[3], squared_mm = 0;
+    real span[3], squared_mm = 0;
 #pragma unroll
     for (int i = 0; i < 3; i++) {
-        long fixed_span = at_pixel(rays->span[i], u, v);
-        span[i] = from_fixed(fixed_span);
+        span[i] = from_fixed(at_pixel(rays->span[i], u, v));
         axes[i] =
-            axis_of(at_pixel(rays->start[i], u, v), fixed_span, layout->size[i], layout->stride[i]);
+            axis_of(at_pixel(rays->start[i], u, v), span[i], layout->size[i], layout->stride[i]);
     }
 #pragma unroll
     for (int i = 0; i < 9; i += 3) {
-        float mm = layout->mm_from_voxel[i] * span[0] + layout->mm_from_voxel[i + 1] * span[1] +
-                   layout->mm_from_voxel[i + 2] * span[2];
+        real mm = layout->mm_from_voxel[i] * span[0] + layout->mm_from_voxel[i + 1] * span[1] +
+                  layout->mm_from_voxel[i + 2] * span[2];
         squared_mm += mm * mm;
+    }
+#pragma unroll
+    for (int i = 1; i < 3; i++) {
+        whole faster = axes[i].span > axes[0].span;
+        struct axis fastest = either(faster, axes[i], axes[0]);
+        axes[i] = either(faster, axes[0], axes[i]);
+        axes[0] = fastest;
     }
     return (struct ray){axes[0], axes[1], axes[2], sqrt(squared_mm)};
 }
 
-/* Renames the axes so that the ray moves fastest along x. */
-INLINE struct ray along_x(struct ray ray) {
-    if (ray.y.span > ray.x.span)
-        ray = (struct ray){ray.y, ray.x, ray.z, ray.length_mm};
-    if (ray.z.span > ray.x.span)
-        ray = (struct ray){ray.z, ray.y, ray.x, ray.length_mm};
-    return ray;
-}
-
-INLINE bool lies_in_face(struct axis axis) {
+INLINE whole lies_in_face(struct axis axis) {
     return axis.span < IN_FACE && fabs(axis.start) < IN_FACE;
 }
 
-INLINE float2 clip_axis(float2 t, struct axis axis) {
-    float per_voxel = 1 / fmax(axis.span, 1e-20f);
-    return (float2)(fmax(t.x, (axis.low - axis.start) * per_voxel),
-                    fmin(t.y, (axis.high - axis.start) * per_voxel));
+INLINE void clip(struct stretch *stretch, struct axis axis) {
+    real per_voxel = 1 / greater(axis.span, 1e-20f);
+    stretch->enter = greater(stretch->enter, (axis.low - axis.start) * per_voxel);
+    stretch->leave = lesser(stretch->leave, (axis.high - axis.start) * per_voxel);
 }
 
-/* Where the ray enters and leaves the volume. It misses unless x < y. */
-INLINE float2 clip_ray(struct ray ray) {
-    return clip_axis(clip_axis(clip_axis((float2)(0, 1), ray.x), ray.y), ray.z);
+INLINE struct stretch stretch_of(struct ray ray, whole wanted) {
+    struct stretch stretch = {(real)0, (real)1};
+    clip(&stretch, ray.x);
+    clip(&stretch, ray.y);
+    clip(&stretch, ray.z);
+    stretch.hits = wanted && stretch.enter < stretch.leave && ray.x.span > IN_FACE;
+    return stretch;
 }
 
-INLINE int element_of(struct axis axis, int voxel) {
-    return (int)((uint)axis.first + (uint)voxel * (uint)axis.stride);
+/* This axis's share of an element's index. Rays that miss read voxel 0. */
+INLINE whole element_of(struct axis axis, real voxel, whole hits) {
+    return (hits ? axis.origin + to_whole(voxel) : 0) * axis.stride;
 }
 
-INLINE float hu_at(const struct medium *medium, int element) {
-    if (medium->labels) {
-        uint label = medium->labels[element];
-        if (!(medium->label_set[label / 32] >> (label % 32) & 1))
-            return DRR_VOID_HU;
-    }
-    return medium->is_float ? ((global const float *)medium->voxels)[element]
-                            : ((global const short *)medium->voxels)[element];
+INLINE real hu_at(const struct medium *medium, whole element) {
+    real hu = medium->is_float
+                  ? gather(real, ((global const float *)medium->voxels), element)
+                  : to_real(gather(whole, ((global const short *)medium->voxels), element));
+    if (!medium->labels)
+        return hu;
+    whole label = gather(whole, medium->labels, element), word = label >> 5;
+    return (gather(whole, medium->label_set, word) >> (label & 31) & 1) != 0 ? hu : DRR_VOID_HU;
 }
 
 /* A voxel denser than water is a mix of water and cortical bone, and past that, denser bone. */
-INLINE void absorb(const struct medium *medium, struct tally *tally, float hu, float length) {
-    if (hu < medium->cutoff_hu)
-        return;
-    float amount = hu + medium->offset_hu;
+INLINE void absorb(const struct medium *medium, struct tally *tally, real hu, real length) {
+    real amount = hu >= medium->cutoff_hu ? hu + medium->offset_hu : 0;
     tally->all += amount * length;
-    if (medium->wants_bone)
-        tally->bone += length * clamp(hu * medium->bone_density / (medium->bone_density - 1), 0.0f,
-                                      fmax(amount, 0.0f));
+    if (medium->wants_bone) {
+        real bone = hu * (medium->bone_density / (medium->bone_density - 1));
+        tally->bone += lesser(greater(bone, 0.0f), amount) * length;
+    }
+}
+
+/* In millimetres, and empty for rays that miss. */
+INLINE struct tally scaled(struct tally tally, real step_mm, whole hits) {
+    return (struct tally){hits ? tally.all * step_mm : 0, hits ? tally.bone * step_mm : 0,
+                          hits ? tally.peak_hu : DRR_VOID_HU};
 }

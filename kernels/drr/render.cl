@@ -1,87 +1,121 @@
 /* A work group renders a tile of one view. Its lanes run along the image axis whose rays read
- * neighbouring voxels. On a GPU, small images share each ray among several work items. */
+ * neighbouring voxels. */
 #include "kernels/drr/detector.h"
 #include "kernels/drr/exact.h"
 #include "kernels/drr/linear.h"
 
-#define GROUP (RM_GPU ? DRR_GPU_GROUP : DRR_CPU_GROUP)
-#define LANES (RM_GPU ? DRR_GPU_LANES : DRR_CPU_LANES)
+struct shot {
+    struct medium medium;
+    bool linear;
+    const struct drr_layout *layout;
+    const struct drr_rays *rays;
+    const struct drr_exposure *exposure;
+    global const struct drr_energy *spectrum;
+    global float *images;
+};
 
-INLINE struct tally join(struct tally a, struct tally b, float weight) {
+INLINE struct tally join(struct tally a, struct tally b, real weight) {
     return (struct tally){a.all + b.all * weight, a.bone + b.bone * weight,
-                          fmax(a.peak_hu, b.peak_hu)};
+                          greater(a.peak_hu, b.peak_hu)};
 }
 
-/* A ray that lies in a face, or along an edge, is the mean of those just beside it. */
-INLINE bool trace(const struct medium *medium, int first, struct ray ray, bool linear, int part,
-                  int parts, struct tally *tally) {
-    int y_sides = 1 + lies_in_face(ray.y), z_sides = 1 + lies_in_face(ray.z);
-    int thickness = (ray.x.high - ray.x.low + parts - 1) / parts;
-    int2 slabs = min(ray.x.low + thickness * (int2)(part, part + 1), ray.x.high);
-    bool hit = false;
+/* A ray that lies in a face, or along an edge, is the mean of those just beside it. Gives which
+ * rays met the volume. */
+INLINE whole trace(const struct shot *shot, whole u, whole row, int part, int parts,
+                   struct tally *tally) {
+    struct ray ray = ray_of(shot->rays, shot->layout, u, row + shot->exposure->first_row);
+    whole inside = u < shot->exposure->width && row < shot->exposure->rows, hits = 0;
+    whole in_y = lies_in_face(ray.y), in_z = lies_in_face(ray.z);
+    whole sides = (in_y ? (whole)2 : 1) * (in_z ? (whole)2 : 1);
+    *tally = empty_tally();
 #pragma unroll 1
-    for (int side = 0; side < y_sides * z_sides; side++) {
-        if (y_sides == 2)
-            ray.y.start = side & 1 ? 1e-6f : -1e-6f;
-        if (z_sides == 2)
-            ray.z.start = side >= y_sides ? 1e-6f : -1e-6f;
-        float2 t = clip_ray(ray);
-        if (!(t.x < t.y && ray.x.span > IN_FACE))
-            continue;
-        hit = true;
+    for (int side = 0; any_lane(side < sides); side++) {
+        ray.y.start = in_y ? (real)(side & 1 ? 1e-6f : -1e-6f) : ray.y.start;
+        ray.z.start = in_z ? (2 * side >= sides ? (real)1e-6f : -1e-6f) : ray.z.start;
+        struct stretch stretch = stretch_of(ray, inside && side < sides);
+        hits = hits || stretch.hits;
         *tally = join(*tally,
-                      linear ? trace_linear(medium, first, ray, t, part, parts)
-                             : trace_exact(medium, first, ray, t, slabs),
-                      1.0f / (y_sides * z_sides));
+                      shot->linear ? trace_linear(&shot->medium, ray, stretch, part, parts)
+                                   : trace_exact(&shot->medium, ray, stretch, part, parts),
+                      1 / to_real(sides));
     }
-    return hit;
+    return hits;
 }
+
+/* The first pixel of the group's tile, as (along the lanes, across them). */
+INLINE int2 tile_corner(const struct shot *shot, int lanes, int lines) {
+    int length = shot->rays->lanes_along_u ? shot->exposure->width : shot->exposure->rows;
+    int tiles = (length + lanes - 1) / lanes, tile = get_group_id(0);
+    return (int2)(tile % tiles * lanes, tile / tiles * lines);
+}
+
+INLINE void store(const struct shot *shot, int u, int row, float all, float bone, float peak_hu) {
+    const struct drr_exposure *exposure = shot->exposure;
+    int view = get_group_id(1);
+    if (u < exposure->width && row < exposure->rows)
+        shot->images[((size_t)view * exposure->rows + row) * exposure->width + u] = detect(
+            all, bone, peak_hu, exposure, shot->spectrum, view, u, row + exposure->first_row);
+}
+
+#if RM_GPU
+#define GROUP DRR_GPU_GROUP
 
 struct workspace {
-    struct tally tallies[RM_GPU ? GROUP : 1];
+    struct tally tallies[GROUP];
     uint hits;
 };
 
-INLINE void render(struct medium medium, bool linear, const struct drr_layout *layout,
-                   const struct drr_rays *rays, const struct drr_exposure *exposure,
-                   global const struct drr_energy *spectrum, global float *images,
-                   global uint *hits, local struct workspace *shared) {
-    int item = get_local_id(0), view = get_group_id(1), parts = RM_GPU ? exposure->parts : 1;
-    int pixels = GROUP / parts, part = item / pixels, lines = pixels / LANES;
-    int2 size = (int2)(exposure->width, exposure->rows);
-    int across = ((rays->lanes_along_u ? size.x : size.y) + LANES - 1) / LANES;
-    int tile = get_group_id(0);
-    int2 place =
-        (int2)(tile % across * LANES + item % LANES, tile / across * lines + item % pixels / LANES);
-    place = rays->lanes_along_u ? place : place.yx;
-    bool inside = place.x < size.x && place.y < size.y;
-    int u = place.x, v = place.y + exposure->first_row;
-
+/* A work item has a ray, or in a small image one part of it. Gives the tile's hits. */
+INLINE uint render_tile(const struct shot *shot, local struct workspace *shared) {
+    int item = get_local_id(0), parts = shot->exposure->parts;
+    int pixels = GROUP / parts, part = item / pixels;
+    int2 at = tile_corner(shot, DRR_GPU_LANES, pixels / DRR_GPU_LANES) +
+              (int2)(item % DRR_GPU_LANES, item % pixels / DRR_GPU_LANES);
+    at = shot->rays->lanes_along_u ? at : at.yx;
     if (item == 0)
         shared->hits = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    medium.cutoff_hu = exposure->cutoff_hu;
-    medium.offset_hu = exposure->offset_hu;
-    medium.bone_density = exposure->bone_density;
-    struct tally tally = {0, 0, DRR_VOID_HU};
-    if (inside &&
-        trace(&medium, layout->first, along_x(ray_of(rays, layout, u, v)), linear, part, parts,
-              &tally) &&
-        part == 0)
+    struct tally tally;
+    if (trace(shot, at.x, at.y, part, parts, &tally) && part == 0)
         atomic_inc(&shared->hits);
-    if (parts > 1)
-        shared->tallies[item] = tally;
+    shared->tallies[item] = tally;
     barrier(CLK_LOCAL_MEM_FENCE);
-
-    if (item == 0 && hits)
-        hits[view * get_num_groups(0) + tile] = shared->hits;
-    if (!inside || part > 0)
-        return;
-    for (int other = 1; other < parts; other++)
-        tally = join(tally, shared->tallies[item + other * pixels], 1);
-    images[((size_t)view * size.y + place.y) * size.x + u] =
-        detect(tally, exposure, spectrum, view, u, v);
+    if (part == 0) {
+        for (int other = 1; other < parts; other++)
+            tally = join(tally, shared->tallies[item + other * pixels], 1);
+        store(shot, at.x, at.y, tally.all, tally.bone, tally.peak_hu);
+    }
+    return shared->hits;
 }
+#else
+#define GROUP 1
+
+struct workspace {
+    uint unused;
+};
+
+/* One work item does the whole tile, a packet at a time. Gives the tile's hits. */
+INLINE uint render_tile(const struct shot *shot, local struct workspace *shared) {
+    int2 corner = tile_corner(shot, DRR_CPU_LANES, DRR_CPU_LINES);
+    bool along_u = shot->rays->lanes_along_u;
+    int end = min(corner.x + DRR_CPU_LANES, along_u ? shot->exposure->width : shot->exposure->rows);
+    uint count = 0;
+    for (int line = corner.y; line < corner.y + DRR_CPU_LINES; line++)
+        for (int first = corner.x; first < end; first += PACKET) {
+            whole lanes = first + (whole)(0, 1, 2, 3, 4, 5, 6, 7);
+            whole u = along_u ? lanes : (whole)line, row = along_u ? (whole)line : lanes;
+            struct tally tally;
+            whole hits = trace(shot, u, row, 0, 1, &tally);
+#pragma unroll 1
+            for (int i = 0; i < PACKET; i++) {
+                count += ((int *)&hits)[i] != 0;
+                store(shot, ((int *)&u)[i], ((int *)&row)[i], ((float *)&tally.all)[i],
+                      ((float *)&tally.bone)[i], ((float *)&tally.peak_hu)[i]);
+            }
+        }
+    return count;
+}
+#endif
 
 /* A single view comes as an argument, which saves a transfer. With `is_plain`, the compiler drops
  * all but the exact integral of every voxel. */
@@ -96,11 +130,21 @@ INLINE void render(struct medium medium, bool linear, const struct drr_layout *l
         struct drr_rays rays = only_view;                                                          \
         if (views)                                                                                 \
             rays = views[get_group_id(1)];                                                         \
-        struct medium medium = {                                                                   \
-            voxels,     is_plain ? 0 : labels,      label_set,                                     \
-            has_floats, !is_plain && spectrum != 0, !is_plain && exposure.quantity == DRR_MIP};    \
-        render(medium, !is_plain && exposure.method == DRR_LINEAR, &layout, &rays, &exposure,      \
-               spectrum, images, hits, &shared);                                                   \
+        struct medium medium = {.voxels = voxels,                                                  \
+                                .labels = is_plain ? 0 : labels,                                   \
+                                .label_set = label_set,                                            \
+                                .is_float = has_floats,                                            \
+                                .wants_bone = !is_plain && spectrum != 0,                          \
+                                .wants_peak = !is_plain && exposure.quantity == DRR_MIP,           \
+                                .first = layout.first,                                             \
+                                .cutoff_hu = exposure.cutoff_hu,                                   \
+                                .offset_hu = exposure.offset_hu,                                   \
+                                .bone_density = exposure.bone_density};                            \
+        bool linear = !is_plain && exposure.method == DRR_LINEAR;                                  \
+        struct shot shot = {medium, linear, &layout, &rays, &exposure, spectrum, images};          \
+        uint count = render_tile(&shot, &shared);                                                  \
+        if (hits && get_local_id(0) == 0)                                                          \
+            hits[get_group_id(1) * get_num_groups(0) + get_group_id(0)] = count;                   \
     }
 
 RENDER_KERNEL(drr_render_int16, true, false)

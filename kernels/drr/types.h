@@ -15,7 +15,7 @@
 
 #define DRR_GPU_GROUP 256
 #define DRR_GPU_LANES 32
-#define DRR_CPU_GROUP 512
+#define DRR_CPU_LINES 4
 #define DRR_CPU_LANES 128
 #define DRR_LABEL_WORDS 2048 /* one bit for each 16-bit label */
 

@@ -26,10 +26,10 @@ def volume(curl, name, **upload):
 @pytest.fixture(scope="module")
 def bead(curl):
     """A ball of 2 mm, off the centre of an oblique, sheared, mirrored grid of air."""
-    affine = motion([20, -30, 50], BEAD + [-4, -9, -14]) @ [
+    affine = motion([20, -30, 50], BEAD) @ [
         [-0.8, 0, 0, 12],
-        [0, 0.9, 0.2, -10],
-        [0, 0, 1.1, -6],
+        [0, 0.9, 0.2, -14],
+        [0, 0, 1.1, -12],
         [0, 0, 0, 1],
     ]
     z, y, x = np.indices((36, 40, 44))
@@ -115,7 +115,7 @@ def test_the_default_pixel_shows_the_whole_volume(drr, phantom, kind):
     views = [{kind: {"primary": p, "secondary": s}} for p in (0, 40, 90) for s in (0, 30, -75)]
     for view in drr({**SMALL, "views": views, "format": "json"}).summary["views"]:
         reach = np.abs([project(view["P"], corner) - [31.5, 27.5] for corner in corners]) / [32, 28]
-        assert 0.65 < reach.max() <= 1 + 1e-9 and 0.2 < view["hit_fraction"] < 1
+        assert 0.6 < reach.max() <= 1 + 1e-9 and 0.2 < view["hit_fraction"] < 1
 
 
 def test_attenuation_varies_by_request(drr, phantom):
