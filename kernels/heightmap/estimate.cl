@@ -1,6 +1,10 @@
 /* Reads a surface out of a tile's totals and votes. */
 #include "kernels/heightmap/columns.h"
 
+/* Layers this many nats below the mode can count as empty: all of them together weigh under 1e-6.
+ */
+#define NEGLIGIBLE 25
+
 /* A cell's smoothed distribution over its layers. */
 struct posterior {
     struct column column;
@@ -47,7 +51,8 @@ INLINE float8 log_weights(struct posterior cell, uint block, bool voted) {
 /* The layer is -1 if nothing speaks for any. */
 INLINE struct mode find_mode(struct posterior cell, int words) {
     float empty = below_peak(0, cell.peak).s0;
-    struct mode mode = {.layer = -1, .height = empty};
+    /* The peak's layer reaches 0 at least, so starting just below spares most rescaling. */
+    struct mode mode = {.layer = -1, .height = cell.peak ? -1.0f / HM_SCALE : 0};
     int empty_layers = cell.layers;
     float8 sums = 0;
     for (int w = 0; w < words; w++) {
@@ -57,6 +62,8 @@ INLINE struct mode find_mode(struct posterior cell, int words) {
             int block = w * HM_WORD + lowest_bit(rest);
             float8 nats = log_weights(cell, block, voted & bit_of(block));
             float highest = block_max(nats);
+            if (highest < mode.height - NEGLIGIBLE)
+                continue;
             if (highest > mode.height) {
                 sums *= block_exp(mode.height - highest);
                 mode.layer = block * HM_BLOCK + first_lane(nats == highest);

@@ -49,7 +49,7 @@ struct hm_cell_tally {
 };
 
 /* One observation of one cell: log-odds against an outlier are peak - sharpness * distance². */
-struct hm_bell {
+struct __attribute__((aligned(16))) hm_bell {
     float centre, peak, sharpness;
     float reach; /* the distance at which evidence ends */
 };
@@ -62,7 +62,7 @@ struct hm_tile {
     rm_i32 halo, stride, layers, words;
 };
 
-struct hm_summary {
+struct __attribute__((aligned(8))) hm_summary {
     rm_i32 count; /* of bells */
     rm_i32 peak;  /* the largest total */
 };

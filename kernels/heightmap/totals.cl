@@ -115,6 +115,7 @@ kernel void heightmap_vote(global char *workspace, struct hm_tile tile, global c
         excess += block_exp(below_peak(column.totals[slot * column.stride], peak)) - empty;
     float flat = tile.layers * empty.s0, whole = flat + block_sum(excess);
     float gain = (1 - rho) * tile.layers / (rho * whole + (1 - rho) * flat);
+    int faintest = peak - (int)(HM_SCALE * block_log(1 + gain / FAINTEST_VOTE).s0);
 
     for (int w = 0; w < tile.words; w++)
         column.votes_index[w * column.stride] = (struct word){0, 0};
@@ -123,9 +124,9 @@ kernel void heightmap_vote(global char *workspace, struct hm_tile tile, global c
     for (int w = 0; w < tile.words; w++) {
         for (uint rest = column.totals_index[w * column.stride].kept; rest; rest &= rest - 1) {
             int8 totals = column.totals[from_slot++ * column.stride];
-            float8 weights = gain * (block_exp(below_peak(totals, peak)) - empty);
-            if (block_max(weights) < FAINTEST_VOTE)
+            if (block_max_int(totals) <= max(faintest, 0))
                 continue;
+            float8 weights = gain * (block_exp(below_peak(totals, peak)) - empty);
             int from = w * HM_WORD + lowest_bit(rest);
             for (int to = max(from - reach, 0); to <= min(from + reach, last_block); to++) {
                 float8 vote = blur_block(weights, from, to, taps + centre_tap, radius, tile.layers);

@@ -1,0 +1,96 @@
+"""Writes GeoTIFFs, and reads raymill's, so that the demo and the tests need no GDAL."""
+
+import struct
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+PIXEL_SCALE, TIE_POINT, TRANSFORM, KEYS, METADATA, NODATA = 33550, 33922, 34264, 34735, 42112, 42113
+_TYPES = {"S1": 2, "u2": 3, "u4": 4, "f8": 12, "u8": 16}
+
+
+def place(
+    origin: Sequence[float], cell: Sequence[float], epsg: int, pixel_is_point: bool = False
+) -> dict[int, Any]:
+    """The tags of a north-up grid in a projected CRS."""
+    keys = [1, 1, 0, 3, 1024, 0, 1, 1, 1025, 0, 1, 1 + pixel_is_point, 3072, 0, 1, epsg]
+    return {
+        PIXEL_SCALE: np.array([*cell, 0], "f8"),
+        TIE_POINT: np.array([0, 0, 0, *origin, 0], "f8"),
+        KEYS: np.array(keys, "u2"),
+    }
+
+
+def _encode(block: np.ndarray, order: str, predictor: int) -> bytes:
+    if predictor == 3:
+        planes = block.astype(block.dtype.newbyteorder(">")).view("u1").reshape(*block.shape, -1)
+        block = planes.transpose(0, 2, 1).reshape(len(block), -1)
+    if predictor > 1:
+        block = np.diff(block, axis=1, prepend=np.zeros_like(block[:, :1]))
+    return zlib.compress(block.astype(block.dtype.newbyteorder(order)).tobytes(), 1)
+
+
+def write(
+    image: np.ndarray,
+    tags: Mapping[int, Any],
+    *,
+    tile: int = 0,
+    predictor: int = 1,
+    order: str = "<",
+    big: bool = False,
+) -> bytes:
+    """A Deflate TIFF in one strip, or in tiles. Tags are text or arrays."""
+    height, width = image.shape
+    rows, columns = (tile, tile) if tile else image.shape
+    padded = np.pad(image, ((0, -height % rows), (0, -width % columns)))
+    blocks = [
+        _encode(padded[y : y + rows, x : x + columns], order, predictor)
+        for y in range(0, height, rows)
+        for x in range(0, width, columns)
+    ]
+    sizes = np.array([len(block) for block in blocks], "u4")
+    starts = (16 + np.cumsum(sizes) - sizes).astype("u4")
+    shorts = {256: width, 257: height, 258: 8 * image.itemsize, 259: 8, 262: 1, 317: predictor}
+    shorts[339] = 1 + "uif".index(image.dtype.kind)
+    shorts |= {322: tile, 323: tile} if tile else {278: height}
+    fields = {tag: np.array([value], "u2") for tag, value in shorts.items()}
+    fields |= {324: starts, 325: sizes} if tile else {273: starts, 279: sizes}
+    for tag, value in tags.items():
+        fields[tag] = np.frombuffer(f"{value}\0".encode(), "S1") if type(value) is str else value
+
+    word, word_size = ("Q", 8) if big else ("I", 4)
+    body, entries = b"".join(blocks), b""
+    for tag, values in sorted(fields.items()):
+        data = values.astype(values.dtype.newbyteorder(order)).tobytes()
+        entries += struct.pack(f"{order}HH{word}", tag, _TYPES[values.dtype.str[1:]], values.size)
+        inline = len(data) <= word_size
+        entries += (
+            data.ljust(word_size, b"\0") if inline else struct.pack(order + word, 16 + len(body))
+        )
+        body += b"" if inline else data
+    version = struct.pack(f"{order}3H", 43, 8, 0) if big else struct.pack(f"{order}H", 42)
+    header = (
+        (b"II" if order == "<" else b"MM") + version + struct.pack(order + word, 16 + len(body))
+    )
+    count = struct.pack(order + ("Q" if big else "H"), len(fields))
+    return header.ljust(16, b"\0") + body + count + entries + bytes(word_size)
+
+
+def read(file: bytes) -> tuple[np.ndarray, dict[int, Any]]:
+    """The bands, [n, h, w], and the tags of an uncompressed little-endian TIFF in strips."""
+    start = int.from_bytes(file[4:8], "little")
+    dtypes = {number: name for name, number in _TYPES.items()}
+    tags: dict[int, Any] = {}
+    for index in range(int.from_bytes(file[start : start + 2], "little")):
+        entry = start + 2 + 12 * index
+        tag, kind, count, offset = struct.unpack_from("<HHII", file, entry)
+        dtype = np.dtype(dtypes[kind])
+        values = np.frombuffer(
+            file, dtype, count, offset if count * dtype.itemsize > 4 else entry + 8
+        )
+        tags[tag] = values.tobytes()[:-1].decode() if kind == 2 else values.tolist()
+    pixels = b"".join(file[at : at + size] for at, size in zip(tags[273], tags[279], strict=True))
+    sample = f"<{'uif'[tags[339][0] - 1]}{tags[258][0] // 8}"
+    return np.frombuffer(pixels, sample).reshape(-1, tags[257][0], tags[256][0]), tags

@@ -1,0 +1,19 @@
+import numpy as np
+
+from demo import heightmap_geotiff as geotiff
+
+
+def seeds() -> dict[str, list[bytes]]:
+    image = np.arange(60).reshape(6, 10)
+    place = geotiff.place((5e5, 4e6), (1, 2), 32631, pixel_is_point=True)
+    keys = [1, 1, 0, 4, 1024, 0, 1, 1, 1026, 34737, 5, 0, 3072, 0, 1, 32767, 3080, 34736, 1, 0]
+    own_crs = {geotiff.KEYS: np.array(keys, "u2"), 34736: np.array([9.0]), 34737: "Mine|"}
+    scaled = {geotiff.METADATA: '<Item name="SCALE" sample="0" role="scale">0.01</Item>'}
+    files = [
+        geotiff.write(image.astype("f4"), {**place, geotiff.NODATA: "nan"}, tile=16, predictor=3),
+        geotiff.write(image.astype("i2"), {**place, **scaled, geotiff.NODATA: "-1"}, order=">"),
+        geotiff.write(
+            image.astype("f8"), {**own_crs, geotiff.TRANSFORM: np.eye(4).ravel()}, big=True
+        ),
+    ]
+    return {"geotiff": files}
