@@ -4,8 +4,15 @@
 #include "api/text.h"
 
 #include <string.h>
+#include <zstd.h>
 
-enum { BLOCK = 1024, SHED_EVERY = 1 << 20, SAMPLES = 4096, MOST_COMPONENTS = 4 };
+enum { BLOCK = 1024, SHED_EVERY = 1 << 20, MOST_COMPONENTS = 4 };
+enum { SAMPLE_RUNS = 8, SAMPLE_BYTES = SAMPLE_RUNS * BLOCK * 8, FRAMING_BYTES = 9 };
+
+struct trial {
+    ZSTD_CCtx *zstd;
+    uint8_t plain[SAMPLE_BYTES], planes[SAMPLE_BYTES], squeezed[ZSTD_COMPRESSBOUND(SAMPLE_BYTES)];
+};
 
 /* Packs `count` values, at most a block, given the values that precede them. A fixed block on the
  * stack lets the compiler turn every loop into vector code. */
@@ -41,21 +48,29 @@ static size_t stride_of(const struct rm_shape *shape) {
     return last <= MOST_COMPONENTS ? last : 1;
 }
 
-/* A lone value on a flat background, as in a lidar image, would become two differences. */
-static bool gains(const struct rm_array *array, size_t stride) {
+/* Bytes after zstd, without its framing. */
+static size_t squeezed_size(struct trial *trial, const uint8_t *data, size_t size) {
+    size_t got =
+        ZSTD_compressCCtx(trial->zstd, trial->squeezed, sizeof trial->squeezed, data, size, 1);
+    return ZSTD_isError(got) ? size : RM_MIN(size, got - RM_MIN(got, FRAMING_BYTES));
+}
+
+/* Tried on a sample, since differences harm arrays that are sparse or repeat a few values. */
+static bool gains(struct trial *trial, const struct rm_array *array, size_t stride) {
     size_t count = rm_shape_count(&array->shape), width = rm_dtype_size(array->dtype);
-    if (count <= stride || array->dtype == RM_BOOL)
+    if (count <= stride)
         return false;
-    const uint8_t *values = array->data;
-    size_t changes = 0, foreground = 0, step = (count / SAMPLES) | 1;
-    for (size_t i = stride; i < count; i += step) {
-        const uint8_t *value = values + i * width;
-        changes += memcmp(value, value - stride * width, width) != 0;
-        foreground += memcmp(value, values, width) != 0;
-        if (step * width >= RM_MIB / 64)
-            rm_shed(values, i * width);
+    size_t run = RM_MIN(BLOCK, count - stride), runs = RM_MIN(SAMPLE_RUNS, (count - stride) / run);
+    size_t sampled = runs * run, gap = (count - stride - sampled) / (runs + 1);
+    for (size_t i = 0; i < runs; i++) {
+        const uint8_t *values = (uint8_t *)array->data + (stride + gap + i * (gap + run)) * width;
+        memcpy(trial->plain + i * run * width, values, run * width);
+        packers[width](values, values - stride * width, run, trial->planes + i * run, sampled);
     }
-    return 4 * changes <= 5 * foreground;
+    size_t packed_size = 0;
+    for (size_t byte = 0; byte < width; byte++)
+        packed_size += squeezed_size(trial, trial->planes + byte * sampled, sampled);
+    return packed_size <= squeezed_size(trial, trial->plain, sampled * width);
 }
 
 static void *packed_copy(struct rm_task *task, const struct rm_array *array, size_t stride) {
@@ -79,19 +94,22 @@ static void *packed_copy(struct rm_task *task, const struct rm_array *array, siz
 
 static bool pack_arrays(struct rm_task *task, const struct api_bundle *bundle,
                         struct api_bundle *packed, json_t *strides) {
-    for (size_t i = 0; i < bundle->count; i++) {
+    struct trial *trial = rm_alloc(task, 1, sizeof *trial);
+    if (!trial || !(trial->zstd = ZSTD_createCCtx()))
+        return rm_fail(task, RM_FULL, "the server is out of memory for packing");
+    for (size_t i = 0; rm_ok(task) && i < bundle->count; i++) {
         const char *name = bundle->arrays[i].name;
         struct rm_array array = bundle->arrays[i].values;
         size_t stride = stride_of(&array.shape);
-        if (gains(&array, stride)) {
+        if (gains(trial, &array, stride)) {
             array.data = packed_copy(task, &array, stride);
             if (json_object_set_new(strides, name, json_integer((json_int_t)stride)))
-                return rm_fail(task, RM_FULL, "the server is out of memory to pack '%s'", name);
+                rm_fail(task, RM_FULL, "the server is out of memory to pack '%s'", name);
         }
-        if (!api_bundle_attach(task, packed, name, array))
-            return false;
+        api_bundle_attach(task, packed, name, array);
     }
-    return true;
+    ZSTD_freeCCtx(trial->zstd);
+    return rm_ok(task);
 }
 
 bool api_write_packed(struct rm_task *task, const struct api_bundle *bundle,

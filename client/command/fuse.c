@@ -87,7 +87,7 @@ static bool send_batch(struct session *session, const char *scene, const struct 
 static bool send_frames(struct session *session, const char *scene,
                         const struct recording *recording, json_t *report) {
     json_t *outcomes = json_array();
-    json_object_set_new(report, "frames", outcomes);
+    json_object_set_new(report, "trajectory", outcomes);
     for (size_t first = 0, count; first < recording->count; first += count) {
         count = batch_size(recording, first);
         progress_step(session, "fusing", first, recording->count);

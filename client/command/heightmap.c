@@ -43,9 +43,10 @@ static void cover(json_t *grid, const json_t *other) {
 
 /* The server reads the file: an empty map is made of it, described and deleted. */
 static json_t *grid_of(struct session *session, const char *file) {
-    struct call call = {"PUT", temporary_resource(session, "heightmaps"), .main_input = true};
+    struct call call = {"PUT", temporary_resource(session, "heightmaps"), session->creation,
+                        .main_input = true};
     json_t *described = NULL;
-    if (add_file(session, &call.inputs, "grid", file) && ask(session, call, &described) &&
+    if (add_file(session, &call.inputs, "template", file) && ask(session, call, &described) &&
         ask(session, (struct call){"DELETE", .path = call.path}, NULL)) {
         session->temporary = NULL;
         return described;
@@ -55,8 +56,7 @@ static json_t *grid_of(struct session *session, const char *file) {
 }
 
 static bool cover_all(struct session *session) {
-    static const char *const keys[] = {"width", "height", "origin", "cell_size",
-                                       "crs",   "z_min",  "z_max"};
+    static const char *const keys[] = {"width", "height", "origin", "z_min", "z_max"};
     json_t *grid = NULL;
     for (size_t i = 0; i < session->argument_count && !session->exit_code; i++) {
         progress_step(session, "finding the grid", i, session->argument_count);
@@ -92,12 +92,16 @@ static const char *make_map(struct session *session) {
         return named;
     if (!connect_to_server(session))
         return NULL;
-    bool grid_given = option(session, "grid") || json_object_get(session->creation, "width");
-    if (named && !option(session, "grid") && !json_object_size(session->creation) &&
-        exists(session, named))
+    const char *template = option(session, "grid");
+    if (named && !template && !json_object_size(session->creation) && exists(session, named))
         return named;
+    if (!template && !json_object_get(session->creation, "width")) {
+        template = session->arguments[0];
+        if (session->argument_count > 1 && !cover_all(session))
+            return NULL;
+    }
     struct call call = {"PUT", .params = session->creation, .main_input = true};
-    if (!(grid_given ? add_option_files(session, &call.inputs, "grid") : cover_all(session)))
+    if (template && !add_file(session, &call.inputs, "template", template))
         return NULL;
     call.path = named ? named : temporary_resource(session, "heightmaps");
     return ask(session, call, NULL) ? call.path : NULL;

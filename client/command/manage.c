@@ -93,7 +93,7 @@ static bool add_arguments(struct session *session, size_t first, const char *mai
 static bool put(struct session *session, const char *path) {
     const char *main_part = session->command == &volumes_command ? "volume"
                             : session->command == &rigs_command  ? "calibration"
-                                                                 : "grid";
+                                                                 : "template";
     struct call call = {"PUT", path, .params = session->params};
     progress_step(session, "storing", 0, 0);
     return add_arguments(session, 2, main_part, &call) && show(session, call);

@@ -39,7 +39,7 @@ static void print_rows(const struct option_row *row) {
     for (; row->name; row++) {
         int used = row->letter ? printf("  -%c, ", row->letter) : printf("      ");
         used += printf("--%s %s", row->name, row->value ? row->value : "");
-        printf("%*s%s\n", used < 30 ? 30 - used : 1, "", row->help);
+        printf("%*s%s\n", used < 32 ? 32 - used : 1, "", row->help);
     }
 }
 

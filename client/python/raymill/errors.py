@@ -4,13 +4,20 @@ import json
 
 
 class Error(Exception):
-    """`status` is the HTTP status and `param` the parameter at fault, where known."""
+    """Where known: the HTTP `status`, the problem's `code` and the `param` at fault."""
 
-    def __init__(self, detail: str, status: int | None = None, param: str | None = None):
+    def __init__(
+        self,
+        detail: str,
+        status: int | None = None,
+        param: str | None = None,
+        code: str | None = None,
+    ):
         super().__init__(detail)
         self.detail = detail
         self.status = status
         self.param = param
+        self.code = code
 
 
 class Unreachable(Error, ConnectionError):
@@ -56,9 +63,9 @@ _BY_STATUS |= {429: Busy, 503: Busy}
 def from_answer(url: str, status: int, body: memoryview) -> Error:
     try:
         problem = json.loads(bytes(body))
-        detail, param = problem["detail"], problem.get("param")
+        detail, param, code = problem["detail"], problem.get("param"), problem.get("code")
         otherwise: type[Error] = InvalidRequest if status < 500 else ServerError
     except (ValueError, KeyError, TypeError):
-        detail, param = f"{url} answered {status}, and not as raymill does", None
+        detail, param, code = f"{url} answered {status}, and not as raymill does", None, None
         otherwise = ServerError
-    return _BY_STATUS.get(status, otherwise)(detail, status, param)
+    return _BY_STATUS.get(status, otherwise)(detail, status, param, code)

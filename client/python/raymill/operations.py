@@ -110,7 +110,7 @@ class Heightmap(Resource[R]):
 
     def put(self, like: Input | None = None, **params: Any) -> R:
         """An empty map, on the grid of the GeoTIFF `like` or the one that the parameters give."""
-        return self._ask("PUT", "", params, parts_of(grid=like))
+        return self._ask("PUT", "", params, parts_of(template=like))
 
     def add(
         self,

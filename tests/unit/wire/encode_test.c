@@ -140,7 +140,11 @@ static struct api_bundle packed_result(const char *strides) {
 START_TEST(delta_has_the_documented_layout) {
     start_job(API_SAFETENSORS, "{\"pack\": \"delta\"}");
     attach("ramp", RM_UINT16, RM_SHAPE(4), (uint16_t[]){1, 3, 2, 0x102});
-    attach("lone", RM_UINT8, RM_SHAPE(5), (uint8_t[]){0, 0, 9, 0, 0});
+    struct rm_array noise = random_array(&job.task, RM_FLOAT32, RM_SHAPE(4000));
+    for (size_t i = 0; i < 4000; i++)
+        if (i % 20)
+            ((float *)noise.data)[i] = 0;
+    api_bundle_attach(&job.task, &job.result, "sparse", noise);
     struct api_bundle got = packed_result("{\"ramp\":1}");
     ck_assert_mem_eq(got.arrays[0].values.data, ((uint8_t[]){2, 4, 1, 0, 0, 0, 0, 2}), 8);
     assert_same_array(&got.arrays[1].values, &job.result.arrays[1].values);

@@ -1,0 +1,121 @@
+"""The clients on real files, and the wire against outside tools. With -s it prints the sizes and
+the overhead that docs/clients.md states."""
+
+import json
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import raymill
+from harness import DATA, Server
+
+from tests.integration.client_support import samples
+
+TUM_CAMERA = {"width": 640, "height": 480, "K": [[517.3, 0, 318.6], [0, 516.5, 255.3], [0, 0, 1]]}
+FRONTAL = {"width": 512, "height": 512, "views": [{"carm": {}}]}
+
+
+@pytest.fixture(scope="module")
+def client():
+    if not DATA.is_dir():
+        pytest.skip(f"needs real data: there is no folder {DATA}")
+    with Server() as server, raymill.Client(server.url) as client:
+        client.put_volume("torso", DATA / "ct/torso_3mm.nii.gz")
+        yield client
+
+
+def test_sizes_on_the_wire(client):
+    room = client.put_scene("desk", camera=TUM_CAMERA, depth_scale=5000)
+    room.add_frames(sorted((DATA / "depth/tum_fr1_xyz/depth").iterdir())[:30])
+    nimes = DATA / "elevation/nimes_lidar_dsm_1m.tif"
+    client.put_heightmap("nimes", nimes).add("lidar", nimes)
+    kitti = [DATA / f"lidar/kitti/000001.{ending}" for ending in ("bin", "txt", "jpg")]
+    sparse = ["pixels", "pixel_depth", "pixel_intensity"]
+    calls = {
+        "transmission": lambda c, **more: c.volume("torso").drr(**FRONTAL, **more),
+        "attenuation": lambda c, **more: c.volume("torso").drr(
+            **FRONTAL, quantity="attenuation", **more
+        ),
+        "mesh": lambda c, **more: c.scene("desk").mesh(**more),
+        "depth render": lambda c, **more: c.scene("desk").render(outputs=["depth"], **more),
+        "lidar dense": lambda c, **more: c.project(*kitti, **more),
+        "lidar sparse": lambda c, **more: c.project(*kitti, outputs=sparse, **more),
+        "estimate": lambda c, **more: c.heightmap("nimes").estimate(**more),
+    }
+    saved = {}
+    with raymill.Client(client.url, compress=True) as remote:
+        for row, call in calls.items():
+            plain, zstd, packed = call(client), call(remote, pack="none"), call(remote)
+            assert all(plain[key].tobytes() == packed[key].tobytes() for key in plain)
+            saved[row] = 1 - packed.wire_size / plain.wire_size
+            assert packed.wire_size < 1.05 * zstd.wire_size
+            print(row, plain.wire_size, zstd.wire_size, packed.wire_size, f"{saved[row]:.1%}")
+    assert min(saved["transmission"], saved["attenuation"]) >= 0.3
+
+
+def bare_call(connection, request, room):
+    """The least that a Python program can do: one send, and receives into a ready buffer."""
+    connection.sendall(request)
+    got = connection.recv_into(room)
+    head = bytes(room[: min(got, 2048)]).partition(b"\r\n\r\n")[0]
+    end = len(head) + 4 + int(head.partition(b"Content-Length: ")[2].split()[0])
+    while got < end:
+        got += connection.recv_into(room[got:])
+    return room[len(head) + 4 : end]
+
+
+@pytest.mark.parametrize("side", [8, 512])
+def test_python_overhead(client, side):
+    """This thread's CPU time, which leaves the server's work out. It prints; it sets no bound."""
+    cube = client.put_volume("cube", np.zeros((2, 2, 2), np.int16), spacing=[1, 1, 1])
+    params = {**FRONTAL, "width": side, "height": side}
+    body = json.dumps(params)
+    request = "POST /v1/volumes/cube/drr HTTP/1.1\r\nHost: localhost\r\n"
+    request = f"{request}Content-Length: {len(body)}\r\n\r\n{body}".encode()
+    room, bare, ours = memoryview(bytearray(2 << 20)), [], []
+    with socket.create_connection(("127.0.0.1", int(client.url.rsplit(":")[-1]))) as connection:
+        for _ in range(500):
+            start = time.thread_time()
+            answer = bare_call(connection, request, room)
+            middle = time.thread_time()
+            result = cube.drr(**params)
+            ours.append(time.thread_time() - middle)
+            bare.append(middle - start)
+    assert result.content == answer
+    print(side, *(f"{1000 * statistics.median(times):.3f} ms" for times in (bare, ours)))
+
+
+def test_the_safetensors_package_opens_results(client):
+    official = pytest.importorskip("safetensors.numpy")
+    kitti = [DATA / f"lidar/kitti/000001.{ending}" for ending in ("bin", "txt", "jpg")]
+    result = client.project(
+        *kitti, outputs=["visible", "depth", "colors", "pixels"], dtype="float16"
+    )
+    opened = official.load(result.content)
+    assert opened.keys() == result.keys() and len({a.itemsize for a in opened.values()}) == 3
+    assert all(np.array_equal(opened[key], result[key]) for key in result)
+
+
+def test_schemathesis_finds_no_mismatch(tmp_path):
+    """All of its checks, but that which expects any well-typed request to succeed: random bytes are
+    no CT, and a random matrix is no rigid motion."""
+    program = shutil.which("schemathesis", path=Path(sys.executable).parent)
+    if not program:
+        pytest.skip("needs schemathesis")
+    with Server("--device-memory", "256M") as server, raymill.Client(server.url) as client:
+        client.put_volume("a", np.zeros((4, 4, 4), np.int16), spacing=[1, 1, 1])
+        client.put_scene("a", camera={"width": 8, "height": 8, "K": [8, 0, 4, 0, 8, 4, 0, 0, 1]})
+        client.put_heightmap("a", width=4, height=4, z_min=0, z_max=4)
+        client.put_rig("a", samples() / "calibration.yaml", samples() / "photo.jpg")
+        (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.name" = "a"\n')
+        command = [program, "run", f"{server.url}/openapi.json", "--seed=1", "--max-examples=15"]
+        command += ["--exclude-checks=positive_data_acceptance", "--suppress-health-check=all"]
+        command += ["--phases=coverage,fuzzing", "--no-shrink"]
+        for methods in ("--exclude-method=DELETE", "--include-method=DELETE"):
+            subprocess.run([*command, methods], cwd=tmp_path, check=True)

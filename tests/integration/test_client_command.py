@@ -1,0 +1,274 @@
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import time
+import zipfile
+
+import numpy as np
+import pytest
+from harness import BIN, Server, read_safetensors
+from PIL import Image
+
+from tests.integration.client_support import (
+    EMPTY_JSON,
+    closed_port,
+    problem,
+    samples,
+    scripted_server,
+    token_of,
+    user_environment,
+)
+
+VIEW = {"width": 48, "height": 40, "views": [{"carm": {"primary": 30}}]}
+DRR = "drr ct.nii.gz --size 48x40 --primary 30"
+FUSE = "fuse room --voxel-size 0.04 --frames 2 --json"
+
+
+class Shell:
+    """Runs the command in a copy of the samples."""
+
+    def __init__(self, folder, **settings):
+        self.folder = folder
+        self.environment = user_environment(TMPDIR=str(folder / "tmp"), **settings)
+
+    def start(self, line, **streams):
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
+        command = [BIN / "raymill", *line.split()]
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, **streams)
+
+    def __call__(self, line):
+        process = self.start(line)
+        output, errors = process.communicate(timeout=300)
+        assert process.returncode == 0, errors
+        return json.loads(output) if "--json" in line else output
+
+    def fails(self, line, code, *words):
+        """Checks for that exit code, one line that has the words, and no file left behind."""
+        before = set(self.folder.rglob("*"))
+        process = self.start(line)
+        output, errors = process.communicate(timeout=300)
+        assert (process.returncode, output, errors.count(b"\n")) == (code, b"", 1), errors
+        assert all(word in errors.decode() for word in words), errors
+        assert set(self.folder.rglob("*")) == before
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.copytree(samples(), tmp_path, dirs_exist_ok=True)
+    (tmp_path / "tmp").mkdir()
+    return tmp_path
+
+
+@pytest.fixture
+def raymill(curl, folder):
+    return Shell(folder, RAYMILL_URL=curl.url, RAYMILL_TOKEN=token_of(curl))
+
+
+def leftovers(curl, collection):
+    listed = curl.get(f"/v1/{collection}", {"limit": 1000}).json[collection]
+    return [item["name"] for item in listed if item["name"].startswith("task-")]
+
+
+def test_drr_gives_what_curl_gives(raymill, curl, folder, name):
+    curl.put(f"/v1/volumes/{name}", body=folder / "ct.nii.gz").ok()
+    reply = curl.post(f"/v1/volumes/{name}/drr", VIEW)
+    assert raymill(f"{DRR} -o a.npy --json") == reply.summary
+    raymill(f"{DRR} -o b.npy --compress always")
+    for file in ("a.npy", "b.npy"):
+        np.testing.assert_array_equal(np.load(folder / file), reply.arrays["image"])
+    arrays, metadata = read_safetensors(
+        raymill(f"{DRR} -o - --format safetensors --compress always")
+    )
+    assert np.array_equal(arrays["image"], reply.arrays["image"]) and "pack" not in metadata
+    zipfile.ZipFile(folder / "ct_dicom.zip").extractall(folder / "dicom/series")
+    raymill("drr dicom --size 48x40 --primary 30 -o c.npy")
+    np.testing.assert_allclose(np.load(folder / "c.npy"), reply.arrays["image"], atol=1e-3)
+    raymill(f"drr --name {name} --size 32 -o xray.PNG")
+    assert Image.open(folder / "xray.PNG").size == (32, 32)
+    assert not leftovers(curl, "volumes")
+
+
+def test_register_finds_a_shift(raymill, folder):
+    views = "--pixel 12 --quantity attenuation"
+    for angle in (0, 90):
+        raymill(f"drr ct.nii.gz {views} --size 48 --primary {angle} -o {angle}.npy")
+    found = raymill(
+        f"register ct.nii.gz 0.npy 90.npy {views} --primary 0,90 --initial 6,-5,4,0,0,0,1 --json"
+    )
+    assert np.abs(np.reshape(found["world_from_volume"], (4, 4)) - np.eye(4)).max() < 1
+
+
+def test_fuse_reads_both_layouts_alike(raymill, curl, folder):
+    tum = raymill(f"{FUSE} -o tum.ply --trajectory path.txt")
+    assert [frame["status"] for frame in tum["trajectory"]][1:] == ["tracked"]
+    assert np.loadtxt(folder / "path.txt").shape == (2, 8)
+    assert (folder / "tum.ply").stat().st_size > 10000
+
+    sequence = folder / "chess/seq-01"
+    sequence.mkdir(parents=True)
+    shutil.copy(folder / "room/camera-intrinsics.txt", folder / "chess")
+    poses = [np.reshape(frame["world_from_camera"], (4, 4)) for frame in tum["trajectory"]]
+    for index, file in enumerate(sorted((folder / "room/depth").iterdir())[:2]):
+        shutil.copy(file, sequence / f"frame-{index:06}.depth.png")
+        Image.new("RGB", Image.open(file).size, "red").save(
+            sequence / f"frame-{index:06}.color.png"
+        )
+        np.savetxt(sequence / f"frame-{index:06}.pose.txt", poses[index], newline="\t\r\n")
+    given = raymill(
+        "fuse chess --poses --depth-scale 5000 --voxel-size 0.04 --json -o a.safetensors"
+    )
+    assert [frame["status"] for frame in given["trajectory"]] == ["given"] * 2
+    np.testing.assert_allclose(
+        np.reshape(given["trajectory"][1]["world_from_camera"], (4, 4)), poses[1], atol=1e-5
+    )
+    colors = read_safetensors((folder / "a.safetensors").read_bytes())[0]["colors"]
+    assert np.median(colors, axis=0).tolist() == [255, 0, 0]
+    assert not leftovers(curl, "scenes")
+
+
+def test_fuse_takes_lists_as_people_save_them(raymill, folder):
+    lines = ["\ufeffMy recording", "", "10;depth\\0.png", "11;depth\\1.png", ""]
+    (folder / "room/depth.txt").write_text("\r\n".join(lines))
+    (folder / "room/groundtruth.txt").write_text("9.75 0 0 0 0 0 0 1\n11.25 0.06 0 0 0 0 0 -1\n")
+    frames = raymill(f"{FUSE} --poses")["trajectory"]
+    moved = [np.reshape(frame["world_from_camera"], (4, 4))[0, 3] for frame in frames]
+    np.testing.assert_allclose(moved, [0.01, 0.05], atol=1e-6)
+    (folder / "room/depth.txt").write_text("10.0 depth/0.png\n10,5 depth/1.png\n")
+    raymill.fails("fuse room -o a.ply", 1, "depth.txt, line 2")
+
+
+def test_project_draws_on_the_photo(raymill, curl, folder):
+    files = "scan.pcd --calibration calibration.yaml --photo photo.jpg"
+    raymill(f"project {files} -o overlay.png")
+    overlay = Image.open(folder / "overlay.png")
+    assert (overlay.mode, overlay.size) == ("RGB", Image.open(folder / "photo.jpg").size)
+    raymill(f"project {files} --min-depth 3 --compress always -o depth.npy")
+    parts = {"points": "scan.pcd", "calibration": "calibration.yaml", "photo": "photo.jpg"}
+    parts = {part: folder / file for part, file in parts.items()}
+    wanted = curl.post("/v1/lidar/project", {"min_depth": 3}, parts=parts).arrays["depth"]
+    np.testing.assert_array_equal(np.load(folder / "depth.npy"), wanted)
+
+
+def test_heightmap_covers_all_its_files(raymill, curl, folder, name):
+    for file, origin, height in [("west.tif", [100, 50], 10), ("east.tif", [104, 52], 300)]:
+        grid = {"width": 4, "height": 2, "origin": origin, "z_min": 0, "z_max": 400}
+        path = f"/v1/heightmaps/{name}"
+        curl.put(path, {**grid, "crs": "EPSG:2154", "replace": True}).ok()
+        curl.put(f"{path}/observations/a", body=np.full((2, 4), height, np.float32)).ok()
+        (folder / file).write_bytes(curl.get(f"{path}/estimate", {"format": "tiff"}).ok().body)
+    summary = raymill("heightmap west.tif east.tif -o both.npy --json")
+    assert list(summary["added"]) == ["west.tif", "east.tif"]
+    wanted = np.kron([[np.nan, 300], [10, np.nan]], np.ones((2, 4)))
+    np.testing.assert_allclose(np.load(folder / "both.npy"), wanted, atol=0.5)
+    assert not leftovers(curl, "heightmaps")
+
+
+def test_manages_resources_and_jobs(raymill, folder, name):
+    size = raymill(f"volumes put {name} ct.nii.gz --json")["size"]
+    raymill(f"volumes export {name} -o saved")
+    raymill(f"volumes delete {name}")
+    raymill.fails(f"volumes show {name}", 1, name)
+    assert raymill(f"--json volumes put {name} saved")["size"] == size
+    assert name.encode() in raymill("volumes --set limit=1").split()
+    (folder / "view.json").write_text(json.dumps(VIEW))
+    request = f"call post /v1/volumes/{name}/drr --params view.json -s width=9 --format png"
+    job = raymill(f"{request} --async").decode().strip()
+    raymill(f"jobs wait {job} -o late.png")
+    assert (folder / "late.png").read_bytes() == raymill(request)
+    assert Image.open(folder / "late.png").size == (9, 40)
+    assert raymill(f"jobs show {job} --json")["status"] == "succeeded"
+    raymill(f"jobs cancel {job}")
+    raymill.fails(f"jobs wait {job}", 1, job)
+
+
+def test_each_slip_gets_one_line(raymill, curl):
+    raymill.fails("drr missing.nii -o a.png", 1, "missing.nii", "No such file")
+    raymill.fails("drr photo.jpg -o a.png", 1, "photo.jpg", "NIfTI")
+    raymill.fails("drr ct.nii.gz -o nowhere/a.png", 1, "nowhere/a.png")
+    raymill.fails("drr ct.nii.gz --primary 0,90 -o a.png", 1, "PNG")
+    raymill.fails("heightmap dsm1.tif photo.jpg -o a.tif", 1, "photo.jpg", "GeoTIFF")
+    raymill.fails("heightmap dsm1.tif dsm2.tif -o dsm2.tif", 2, "both an input and the output")
+    raymill.fails("fuse ct.nii.gz -o a.ply", 1, "folder")
+    raymill.fails("project scan.pcd --calibration photo.jpg -o a.png", 1, "calibration")
+    raymill.fails("drr ct.nii.gz", 2, "-o FILE")
+    raymill.fails("drr ct.nii.gz -o a.jpg", 2, "png")
+    raymill.fails("drr ct.nii.gz --sise 3", 2, "--sise")
+    raymill.fails("volumes delete ../jobs", 2, "not a name")
+    raymill.fails("render", 2, "'render'")
+    with closed_port() as address:
+        raymill.fails(f"drr ct.nii.gz -o a.png --url {address}", 3, "no server", address)
+    assert not leftovers(curl, "volumes")
+
+
+def test_every_command_has_help(raymill):
+    lines = raymill("--help").decode().split("Tasks")[1].split("Options")[0].splitlines()
+    names = [line.split()[0] for line in lines if line.startswith("  ")]
+    assert len(names) == 12
+    assert all(
+        raymill(f"{name} -h").startswith(f"Usage: raymill {name}".encode()) for name in names
+    )
+
+
+def test_finds_a_local_server_and_needs_its_token(folder):
+    (folder / "tokens").write_text("alice a-long-enough-secret-token\n")
+    with Server("--token-file", str(folder / "tokens")) as server:
+        raymill = Shell(folder, RAYMILL_LISTEN=server.url.removeprefix("http://"))
+        raymill.fails(f"{DRR} -o a.png --token wrong", 4, "token")
+        assert raymill("info --token a-long-enough-secret-token --json")["tenant"] == "alice"
+
+
+def test_starts_a_private_server_and_tells_a_stranger_nothing(folder):
+    with scripted_server(EMPTY_JSON) as stranger:
+        address = stranger.url.removeprefix("http://")
+        Shell(folder, RAYMILL_LISTEN=address, RAYMILL_TOKEN="secret")(f"{DRR} -o a.png")
+    assert Image.open(folder / "a.png").size == (48, 40)
+    assert [(seen["headers"]["Authorization"], seen["body"]) for seen in stranger.seen] == [
+        (None, b"")
+    ]
+    assert not list((folder / "tmp").iterdir())
+    with closed_port() as address:
+        Shell(folder, RAYMILL_LISTEN=address).fails("volumes", 3, "no server")
+        Shell(folder, RAYMILL_LISTEN=address, RAYMILL_DEVICE="99").fails(
+            f"{DRR} -o b.png", 3, "private server", "device"
+        )
+
+
+def test_retries_and_compresses_over_a_network(folder):
+    busy = [problem(429, "full", Retry_After="0"), problem(503, "starting")]
+    with scripted_server(*busy, EMPTY_JSON) as server:
+        for url in (server.url, server.remote_url):
+            Shell(folder, RAYMILL_URL=url)(f"{DRR} -o a.safetensors")
+    uploads = [seen["body"] for seen in server.seen[:3]]
+    assert uploads == [(folder / "ct.nii.gz").read_bytes()] * 3
+    near, far = (seen for seen in server.seen if seen["path"].endswith("/drr"))
+    assert not near["headers"]["Accept-Encoding"] and "pack" not in json.loads(near["body"])
+    assert (
+        "zstd" in far["headers"]["Accept-Encoding"] and json.loads(far["body"])["pack"] == "delta"
+    )
+    with scripted_server(problem(429, "the queue is full", Retry_After="100")) as server:
+        Shell(folder, RAYMILL_URL=server.url).fails("info", 3, "the queue is full")
+
+
+def test_a_terminal_gets_a_progress_bar(raymill, folder):
+    screen, terminal = pty.openpty()
+    raymill.environment["TERM"] = "xterm"
+    process = raymill.start(f"{DRR} -o a.png", stderr=terminal)
+    process.communicate(timeout=300)
+    shown = os.read(screen, 1 << 16)
+    os.close(screen), os.close(terminal)
+    assert process.returncode == 0 and b"rendering" in shown and b"%" in shown
+    assert Image.open(folder / "a.png").size == (48, 40)
+
+
+def test_an_interrupt_leaves_nothing_behind(folder):
+    with scripted_server(EMPTY_JSON, problem(429, "full", Retry_After="30"), EMPTY_JSON) as server:
+        process = Shell(folder, RAYMILL_URL=server.url).start(f"{DRR} -o a.png")
+        while len(server.seen) < 2 and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=300)[1] == b"raymill: interrupted\n"
+    assert process.returncode == 130 and not list(folder.glob("a.png*"))
+    assert server.seen[2]["path"] == server.seen[0]["path"]  # the volume's removal

@@ -1,0 +1,236 @@
+import asyncio
+import importlib.util
+import json
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from shutil import copytree
+
+import numpy as np
+import pytest
+import raymill
+from harness import ROOT, Server, read_safetensors
+
+from tests.integration.client_support import (
+    EMPTY_JSON,
+    closed_port,
+    problem,
+    samples,
+    scripted_server,
+    token_of,
+)
+
+VIEWS = {"width": 45, "height": 37, "views": [{"carm": {"primary": 30}}]}
+
+
+@pytest.fixture(scope="module")
+def client(curl):
+    with raymill.Client(curl.url, token_of(curl), compress=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def packing_client(curl):
+    pytest.importorskip("zstandard")
+    with raymill.Client(curl.url, token_of(curl), compress=True) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def chest(client):
+    volume = client.put_volume("python-chest", samples() / "ct.nii.gz", replace=True)
+    yield volume
+    volume.delete()
+
+
+def test_gives_what_curl_gives(curl, chest):
+    result, reply = chest.drr(**VIEWS), curl.post(f"/v1/volumes/{chest.name}/drr", VIEWS)
+    np.testing.assert_array_equal(result["image"], reply.arrays["image"])
+    assert result.summary == reply.summary and result["image"].flags.writeable
+    assert {"decode", "queue", "run", "encode"} <= result.timing.keys()
+    assert chest.drr(**VIEWS, format="png").content.startswith(b"\x89PNG")
+    narrowed = chest.drr(**VIEWS, dtype="uint16")
+    np.testing.assert_allclose(narrowed.floats("image"), result["image"], atol=1e-5)
+
+
+def test_takes_arrays_in_any_memory_layout(client, name):
+    hu = np.random.default_rng(1).integers(-1000, 1000, (6, 7, 8), np.int16)
+    forms = [hu, np.asfortranarray(hu), hu.astype(">f4"), np.repeat(hu, 2, axis=2)[:, :, ::2]]
+    images = [
+        client.put_volume(name, form, spacing=np.array([1, 2, 3]), replace=True).drr(**VIEWS)
+        for form in forms
+    ]
+    assert images[0]["image"].min() < 0.9
+    for other in images[1:]:
+        np.testing.assert_allclose(other["image"], images[0]["image"], atol=1e-5)
+
+
+def test_takes_a_dicom_folder(client, chest, name, tmp_path):
+    zipfile.ZipFile(samples() / "ct_dicom.zip").extractall(tmp_path / "series")
+    size = client.put_volume(name, tmp_path).describe().summary["size"]
+    assert size == chest.describe().summary["size"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint16"])
+def test_packing_is_unseen(packing_client, chest, dtype):
+    params = {**VIEWS, "width": 300, "height": 250, "dtype": dtype}  # several zstd frames
+    packed, plain = packing_client.volume(chest.name).drr(**params), chest.drr(**params)
+    assert packed["image"].tobytes() == plain["image"].tobytes()
+    assert packed.wire_size < 0.7 * plain.wire_size
+    arrays, metadata = read_safetensors(packed.content)
+    assert arrays["image"].tobytes() == plain["image"].tobytes() and "pack" not in metadata
+
+
+def test_fuses_frames_and_unpacks_points(client, packing_client, name):
+    from PIL import Image
+
+    frames = sorted((samples() / "room/depth").iterdir())[:2]
+    width, height = Image.open(frames[0]).size
+    camera = {"width": width, "height": height}
+    camera["K"] = np.loadtxt(samples() / "room/camera-intrinsics.txt")
+    scene = client.put_scene(name, camera=camera, depth_scale=5000, voxel_size=0.04)
+    scene.add_frames(frames[0])
+    scene.add_frames(frames[1:], world_from_camera=np.eye(4))
+    assert len(scene.trajectory().summary["frames"]) == 2
+    plain, packed = scene.mesh(), packing_client.scene(name).mesh()
+    assert len(plain["triangles"]) > 1000
+    assert all(packed[key].tobytes() == plain[key].tobytes() for key in plain)
+
+
+def test_adds_and_subtracts_heights(client, name, tmp_path):
+    town = client.put_heightmap(name, width=3, height=2, z_min=0, z_max=10)
+    town.add("a", np.ma.masked_equal([[4, 4, 4], [4, 4, 9]], 9))
+    before = town.estimate()["height"]
+    np.testing.assert_allclose(before, [[4, 4, 4], [4, 4, np.nan]], atol=0.3)
+    town.export().save(tmp_path / "town")
+    town.add("b", np.full((2, 3), 4.5), variance=np.full((2, 3), 0.1))
+    assert town.estimate()["count"].max() == 2
+    town.subtract("b")
+    copy = client.heightmap(name + "-copy")
+    copy.restore(tmp_path / "town")
+    assert town.estimate()["height"].tobytes() == copy.estimate()["height"].tobytes()
+    assert {name, copy.name} <= {item["name"] for item in client.each("heightmaps")}
+
+
+def test_projects_with_files_and_rigs(client, name):
+    files = {"calibration": samples() / "calibration.yaml", "photo": samples() / "photo.jpg"}
+    direct = client.project(samples() / "scan.pcd", **files)["depth"]
+    assert np.count_nonzero(direct) > 100
+    stored = client.put_rig(name, **files).project((samples() / "scan.pcd").read_bytes())
+    np.testing.assert_array_equal(stored["depth"], direct)
+
+
+def test_an_empty_result_warns_at_the_callers_line(client):
+    camera = {"width": 8, "height": 8, "K": [[8, 0, 4], [0, 8, 4], [0, 0, 1]]}
+    behind = np.tile(np.float32([0, 0, -5]), (50, 1))
+    with pytest.warns(raymill.RaymillWarning) as caught:
+        client.project(behind, camera=camera, camera_from_lidar=np.eye(4), format="png")
+    assert caught[0].filename == __file__
+
+
+def test_jobs_give_what_direct_calls_give(client, chest):
+    queued, wanted = client.submit.volume(chest.name), chest.drr(**VIEWS)["image"]
+    job, told = queued.drr(**VIEWS), []
+    np.testing.assert_array_equal(job.result(progress=told.append)["image"], wanted)
+    assert job.done() and told[-1] == 1
+    job.cancel()
+    with pytest.raises(raymill.NotFound):
+        job.result()
+
+    async def both():
+        return await asyncio.gather(queued.drr(**VIEWS), queued.drr(**VIEWS))
+
+    assert all(np.array_equal(result["image"], wanted) for result in asyncio.run(both()))
+
+
+def test_threads_share_a_client(chest):
+    with ThreadPoolExecutor(4) as pool:
+        images = list(pool.map(lambda width: chest.drr(**{**VIEWS, "width": width}), range(8, 24)))
+    assert [image["image"].shape[2] for image in images] == list(range(8, 24))
+
+
+def test_a_result_is_held_once(chest):
+    tracemalloc.start()
+    image = chest.drr(**{**VIEWS, "width": 512, "height": 512})["image"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert image.nbytes <= peak < 1.1 * image.nbytes
+
+
+def test_errors_carry_the_servers_message(client, chest, name):
+    with pytest.raises(raymill.InvalidRequest, match="did you mean 'width'") as caught:
+        chest.drr(widht=3)
+    assert (caught.value.status, caught.value.param) == (422, "widht")
+    with pytest.raises(raymill.NotFound, match=name):
+        client.volume(name).drr(**VIEWS)
+    with pytest.raises(raymill.InvalidRequest, match="NIfTI"):
+        client.put_volume(name, samples() / "photo.jpg")
+    with pytest.raises(raymill.Error):
+        client.volume(f"{chest.name}/export?").describe()
+    with pytest.raises(FileNotFoundError, match="missing.nii"):
+        client.put_volume(name, "missing.nii")
+    with closed_port() as address, pytest.raises(raymill.Unreachable, match=address):
+        raymill.Client(address).info()
+
+
+def test_early_refusals_are_heard(tmp_path):
+    (tmp_path / "tokens").write_text("alice a-long-enough-secret-token\n")
+    large = np.zeros((256, 512, 512), np.uint8)
+    with Server("--token-file", str(tmp_path / "tokens"), "--max-body", "1M") as server:
+        with pytest.raises(raymill.Unauthorized, match="token"):
+            raymill.Client(server.url, "wrong").put_volume("a", large)
+        with raymill.Client(server.url, "a-long-enough-secret-token") as client:
+            with pytest.raises(raymill.InvalidRequest, match="limit"):
+                client.put_volume("a", large)
+            assert client.info()["version"] == raymill.__version__
+
+
+def test_retries_only_what_did_no_work():
+    busy = [problem(429, "full", Retry_After="0"), problem(503, "starting")]
+    with scripted_server(*busy, EMPTY_JSON, problem(507, "no room")) as server:
+        client = raymill.Client(server.url)
+        client.volume("a").put(samples() / "ct.nii.gz")
+        with pytest.raises(raymill.ServerError, match="no room"):
+            client.info()
+        client.close()
+    content = (samples() / "ct.nii.gz").read_bytes()
+    assert [seen["body"] for seen in server.seen] == [content] * 3 + [b""]
+    assert len({seen["port"] for seen in server.seen}) == 1
+    with scripted_server(problem(429, "full", Retry_After="100")) as server:
+        with raymill.Client(server.url) as client, pytest.raises(raymill.Busy, match="full"):
+            client.info()
+    assert len(server.seen) == 1
+
+
+def test_a_cut_answer_is_an_error():
+    cut = 200, {"Content-Length": "99", "Connection": "close"}, b"{}"
+    with scripted_server(cut) as server, pytest.raises(raymill.Unreachable, match="cut short"):
+        raymill.Client(server.url).info()
+
+
+def test_compresses_only_over_a_network():
+    with scripted_server(EMPTY_JSON) as server:
+        for url in (server.url, server.remote_url):
+            with raymill.Client(url) as client:
+                client.volume("a").drr()
+    asked = [(seen["headers"]["Accept-Encoding"], json.loads(seen["body"])) for seen in server.seen]
+    assert asked == [(None, {}), ("zstd", {"pack": "delta"})]
+
+
+def test_installs_from_a_wheel_built_from_git(tmp_path):
+    if not all(map(importlib.util.find_spec, ("pip", "setuptools", "wheel"))):
+        pytest.skip("needs pip, setuptools and wheel")
+    copytree(ROOT / "client/python", tmp_path / "repository/client/python")
+    git = ["git", "-C", tmp_path / "repository", "-c", "user.name=-x", "-c", "user.email=x"]
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add the package"]):
+        subprocess.run([*git, *step], check=True)
+    url = f"git+file://{tmp_path}/repository#subdirectory=client/python"
+    pip = [sys.executable, "-m", "pip", "-q", "--disable-pip-version-check"]
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
+    subprocess.run([*pip, "install", *offline, "--target", tmp_path / "site", url], check=True)
+    assert (tmp_path / "site/raymill/py.typed").exists()
+    script = "import raymill; print(raymill.__file__)"
+    found = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path / "site")
+    assert found.decode().startswith(str(tmp_path))
