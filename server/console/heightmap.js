@@ -51,6 +51,7 @@ function observationRow(id) {
 
 function picture() {
   if (!picker.chosen) return null;
+  const { path, description } = picker.chosen;
   const params = {
     outputs: bench.fields.output.value,
     beta: bench.number("beta"),
@@ -58,8 +59,8 @@ function picture() {
     format: "png",
   };
   return {
-    request: { path: `${picker.chosen.path}/estimate`, params },
-    caption: counted(picker.chosen.description.ids.length, "observation"),
+    request: { path: `${path}/estimate`, params },
+    caption: () => counted(description.ids.length, "observation"),
   };
 }
 

@@ -1,6 +1,5 @@
 // A lidar scan over its photo. The server keeps nothing: the files go with each request.
 
-import { json } from "./client.js";
 import { counted, showFacts } from "./dom.js";
 import { street } from "./sample-street.js";
 import { Workbench } from "./workbench.js";
@@ -58,25 +57,25 @@ function typedParams() {
   }
 }
 
-async function picture() {
+function picture() {
   if (!parts.some(([part]) => part === "points")) return null;
-  const request = (params) => ({ method: "POST", path: PATH, parts, params });
   const params = {
     max_depth: bench.number("max_depth"),
     occlusion: bench.fields.occlusion.checked,
     ...typedParams(),
+    outputs: ["overlay"],
+    format: "png",
   };
-  // A PNG has no room for the summary, which says why points are missing.
-  const summary = await json(request({ ...params, format: "json" }));
-  if (summary.cameras) throw new Error("The console shows one camera: give camera, not cameras.");
-  const counts = Object.entries(summary.dropped).filter(([, count]) => count > 0);
+  return { request: { method: "POST", path: PATH, parts, params }, caption: tally };
+}
+
+/** Lists why points are missing, and gives the caption. */
+function tally(summary) {
+  const camera = summary.cameras ? Object.values(summary.cameras)[0] : summary;
+  const counts = Object.entries(camera.dropped).filter(([, count]) => count > 0);
   const rows = counts.map(([why, count]) => [REASONS[why] ?? why, counted(count, "point")]);
   showFacts(bench.find("#lidar-counts"), Object.fromEntries(rows));
-  return {
-    request: request({ ...params, outputs: ["overlay"], format: "png" }),
-    caption: `${counted(summary.points, "point")} on ${counted(summary.filled_pixels, "pixel")}`,
-    warnings: summary.warnings,
-  };
+  return `${counted(summary.points, "point")} on ${counted(camera.filled_pixels, "pixel")}`;
 }
 
 /** Files may come one at a time: each replaces only those of its own kind. */

@@ -57,7 +57,7 @@ function picture(draft) {
   };
   return {
     request: { method: "POST", path: `${path}/render`, params },
-    caption: description.frames ? counted(description.frames, "frame") : "Waiting for frames",
+    caption: () => counted(description.frames, "frame"),
   };
 }
 

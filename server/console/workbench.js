@@ -35,7 +35,7 @@ function timingText(response, bytes, milliseconds) {
 
 export class Workbench {
   /**
-   * `view.picture(draft)` gives {request, caption, warnings} for the present settings, or null if
+   * `view.picture(draft)` gives {request, caption(summary)} for the present settings, or null if
    * there is nothing to show; a draft may have fewer pixels. `view.open(files)` and `view.sample()`
    * bring data in, and `view.example` is a request to show until then.
    */
@@ -152,7 +152,7 @@ export class Workbench {
   /** A slow device draws drafts while a drag or an upload goes on, and the full picture after. */
   async #drawOnce() {
     this.draft = Boolean(this.slow && (this.pressed || this.acting));
-    const wanted = await this.view.picture(this.draft);
+    const wanted = this.view.picture(this.draft);
     if (!wanted) return this.#showNothing();
     this.#enableSettings(true);
     const start = performance.now();
@@ -167,11 +167,17 @@ export class Workbench {
     await image.decode();
     URL.revokeObjectURL(previous);
     this.command.show(curlCommand(wanted.request, `${this.name}.png`), timing);
-    setText(this.find(".caption"), wanted.caption);
-    this.find(".picture").ariaLabel = `${wanted.caption}. ${this.find(".hint").textContent}`;
+    const summary = JSON.parse(response.headers.get("Raymill-Summary"));
+    this.#describePicture(wanted.caption(summary), summary.warnings);
     this.#showPicture(true);
-    if (this.find(".message.drawing")) this.#tell("");
-    if (wanted.warnings?.length) this.#tell(wanted.warnings.join("\n"), "drawing warning");
+  }
+
+  /** What an upload had to say stays: it tells more than a warning about the picture. */
+  #describePicture(caption, warnings) {
+    setText(this.find(".caption"), caption);
+    this.find(".picture").ariaLabel = `${caption}. ${this.find(".hint").textContent}`;
+    if (this.find(".message:is(.drawing, :empty)"))
+      this.#tell(warnings.join("\n"), "drawing warning");
   }
 
   #showNothing() {
@@ -191,7 +197,8 @@ export class Workbench {
   }
 
   #tell(text, kind = "") {
-    Object.assign(this.find(".message"), { textContent: text, className: `message ${kind}` });
+    setText(this.find(".message"), text);
+    this.find(".message").className = `message ${kind}`;
   }
 
   #setActing(acting) {

@@ -61,7 +61,7 @@ function picture(draft) {
   };
   return {
     request: { method: "POST", path: `${path}/drr`, params },
-    caption: `${angleText(primary, "LAO", "RAO")} · ${angleText(secondary, "CRA", "CAU")}`,
+    caption: () => `${angleText(primary, "LAO", "RAO")} · ${angleText(secondary, "CRA", "CAU")}`,
   };
 }
 

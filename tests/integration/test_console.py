@@ -153,6 +153,12 @@ def test_lidar_overlays_dropped_files(page, tmp_path):
     assert np.ptp(shown(page)[128, 128]) > 30  # a coloured point on the grey photo
     check_command(page, tmp_path)
 
+    page.click("textarea")
+    page.type('{"min_depth": 20}')
+    page.click(".stage")
+    page.wait_for(".caption", "on 0 pixels")
+    assert page.read(".message.warning")
+
 
 def test_lidar_sample_fills_the_street(page):
     page.click(".sample")
