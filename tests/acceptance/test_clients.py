@@ -72,7 +72,7 @@ def bare_call(connection, request, room):
 
 @pytest.mark.parametrize("side", [8, 512])
 def test_python_overhead(client, side):
-    """This thread's CPU time, which leaves the server's work out. It prints; it sets no bound."""
+    """Medians of calls made in turn with bare ones. It prints them, and sets no bound."""
     cube = client.put_volume("cube", np.zeros((2, 2, 2), np.int16), spacing=[1, 1, 1])
     params = {**FRONTAL, "width": side, "height": side}
     body = json.dumps(params)
@@ -80,12 +80,12 @@ def test_python_overhead(client, side):
     request = f"{request}Content-Length: {len(body)}\r\n\r\n{body}".encode()
     room, bare, ours = memoryview(bytearray(2 << 20)), [], []
     with socket.create_connection(("127.0.0.1", int(client.url.rsplit(":")[-1]))) as connection:
-        for _ in range(500):
-            start = time.thread_time()
+        for _ in range(1000):
+            start = time.perf_counter()
             answer = bare_call(connection, request, room)
-            middle = time.thread_time()
+            middle = time.perf_counter()
             result = cube.drr(**params)
-            ours.append(time.thread_time() - middle)
+            ours.append(time.perf_counter() - middle)
             bare.append(middle - start)
     assert result.content == answer
     print(side, *(f"{1000 * statistics.median(times):.3f} ms" for times in (bare, ours)))

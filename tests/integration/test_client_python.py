@@ -3,6 +3,7 @@ import importlib.util
 import json
 import subprocess
 import sys
+import time
 import tracemalloc
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from shutil import copytree
 import numpy as np
 import pytest
 import raymill
-from harness import ROOT, Server, read_safetensors
+from harness import BIN, ROOT, Server, read_safetensors
 
 from tests.integration.client_support import (
     EMPTY_JSON,
@@ -208,6 +209,46 @@ def test_a_cut_answer_is_an_error():
     cut = 200, {"Content-Length": "99", "Connection": "close"}, b"{}"
     with scripted_server(cut) as server, pytest.raises(raymill.Unreachable, match="cut short"):
         raymill.Client(server.url).info()
+
+
+@pytest.mark.filterwarnings("ignore::raymill.RaymillWarning")
+def test_large_results_come_in_chunks(packing_client, name):
+    flat = packing_client.put_heightmap(name, width=2048, height=1100, z_min=0, z_max=4)
+    result = flat.estimate(outputs="height,variance")
+    assert result._answer.headers["transfer-encoding"] == "chunked"
+    assert result["variance"].shape == (1100, 2048) and np.isnan(result["height"]).all()
+
+
+def test_text_stays_out_of_the_headers():
+    with scripted_server(EMPTY_JSON) as server, raymill.Client(server.url) as client:
+        with pytest.raises(ValueError, match="Idempotency-Key"):
+            client.request("GET", "/v1/info", idempotency_key="a\r\nX-More: 1")
+        with pytest.raises(ValueError, match="path"):
+            client.request("GET", "/v1/info HTTP/1.1\r\nX-More: 1")
+    assert not server.seen
+
+
+def test_outlives_a_connection_that_the_server_dropped():
+    with Server("--client-timeout", "1s") as server, raymill.Client(server.url) as client:
+        before = client.info()["version"]
+        while not client._transport._idle[0].was_dropped():
+            time.sleep(0.05)
+        assert client.info()["version"] == before
+
+
+def test_speaks_tls(tmp_path, monkeypatch):
+    key, certificate = str(tmp_path / "key"), str(tmp_path / "certificate")
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test"
+    command += f" -addext subjectAltName=IP:127.0.0.1 -keyout {key} -out {certificate}"
+    subprocess.run(command.split(), check=True, capture_output=True)
+    with Server("--tls-cert", certificate, "--tls-key", key) as server:
+        with pytest.raises(raymill.Unreachable, match="certificate"):
+            raymill.Client(server.url).info()
+        monkeypatch.setenv("SSL_CERT_FILE", certificate)
+        with raymill.Client(server.url) as client:
+            assert client.put_volume("a", samples() / "ct.nii.gz").export().wire_size > 100000
+        listing = [BIN / "raymill", "volumes", "--url", server.url]
+        assert subprocess.check_output(listing) == b"a\n"
 
 
 def test_compresses_only_over_a_network():

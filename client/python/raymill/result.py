@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from raymill import errors, safetensors
-from raymill.transport import Answer
+from raymill.connection import Answer
 
 
 def _warn(text: str) -> None:
@@ -29,7 +29,7 @@ class Result(Mapping[str, np.ndarray]):
         self._answer = answer
         self._arrays: dict[str, np.ndarray] = {}
         self.status: int = answer.status
-        self.media_type: str = answer.headers.get("Content-Type", "")
+        self.media_type: str = answer.headers.get("content-type", "")
         self.wire_size: int = answer.wire_size
         self.summary: dict[str, Any] = {}
         try:
@@ -43,9 +43,9 @@ class Result(Mapping[str, np.ndarray]):
         if "safetensors" in self.media_type:
             self._arrays, self.summary = safetensors.read(body)
         elif "json" in self.media_type:
-            self.summary = json.loads(bytes(body))
+            self.summary = json.loads(str(body, "utf-8"))
         else:
-            self.summary = json.loads(self._answer.headers.get("Raymill-Summary", "{}"))
+            self.summary = json.loads(self._answer.headers.get("raymill-summary", "{}"))
             if "npy" in self.media_type:
                 self._arrays = {"array": np.load(io.BytesIO(body))}
 
@@ -76,7 +76,7 @@ class Result(Mapping[str, np.ndarray]):
     @property
     def timing(self) -> dict[str, float]:
         """The server's milliseconds for decode, queue, run and encode."""
-        entries = self._answer.headers.get("Server-Timing", "").replace(" ", "").split(",")
+        entries = self._answer.headers.get("server-timing", "").replace(" ", "").split(",")
         pairs = (entry.partition(";dur=") for entry in entries)
         return {stage: float(duration) for stage, _, duration in pairs if duration}
 

@@ -27,7 +27,7 @@ def _unpack(values: np.ndarray, stride: int) -> None:
 def read(body: memoryview) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The arrays, which view `body`, and the summary. A packed body becomes a plain one."""
     start = 8 + int.from_bytes(body[:8], "little")
-    header = json.loads(bytes(body[8:start]))
+    header = json.loads(str(body[8:start], "utf-8"))
     metadata = header.get("__metadata__", {})
     packed = metadata.pop("pack", None)
     strides = json.loads(metadata.pop("pack_strides")) if packed else {}

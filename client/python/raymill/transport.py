@@ -1,33 +1,21 @@
 """Persistent connections to one server, shared among threads, and the retries that are safe."""
 
-import contextlib
-import http.client
 import io
 import ipaddress
 import os
 import random
-import select
+import re
 import shutil
 import time
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-import numpy as np
-
 from raymill import errors
-from raymill.message import File, Message
+from raymill.connection import Answer, BadAnswer, Connection
+from raymill.message import Message
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 5.0
-_CONNECT_TIMEOUT = 10.0
-
-
-@dataclass
-class Answer:
-    status: int
-    headers: http.client.HTTPMessage
-    body: memoryview  # decompressed, and writable
-    wire_size: int
+_is_request_line = re.compile(r"(GET|PUT|POST|PATCH|DELETE) /[!-~]*").fullmatch
 
 
 def _is_loopback(host: str) -> bool:
@@ -37,38 +25,10 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def _was_closed(connection: http.client.HTTPConnection) -> bool:
-    """An idle connection has something to read only when the server has hung up."""
-    watcher = select.poll()
-    watcher.register(connection.sock, select.POLLIN)
-    return bool(watcher.poll(0))
-
-
-def _send(connection: http.client.HTTPConnection, message: Message, prefix: str) -> None:
-    connection.putrequest(message.method, prefix + message.target, skip_accept_encoding=True)
-    for name, value in message.headers.items():
-        connection.putheader(name, value)
-    connection.endheaders()
-    for piece in message.body:
-        if not isinstance(piece, File):
-            connection.sock.sendall(piece)
-        elif piece.size:
-            with piece.path.open("rb") as file:
-                if connection.sock.sendfile(file, 0, piece.size) != piece.size:
-                    raise errors.Error(f"{piece.path} shrank while it was being sent")
-
-
-def _read_body(response: http.client.HTTPResponse) -> memoryview:
-    """Straight into the memory that the result's arrays will view."""
-    if response.length is None:
-        chunks = io.BytesIO()
-        shutil.copyfileobj(response, chunks, 1 << 20)
-        return chunks.getbuffer()
-    body = np.empty(response.length, np.uint8).data
-    if response.readinto(body) != len(body):
-        raise http.client.HTTPException("it was cut short")
-    response.close()
-    return body
+def _header_line(name: str, value: str) -> str:
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError(f"the value of {name} must be printable ASCII")
+    return f"{name}: {value}\r\n"
 
 
 def _decompress(packed: memoryview) -> memoryview:
@@ -79,7 +39,7 @@ def _decompress(packed: memoryview) -> memoryview:
         with zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True) as reader:
             shutil.copyfileobj(reader, plain, 1 << 20)
     except zstandard.ZstdError as error:
-        raise http.client.HTTPException(str(error)) from error
+        raise BadAnswer(str(error)) from error
     return plain.getbuffer()
 
 
@@ -93,10 +53,11 @@ class Transport:
         self._secure = parts.scheme == "https"
         self._address = parts.hostname, parts.port or (443 if self._secure else 80)
         self._prefix = parts.path
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._headers = _header_line("Host", parts.netloc.rpartition("@")[2])
+        self._headers += _header_line("Authorization", f"Bearer {token}") if token else ""
         self._timeout = timeout
         self._retry_seconds = retry_seconds
-        self._idle: list[http.client.HTTPConnection] = []
+        self._idle: list[Connection] = []
         self._process = os.getpid()
 
     def close(self) -> None:
@@ -104,59 +65,56 @@ class Transport:
         for connection in idle:
             connection.close()
 
-    def _connection(self) -> http.client.HTTPConnection:
+    def _connection(self) -> Connection:
         if self._process != os.getpid():  # a forked child must not talk on its parent's sockets
             self._process = os.getpid()
             self.close()
-        with contextlib.suppress(IndexError):
-            while _was_closed(connection := self._idle.pop()):
+        try:
+            while (connection := self._idle.pop()).was_dropped():
                 connection.close()
             return connection
-        kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
-        connection = kind(*self._address, timeout=self._timeout or _CONNECT_TIMEOUT)
+        except IndexError:
+            pass
         try:
-            connection.connect()
+            return Connection(*self._address, self._secure, self._timeout)
         except OSError as error:
-            cause = error.strerror or str(error)
             raise errors.Unreachable(
-                f"no server answers at {self.url} ({cause}); start raymilld there, or give "
-                "another URL"
+                f"cannot reach a server at {self.url} ({error.strerror or error}); start raymilld "
+                "there, or give another URL"
             ) from None
-        connection.sock.settimeout(self._timeout)
-        return connection
+
+    def _head(self, message: Message) -> bytes:
+        line = f"{message.method} {self._prefix}{message.target}"
+        if not _is_request_line(line):
+            raise ValueError(f"{line!r} is not a method and a percent-encoded path")
+        more = "".join([_header_line(name, value) for name, value in message.headers.items()])
+        return f"{line} HTTP/1.1\r\n{self._headers}{more}\r\n".encode()
 
     def _attempt(self, message: Message) -> Answer:
-        connection = self._connection()
+        head, connection = self._head(message), self._connection()
         try:
-            try:
-                _send(connection, message, self._prefix)
-                sent = True
-            except ConnectionError:  # refused before its body was read: the answer says why
-                sent = False
-            response = connection.getresponse()
-            packed = _read_body(response)
-            zstd = response.headers.get("Content-Encoding") == "zstd"
-            body = _decompress(packed) if zstd else packed
+            answer = connection.exchange(head, message.body)
+            if answer.headers.get("content-encoding") == "zstd":
+                answer.body = _decompress(answer.body)
         except BaseException as error:
             connection.close()
             if isinstance(error, TimeoutError):
                 raise errors.Timeout(f"{self.url} was silent for {self._timeout} s") from None
-            if isinstance(error, OSError | http.client.HTTPException):
+            if isinstance(error, OSError) and not error.filename:
                 raise errors.Unreachable(f"no complete answer from {self.url}: {error}") from None
             raise
-        if sent and connection.sock:
+        if connection.reusable:
             self._idle.append(connection)
         else:
             connection.close()
-        return Answer(response.status, response.headers, body, len(packed))
+        return answer
 
     def exchange(self, message: Message) -> Answer:
         """A successful answer. 429 and 503 did no work, so they are tried again."""
-        message.headers.update(self._headers)
         answer = self._attempt(message)
         deadline, least = time.monotonic() + self._retry_seconds, _FIRST_PAUSE
         while answer.status in (429, 503):
-            asked = answer.headers.get("Retry-After", "")
+            asked = answer.headers.get("retry-after", "")
             pause = max(least, int(asked) if asked.isdecimal() else 0)
             pause *= random.SystemRandom().uniform(1, 1.25)  # clients refused together part
             if time.monotonic() + pause > deadline:
