@@ -68,11 +68,13 @@ class Street:
         with np.errstate(divide="ignore"):
             distance = np.where(rays[:, 2] < 0, (ROAD_Z - origins[..., 2]) / rays[:, 2], np.inf)
         which = np.full(len(rays), -1)
-        along, squared = (origins * rays).sum(-1), (origins**2).sum(-1)
+        # Only rays whose lines pass through a solid's bounding ball are tried on it.
+        steps, starts = (np.ascontiguousarray(one.T, np.float32) for one in (rays, origins))
+        along, squared = ((starts.T * other.T).sum(-1) for other in (steps, starts))
         for index, solid in enumerate(self.solids):
-            ahead = rays @ solid.centre - along
-            away = squared - 2 * origins @ solid.centre + solid.centre @ solid.centre
-            close = np.flatnonzero(away - ahead**2 <= solid.half @ solid.half)
+            centre = solid.centre.astype(np.float32)
+            away = squared - (2 * centre) @ starts - (centre @ steps - along) ** 2
+            close = np.flatnonzero(away <= float(solid.half @ solid.half - centre @ centre) + 0.02)
             found = solid.hit(np.broadcast_to(origins, rays.shape)[close], rays[close])
             nearer = found < distance[close]
             distance[close[nearer]], which[close[nearer]] = found[nearer], index
