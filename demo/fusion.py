@@ -58,7 +58,7 @@ ROOM: list[Box | Ball] = [
     Ball((0.95, 2.55, 0.16), 0.26, MUSTARD),  # pouffe
 ]
 
-CAMERA = pinhole(320, 240, 200)
+CAMERA = pinhole(320, 240, 170)
 FRAMES = 48
 BACKGROUND = (24, 27, 34)
 SCENE = "/v1/scenes/demo-room"
@@ -68,9 +68,9 @@ def walk(count: int, part: float = 1.0) -> np.ndarray:
     """Poses along that part of an arc around the room's corner."""
     poses = []
     for t in np.linspace(0, part, count):
-        angle = np.radians(14 + 62 * t)
-        eye = (0.5 + 2.75 * np.cos(angle), 0.5 + 2.75 * np.sin(angle), 1.6 + 0.15 * np.sin(9 * t))
-        poses.append(look_at(eye, (1.5 - 0.7 * t, 0.8 + 0.7 * t, 0.45 + 0.15 * np.sin(7 * t))))
+        angle = np.radians(12 + 66 * t)
+        eye = (0.5 + 3.3 * np.cos(angle), 0.5 + 3.3 * np.sin(angle), 1.5 + 0.3 * np.sin(7 * t))
+        poses.append(look_at(eye, (1.7 - 0.6 * t, 1.1 + 0.6 * t, 0.35 + 0.1 * np.sin(5 * t))))
     return np.array(poses)
 
 
@@ -90,7 +90,7 @@ def _render(curl: Curl, output: str, **params: object) -> Image.Image:
 
 def _overview(curl: Curl, poses: np.ndarray) -> Image.Image:
     """The room from above, with the tracked path; drawn at twice the size to smooth its edges."""
-    camera, pose = pinhole(1200, 1020, 1750), look_at((6.3, 5.9, 4.5), (1.45, 1.45, 0.62))
+    camera, pose = pinhole(1200, 1020, 1720), look_at((6.1, 5.7, 4.3), (1.45, 1.45, 0.4))
     picture = _render(curl, "shaded", camera=camera, world_from_camera=pose, max_depth=12)
     projection = camera["K"] @ np.linalg.inv(pose)[:3]
 
@@ -110,10 +110,10 @@ def _overview(curl: Curl, poses: np.ndarray) -> Image.Image:
 def _compose(curl: Curl, poses: np.ndarray, last_depth: np.ndarray) -> Image.Image:
     sheet = Image.new("RGB", (820, 510), BACKGROUND)
     sheet.paste(_overview(curl, poses))
-    grey = np.where(last_depth > 0, np.interp(last_depth, (1.2, 4.2), (250, 50)), BACKGROUND[1])
+    grey = np.where(last_depth > 0, np.interp(last_depth, (1.2, 5), (250, 50)), BACKGROUND[1])
     insets = {
         "a depth frame": Image.fromarray(grey.astype(np.uint8)),
-        "the model's depth": _render(curl, "depth_map"),
+        "the model's depth": _render(curl, "depth_map", min_depth=1.2, max_depth=5),
         "the model's normals": _render(curl, "normal_map"),
     }
     for row, (label, inset) in enumerate(insets.items()):
@@ -125,7 +125,7 @@ def _compose(curl: Curl, poses: np.ndarray, last_depth: np.ndarray) -> Image.Ima
 def run(curl: Curl, out: Path) -> list[Path]:
     true = walk(FRAMES)
     depth, color = record(true)
-    settings = {"camera": CAMERA, "voxel_size": 0.015, "max_depth": 5, "replace": True}
+    settings = {"camera": CAMERA, "voxel_size": 0.015, "max_depth": 6, "replace": True}
     curl.put(SCENE, settings).ok()
     start = {"world_from_camera": true[0], "track": True}
     frames = curl.post(f"{SCENE}/frames", start, parts={"depth": depth, "color": color}).summary

@@ -88,7 +88,7 @@ def photograph(solids: Solids, rays: np.ndarray, pose: np.ndarray) -> tuple[np.n
 
 def add_noise(depth: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """As a structured-light sensor's, which grows with the square of the depth."""
-    return (depth + random.normal(size=depth.shape) * 0.0012 * depth**2).astype(np.float32)
+    return (depth + random.normal(size=depth.shape) * 0.0008 * depth**2).astype(np.float32)
 
 
 def path_error(found: np.ndarray, true: np.ndarray) -> float:

@@ -99,7 +99,8 @@ static bool align_frames(struct api_job *job, const struct request *request,
     if (!rm_depth_filter(task, settings, &request->source.image, &source) ||
         !rm_depth_filter(task, settings, &request->target.image, &target) ||
         !rm_depth_read_report(task, &target) ||
-        !rm_icp(task, &request->icp, &source, target.levels, &request->guess,
+        !rm_icp(task, &request->icp, &source, target.levels,
+                &(struct rm_icp_guess){.target_from_source = request->guess},
                 &outcome->alignment) ||
         !rm_rows_of_pixels(task, &request->icp, source.levels, target.levels,
                            &outcome->alignment.target_from_source, false, &found) ||
@@ -109,6 +110,7 @@ static bool align_frames(struct api_job *job, const struct request *request,
                             source.out_of_range_pixels);
     fusion_warn_of_readings(job, settings, "target", target.valid_pixels,
                             target.out_of_range_pixels);
+    memcpy(system.facing, outcome->alignment.system.facing, sizeof system.facing);
     outcome->loss = rm_icp_verdict(&request->icp, &system, source.valid_pixels);
     outcome->rows = found;
     return !(request->at_guess || request->jacobian_at_target) ||

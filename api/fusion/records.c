@@ -4,7 +4,20 @@
 #include <string.h>
 
 /* A stored record is a row of float64: the pose's top three rows, then these. */
-enum { STATUS = 12, LOSS, INLIERS, VALID, OUT_OF_RANGE, RMSE, FIT, TIMESTAMP, COLUMNS };
+enum {
+    STATUS = 12,
+    LOSS,
+    INLIERS,
+    VALID,
+    OUT_OF_RANGE,
+    RMSE,
+    FIT,
+    SHUTTER,
+    SHUTTER_INFORMATION,
+    TIMESTAMP,
+    SWEEP,
+    COLUMNS = SWEEP + 6
+};
 
 const char *fusion_loss_name(enum rm_loss loss) {
     static const char *const names[RM_LOSS_COUNT] = {
@@ -45,7 +58,13 @@ bool fusion_save_records(struct rm_task *task, const struct rm_frame_record *rec
         row[VALID] = record->valid_pixels;
         row[OUT_OF_RANGE] = record->out_of_range_pixels;
         row[RMSE] = record->rmse;
-        row[FIT] = record->fit;
+        row[FIT] = record->experience.fit;
+        row[SHUTTER] = record->experience.shutter;
+        row[SHUTTER_INFORMATION] = record->experience.shutter_information;
+        for (int axis = 0; axis < 3; axis++) {
+            row[SWEEP + axis] = record->sweep.linear[axis];
+            row[SWEEP + 3 + axis] = record->sweep.angular[axis];
+        }
         row[TIMESTAMP] = record->timestamp;
         digests[i] = record->digest;
     }
@@ -53,21 +72,28 @@ bool fusion_save_records(struct rm_task *task, const struct rm_frame_record *rec
 }
 
 static bool read_record(const double *row, struct rm_frame_record *record) {
-    for (int i = 0; i < COLUMNS; i++)
-        if (!isfinite(row[i]) ||
-            (i >= STATUS && i < TIMESTAMP && (row[i] < 0 || row[i] > UINT32_MAX)))
+    for (int i = 0; i < COLUMNS; i++) {
+        double low = i >= SWEEP ? -1 : i >= STATUS && i < TIMESTAMP ? 0 : -1e30;
+        double high = i >= SWEEP || i == FIT || i == SHUTTER ? 1
+                      : i >= STATUS && i < RMSE              ? UINT32_MAX
+                                                             : 1e30;
+        if (!(row[i] >= low && row[i] <= high))
             return false;
+    }
     if (row[STATUS] >= RM_STATUS_COUNT || row[LOSS] >= RM_LOSS_COUNT)
         return false;
-    *record = (struct rm_frame_record){.world_from_camera = rm_mat4_identity(),
-                                       .status = (enum rm_frame_status)row[STATUS],
-                                       .loss = (enum rm_loss)row[LOSS],
-                                       .inliers = (uint32_t)row[INLIERS],
-                                       .valid_pixels = (uint32_t)row[VALID],
-                                       .out_of_range_pixels = (uint32_t)row[OUT_OF_RANGE],
-                                       .rmse = row[RMSE],
-                                       .fit = row[FIT],
-                                       .timestamp = row[TIMESTAMP]};
+    *record =
+        (struct rm_frame_record){.world_from_camera = rm_mat4_identity(),
+                                 .status = (enum rm_frame_status)row[STATUS],
+                                 .loss = (enum rm_loss)row[LOSS],
+                                 .inliers = (uint32_t)row[INLIERS],
+                                 .valid_pixels = (uint32_t)row[VALID],
+                                 .out_of_range_pixels = (uint32_t)row[OUT_OF_RANGE],
+                                 .rmse = row[RMSE],
+                                 .sweep = {{row[SWEEP], row[SWEEP + 1], row[SWEEP + 2]},
+                                           {row[SWEEP + 3], row[SWEEP + 4], row[SWEEP + 5]}},
+                                 .experience = {row[FIT], row[SHUTTER], row[SHUTTER_INFORMATION]},
+                                 .timestamp = row[TIMESTAMP]};
     memcpy(record->world_from_camera.m, row, STATUS * sizeof *row);
     return !rm_mat4_rigid_fault(&record->world_from_camera);
 }

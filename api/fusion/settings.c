@@ -38,7 +38,7 @@ const struct api_param fusion_depth_params[] = {
 static const struct api_param iteration_count = {.type = API_INTEGER, .min = 0, .max = 100};
 
 const struct api_param fusion_icp_params[] = {
-    {"iterations", API_LIST, NULL, "[4,5,10]", .min_count = 1, .max_count = RM_MAX_LEVELS,
+    {"iterations", API_LIST, NULL, "[6,5,4]", .min_count = 1, .max_count = RM_MAX_LEVELS,
      .item = &iteration_count,
      .help = "At each level, coarse to fine. The first also serves any coarser levels."},
     {"min_step", API_NUMBER, "m or rad", "1e-5", .min = 0, .max = 1,
@@ -53,6 +53,8 @@ const struct api_param fusion_icp_params[] = {
      .help = "Tracking is lost if a smaller share of the valid pixels match."},
     {"min_conditioning", API_NUMBER, NULL, "5e-5", .min = 0, .max = 1,
      .help = "Tracking is lost if the scaled system has a smaller eigenvalue."},
+    {"min_structure", API_NUMBER, NULL, "3e-4", .min = 0, .max = 1,
+     .help = "Tracking is lost if a smaller share of the surface faces some direction."},
     {"noise_floor", API_NUMBER, "m", "0.003", .min = 1e-6, .max = 10,
      .help = "A residual's deviation at close range."},
     {"noise_growth", API_NUMBER, "1/m", "0.0015", .min = 0, .max = 10,
@@ -67,6 +69,9 @@ static const struct api_param tracker_fields[] = {
     {.type = API_INCLUDE, .fields = fusion_icp_params},
     {"momentum", API_NUMBER, NULL, "0.8", .min = 0, .max = 1,
      .help = "The share of the last motion that the first guess repeats."},
+    {"rolling_shutter", API_NUMBER, NULL, "\"auto\"", .min = 0, .max = 1,
+     .choices = API_CHOICES("auto"),
+     .help = "The share of the time between frames that reading the rows takes; 0 for none."},
     {"keyframe_distance", API_NUMBER, "m", "0.15", .min = 1e-3, .max = 1000,
      .help = "A view this far from all keyframes becomes one."},
     {"keyframe_angle", API_NUMBER, "degrees", "12", .min = 1, .max = 180,
@@ -156,6 +161,7 @@ void fusion_read_icp_settings(const json_t *tracker, int levels, struct rm_icp_s
                                  .prior = api_number(tracker, "prior"),
                                  .max_rmse = api_number(tracker, "max_rmse"),
                                  .min_inlier_share = api_number(tracker, "min_inlier_share"),
+                                 .min_structure = api_number(tracker, "min_structure"),
                                  .min_conditioning = api_number(tracker, "min_conditioning")};
     const json_t *iterations = json_object_get(tracker, "iterations");
     int last = (int)json_array_size(iterations) - 1;
@@ -177,6 +183,9 @@ static bool read_scene_settings(struct rm_task *task, json_t *params,
         .truncation = api_number(params, "truncation"),
         .max_weight = api_number(params, "max_weight"),
         .momentum = api_number(tracker, "momentum"),
+        .shutter = api_is(tracker, "rolling_shutter", "auto")
+                       ? NAN
+                       : api_number(tracker, "rolling_shutter"),
         .keyframe_distance = api_number(tracker, "keyframe_distance"),
         .keyframe_angle = rm_radians(api_number(tracker, "keyframe_angle")),
         .recovery_tries = (int)api_integer(tracker, "recovery_tries")};

@@ -154,12 +154,13 @@ static json_t *describe(const void *opaque) {
     struct rm_mat4 pose = rm_scene_pose(scene);
     json_t *description = json_loads(state->settings, 0, NULL);
     json_t *progress = json_pack(
-        "{s:o, s:I, s:I, s:I, s:I, s:I, s:b, s:o}", "camera",
+        "{s:o, s:I, s:I, s:I, s:I, s:I, s:b, s:f, s:o}", "camera",
         api_json_camera(&scene->settings.depth.camera), "frames", (json_int_t)scene->frame_count,
         "lost_frames", (json_int_t)scene->lost_count, "keyframes",
         (json_int_t)scene->keyframes.count, "blocks", (json_int_t)scene->map.block_count,
         "device_bytes", (json_int_t)rm_map_bytes(&scene->map), "colored", scene->map.colors != NULL,
-        "world_from_camera", api_json_matrix(&pose, 4));
+        "rolling_shutter", rm_scene_experience(scene).shutter, "world_from_camera",
+        api_json_matrix(&pose, 4));
     if (json_object_update_new(description, progress) == 0)
         return description;
     json_decref(description);

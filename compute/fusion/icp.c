@@ -12,27 +12,30 @@ static struct fusion_gates gates_of(const struct rm_icp_settings *settings) {
 }
 
 /* At coarse levels a residual is mostly motion still to be found, and must not count as a stray. */
-static struct fusion_icp_rules rules_at(const struct rm_icp_settings *settings, int level) {
+static struct fusion_icp_rules rules_at(const struct rm_icp_settings *settings,
+                                        const struct rm_icp_guess *guess, int level) {
     return (struct fusion_icp_rules){.gates = gates_of(settings),
                                      .noise_floor = settings->noise_floor * pow(3, level),
                                      .noise_growth = settings->noise_growth,
                                      .robust_width = settings->robust_width,
                                      .prior = settings->prior,
-                                     .min_step = settings->min_step};
+                                     .min_step = settings->min_step,
+                                     .motion = guess->motion,
+                                     .shutter = guess->shutter};
 }
 
 bool rm_icp(struct rm_task *task, const struct rm_icp_settings *settings,
             struct rm_depth_frame *source, const struct rm_surfels *target,
-            const struct rm_mat4 *guess, struct rm_alignment *alignment) {
+            const struct rm_icp_guess *guess, struct rm_alignment *alignment) {
     size_t groups = rm_task_device(task)->gpu_shaped ? GPU_GROUPS : CPU_GROUPS;
     groups = RM_MIN(groups, (size_t)source->camera.height);
     struct rm_buffer *partials = rm_scratch(task, 2 * groups * FUSION_SUMS, sizeof(float));
-    struct fusion_affine start = rm_fusion_affine(guess);
+    struct fusion_affine start = rm_fusion_affine(&guess->target_from_source);
     int launches = 0;
     for (int level = source->settings->levels - 1; level >= -1; level--) {
         bool only_solves = level < 0;
         const struct rm_surfels *surfels = &source->levels[RM_MAX(level, 0)];
-        struct fusion_icp_rules rules = rules_at(settings, level);
+        struct fusion_icp_rules rules = rules_at(settings, guess, level);
         for (int i = 0; i < (only_solves ? 1 : settings->iterations[level]); i++)
             RM_LAUNCH(task, "fusion_icp", rm_fusion_groups(task, groups),
                       RM_BUFFER(surfels->pixels), RM_VALUE(surfels->camera),
@@ -47,7 +50,7 @@ bool rm_icp(struct rm_task *task, const struct rm_icp_settings *settings,
     struct rm_mat4 found = rm_mat4_identity();
     for (int i = 0; i < 12; i++)
         found.m[i / 4][i % 4] = state->target_from_source.m[i];
-    alignment->target_from_source = launches ? rm_fusion_rigid(&found) : *guess;
+    alignment->target_from_source = launches ? rm_fusion_rigid(&found) : guess->target_from_source;
     alignment->system = rm_system_from_sums(state->sums, 1);
     return true;
 }
@@ -60,8 +63,9 @@ enum rm_loss rm_icp_verdict(const struct rm_icp_settings *settings, const struct
         return RM_FEW_MATCHES;
     if (!(rm_system_rmse(system) <= settings->max_rmse))
         return RM_HIGH_RESIDUAL;
-    return rm_system_conditioning(system) < settings->min_conditioning ? RM_DEGENERATE
-                                                                       : RM_NOT_LOST;
+    bool is_held = rm_system_conditioning(system) >= settings->min_conditioning &&
+                   rm_system_structure(system) >= settings->min_structure;
+    return is_held ? RM_NOT_LOST : RM_DEGENERATE;
 }
 
 static struct rm_rows new_rows(struct rm_task *task, size_t count) {

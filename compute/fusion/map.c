@@ -150,12 +150,12 @@ static bool try_to_fuse(struct rm_task *task, struct rm_map *map, const struct r
               rm_grid2(rm_divide_up(frame->camera.width, visit.pixel_stride),
                        rm_divide_up(frame->camera.height, visit.pixel_stride), 8, 8),
               RM_BUFFER(frame->metres), RM_VALUE(frame->camera), RM_VALUE(grid_from_camera),
-              RM_VALUE(place.grid), RM_VALUE(visit), RM_BUFFER(map->slots), RM_BUFFER(map->keys),
-              RM_BUFFER(map->listed_slots), RM_BUFFER(frame->report));
+              RM_VALUE(place.grid), RM_VALUE(fusing->sweep), RM_VALUE(visit), RM_BUFFER(map->slots),
+              RM_BUFFER(map->keys), RM_BUFFER(map->listed_slots), RM_BUFFER(frame->report));
     const struct rm_device_info *device = rm_task_device(task);
     struct rm_grid groups = rm_fusion_groups(task, 8 * (size_t)device->compute_units);
     RM_LAUNCH(task, "fusion_integrate", groups, RM_BUFFER(frame->metres), RM_VALUE(frame->camera),
-              RM_VALUE(camera_from_grid), RM_VALUE(place.grid),
+              RM_VALUE(camera_from_grid), RM_VALUE(place.grid), RM_VALUE(fusing->sweep),
               RM_FLOAT(fusing->max_weight * FUSION_WEIGHT_STEPS), RM_BUFFER(map->slots),
               RM_BUFFER(map->listed_slots), RM_BUFFER(frame->report), RM_BUFFER(map->voxels));
     if (fusing->picture) {

@@ -110,6 +110,13 @@ struct rm_mat4 rm_scene_pose(const struct rm_scene *scene) {
                               : rm_mat4_identity();
 }
 
+struct rm_experience rm_scene_experience(const struct rm_scene *scene) {
+    if (scene->frame_count)
+        return scene->records[scene->frame_count - 1].experience;
+    return (struct rm_experience){.shutter =
+                                      isnan(scene->settings.shutter) ? 0 : scene->settings.shutter};
+}
+
 bool rm_scene_check_poses(struct rm_task *task, const struct rm_scene *scene,
                           const struct rm_mat4 *poses, size_t count) {
     struct rm_map map = scene->map;
@@ -127,7 +134,9 @@ bool rm_scene_check_poses(struct rm_task *task, const struct rm_scene *scene,
 }
 
 static bool fuse(struct rm_task *task, struct rm_scene *scene, const struct rm_frame *frame,
-                 struct rm_depth_frame *depth, const struct rm_mat4 *pose, bool has_thumbnail) {
+                 struct rm_depth_frame *depth, const struct rm_frame_record *record,
+                 bool has_thumbnail) {
+    const struct rm_mat4 *pose = &record->world_from_camera;
     if (!rm_scene_check_poses(task, scene, pose, 1))
         return false;
     if (scene->frame_count == scene->lost_count)
@@ -137,6 +146,7 @@ static bool fuse(struct rm_task *task, struct rm_scene *scene, const struct rm_f
         rm_depth_make_thumbnail(task, depth);
     struct rm_fusing fusing = {.frame = depth,
                                .world_from_camera = *pose,
+                               .sweep = record->sweep,
                                .max_weight = scene->settings.max_weight,
                                .frame_number = scene->frame_count - scene->lost_count};
     if (frame->color)
@@ -155,12 +165,11 @@ static bool fuse(struct rm_task *task, struct rm_scene *scene, const struct rm_f
 static bool place_and_fuse(struct rm_task *task, struct rm_scene *scene,
                            const struct rm_frame *frame, struct rm_depth_frame *depth,
                            const struct rm_frame_record *known, struct rm_frame_record *record) {
-    *record = (struct rm_frame_record){
-        .world_from_camera = rm_scene_pose(scene),
-        .status = RM_GIVEN,
-        .fit = scene->frame_count ? scene->records[scene->frame_count - 1].fit : 0,
-        .timestamp = frame->timestamp,
-        .digest = frame->digest};
+    *record = (struct rm_frame_record){.world_from_camera = rm_scene_pose(scene),
+                                       .status = RM_GIVEN,
+                                       .experience = rm_scene_experience(scene),
+                                       .timestamp = frame->timestamp,
+                                       .digest = frame->digest};
     bool tracks = !known && (frame->track || !frame->world_from_camera);
     if (known)
         *record = *known;
@@ -168,9 +177,8 @@ static bool place_and_fuse(struct rm_task *task, struct rm_scene *scene,
         record->world_from_camera = *frame->world_from_camera;
     else if (!rm_track(task, scene, depth, frame->world_from_camera, record))
         return false;
-    if (record->status == RM_LOST
-            ? !rm_finish(task)
-            : !fuse(task, scene, frame, depth, &record->world_from_camera, tracks))
+    if (record->status == RM_LOST ? !rm_finish(task)
+                                  : !fuse(task, scene, frame, depth, record, tracks))
         return false;
     if (!known) {
         record->valid_pixels = depth->valid_pixels;

@@ -11,14 +11,21 @@
 /* Stored in logs: append only. */
 enum rm_frame_status { RM_GIVEN, RM_TRACKED, RM_LOST, RM_STATUS_COUNT };
 
+/* What tracking has learnt of the sensor. Lost and given frames pass it on unchanged. */
+struct rm_experience {
+    double fit;     /* of the pixels that met the model, the share within the noise */
+    double shutter; /* the share of the time between frames that reading out the rows takes */
+    double shutter_information;
+};
+
 struct rm_frame_record {
     struct rm_mat4 world_from_camera; /* of a lost frame, the last that was known */
     enum rm_frame_status status;
     enum rm_loss loss;
     uint32_t inliers, valid_pixels, out_of_range_pixels;
     double rmse;
-    double fit; /* of the pixels that met the model, the share within the noise; lost and given
-                   frames pass on the one before */
+    struct fusion_twist sweep; /* the motion from the first row to the last that was undone */
+    struct rm_experience experience;
     double timestamp;
     uint64_t digest; /* the caller's, to know a frame again */
 };
@@ -68,6 +75,7 @@ bool rm_scene_save(struct rm_task *task, const struct rm_scene *scene,
 
 /* The last known pose; the identity before any. */
 struct rm_mat4 rm_scene_pose(const struct rm_scene *scene);
+struct rm_experience rm_scene_experience(const struct rm_scene *scene);
 /* Refuses poses too far from the scene's first for its keys. */
 bool rm_scene_check_poses(struct rm_task *task, const struct rm_scene *scene,
                           const struct rm_mat4 *poses, size_t count);

@@ -20,7 +20,7 @@ struct rm_icp_settings {
     int iterations[RM_MAX_LEVELS]; /* by level: the finest is 0 */
     double max_distance, min_normal_dot, min_step;
     double noise_floor, noise_growth, robust_width, prior;
-    double max_rmse, min_inlier_share, min_conditioning;
+    double max_rmse, min_inlier_share, min_conditioning, min_structure;
 };
 
 struct rm_scene_settings {
@@ -28,6 +28,7 @@ struct rm_scene_settings {
     struct rm_icp_settings icp;
     double voxel_size, truncation, max_weight;
     double momentum; /* the share of the last motion that the next is expected to repeat */
+    double shutter;  /* as in struct rm_experience; NaN to learn it */
     double keyframe_distance, keyframe_angle;
     int recovery_tries;
 };

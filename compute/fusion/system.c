@@ -18,11 +18,16 @@ struct rm_system rm_system_from_sums(const float *sums, size_t count) {
             system.JtJ[i][j] = system.JtJ[j][i] = total[at++];
         system.Jtr[i] = total[FUSION_SUM_JTR + i];
     }
+    for (int i = 0; i < 8; i++)
+        system.shutter[i] = total[FUSION_SUM_SHUTTER + i];
+    for (int i = 0; i < 6; i++)
+        system.facing[i] = total[FUSION_SUM_FACING + i];
     return system;
 }
 
 double rm_system_rmse(const struct rm_system *system) {
-    return system->matched > 0 ? sqrt(system->squares / system->matched) : 0;
+    double rmse = sqrt(system->squares / system->matched);
+    return isfinite(rmse) ? rmse : 0;
 }
 
 /* diag(scale) JtJ diag(scale) = vectors' diag(values) vectors, where the scale gives the
@@ -85,6 +90,18 @@ double rm_system_conditioning(const struct rm_system *system) {
     return least;
 }
 
+double rm_system_structure(const struct rm_system *system) {
+    if (system->facing[0] + system->facing[1] + system->facing[2] == 0)
+        return 1;
+    struct rm_system normals = {0};
+    for (int i = 0; i < 3; i++) {
+        normals.JtJ[i][i] = system->facing[i];
+        normals.JtJ[i][(i + 1) % 3] = normals.JtJ[(i + 1) % 3][i] = system->facing[3 + i];
+        normals.JtJ[3 + i][3 + i] = 1;
+    }
+    return rm_system_conditioning(&normals);
+}
+
 void rm_system_solve(const struct rm_system *system, double step[6]) {
     const double float_noise = 1e-6;
     struct modes modes = modes_of(system);
@@ -98,5 +115,19 @@ void rm_system_solve(const struct rm_system *system, double step[6]) {
             along += modes.vectors[mode][i] * modes.scale[i] * system->Jtr[i];
         for (int i = 0; i < 6; i++)
             step[i] += modes.vectors[mode][i] * modes.scale[i] * along / modes.values[mode];
+    }
+}
+
+void rm_system_shutter(const struct rm_system *system, double *pull, double *information) {
+    struct rm_system mimic = *system;
+    for (int i = 0; i < 6; i++)
+        mimic.Jtr[i] = system->shutter[i];
+    double step[6];
+    rm_system_solve(&mimic, step);
+    *pull = system->shutter[6];
+    *information = system->shutter[7];
+    for (int i = 0; i < 6; i++) {
+        *pull -= step[i] * system->Jtr[i];
+        *information -= step[i] * system->shutter[i];
     }
 }

@@ -8,6 +8,8 @@ struct rm_system {
     double JtJ[6][6], Jtr[6];
     double squares; /* of the residuals */
     double matched, overlap, agreeing;
+    double shutter[8]; /* as FUSION_SUM_SHUTTER */
+    double facing[6];  /* as FUSION_SUM_FACING; all 0 where there is one set of normals */
 };
 
 /* Adds up `count` sets of a kernel's FUSION_SUMS sums. */
@@ -19,7 +21,16 @@ double rm_system_rmse(const struct rm_system *system);
  * far they move the points, so the figure does not depend on the scene's size. */
 double rm_system_conditioning(const struct rm_system *system);
 
+/* The share of the surface that faces the direction that least of it faces, or 1 if unknown. Noise
+ * in the model's normals makes a bare wall look well conditioned; this takes one normal from the
+ * frame and one from the model, whose noises cancel. */
+double rm_system_structure(const struct rm_system *system);
+
 /* The least-squares step, with no motion along directions that the system leaves free. */
 void rm_system_solve(const struct rm_system *system, double step[6]);
+
+/* What the system says of the shutter once the pose has explained all it can: the least-squares
+ * change of the shutter is `pull` / `information`. */
+void rm_system_shutter(const struct rm_system *system, double *pull, double *information);
 
 #endif

@@ -11,6 +11,10 @@
 #define FIRST_FIT 0.7
 /* Of the valid pixels: a small overlap fits in many places. */
 #define RECOVERY_SHARE 0.35
+/* How much of the shutter's information outlasts a frame, and how much a still camera counts as
+ * having, in squared deviations a pixel. */
+#define SHUTTER_MEMORY 0.9
+#define SHUTTER_INERTIA 0.1
 /* A larger motion between frames, in metres or radians, is a jump and will not repeat. */
 #define STEADY_MOTION 0.25
 /* Metres from the camera at which a level's pixels should be no larger than a voxel. */
@@ -20,20 +24,33 @@ bool rm_is_usable(const struct rm_depth_frame *frame) {
     return frame->valid_pixels >= RM_MAX(16, rm_pixel_count(&frame->camera) / 200);
 }
 
-static struct rm_mat4 predicted_pose(const struct rm_scene *scene) {
-    const struct rm_frame_record *last = &scene->records[scene->frame_count - 1];
-    if (scene->frame_count < 2 || last[0].status == RM_LOST || last[-1].status == RM_LOST)
-        return last->world_from_camera;
-    struct rm_mat4 back = rm_fusion_inverse(&last[-1].world_from_camera);
-    struct rm_mat4 motion = rm_mat4_multiply(&back, &last->world_from_camera);
-    double pose[7];
+/* The motion from a frame to a pose just after it. False after a loss, and for a jump. */
+static bool steady_motion(const struct rm_frame_record *from, const struct rm_mat4 *to,
+                          double pose[7]) {
+    struct rm_mat4 back = rm_fusion_inverse(&from->world_from_camera);
+    struct rm_mat4 motion = rm_mat4_multiply(&back, to);
     rm_mat4_to_pose7(&motion, pose);
-    if (rm_vec3_length(rm_mat4_column(&motion, 3)) > STEADY_MOTION ||
-        pose[6] < cos(STEADY_MOTION / 2))
+    return from->status != RM_LOST && rm_vec3_length(rm_mat4_column(&motion, 3)) <= STEADY_MOTION &&
+           pose[6] >= cos(STEADY_MOTION / 2);
+}
+
+static struct fusion_twist twist_of(const double pose[7], double share) {
+    return (struct fusion_twist){{share * pose[0], share * pose[1], share * pose[2]},
+                                 {2 * share * pose[3], 2 * share * pose[4], 2 * share * pose[5]}};
+}
+
+static const struct rm_frame_record *last_record(const struct rm_scene *scene) {
+    return &scene->records[scene->frame_count - 1];
+}
+
+static struct rm_mat4 predicted_pose(const struct rm_scene *scene) {
+    const struct rm_frame_record *last = last_record(scene);
+    double pose[7];
+    if (scene->frame_count < 2 || !steady_motion(last - 1, &last->world_from_camera, pose))
         return last->world_from_camera;
     for (int i = 0; i < 6; i++)
         pose[i] *= scene->settings.momentum;
-    motion = rm_mat4_from_pose7(pose);
+    struct rm_mat4 motion = rm_mat4_from_pose7(pose);
     return rm_mat4_multiply(&last->world_from_camera, &motion);
 }
 
@@ -60,6 +77,7 @@ struct attempt {
     struct rm_system system;
     enum rm_loss loss;
     double fit;
+    bool is_steady; /* so that the shutter was undone */
 };
 
 static struct attempt attempt_from(struct rm_task *task, const struct rm_scene *scene,
@@ -67,16 +85,22 @@ static struct attempt attempt_from(struct rm_task *task, const struct rm_scene *
                                    bool guided) {
     const struct rm_buffer *mark = task->scratch;
     struct attempt attempt = {.loss = RM_NO_DEPTH};
-    struct rm_mat4 identity = rm_mat4_identity();
+    struct rm_icp_guess guess = {.target_from_source = rm_mat4_identity()};
+    double motion[7];
+    bool is_steady = steady_motion(last_record(scene), start, motion);
+    if (is_steady) {
+        guess.motion = twist_of(motion, 1);
+        guess.shutter = last_record(scene)->experience.shutter;
+    }
     struct rm_surfels model;
     struct rm_alignment found;
     if (cast_model(task, scene, frame, start, guided, &model) &&
-        rm_icp(task, &scene->settings.icp, frame, &model, &identity, &found) &&
-        rm_is_usable(frame)) {
+        rm_icp(task, &scene->settings.icp, frame, &model, &guess, &found) && rm_is_usable(frame)) {
         struct rm_mat4 pose = rm_mat4_multiply(start, &found.target_from_source);
         attempt = (struct attempt){
             .world_from_camera = rm_fusion_rigid(&pose),
             .system = found.system,
+            .is_steady = is_steady,
             .loss = rm_icp_verdict(&scene->settings.icp, &found.system, frame->valid_pixels),
             .fit = found.system.agreeing / fmax(found.system.overlap, 1)};
     }
@@ -104,8 +128,8 @@ static struct attempt best_attempt(struct rm_task *task, const struct rm_scene *
 
 static struct attempt find_pose(struct rm_task *task, const struct rm_scene *scene,
                                 struct rm_depth_frame *frame, const struct rm_mat4 *guess) {
-    const struct rm_frame_record *last = &scene->records[scene->frame_count - 1];
-    double usual_fit = last->fit > 0 ? last->fit : FIRST_FIT;
+    const struct rm_frame_record *last = last_record(scene);
+    double usual_fit = last->experience.fit > 0 ? last->experience.fit : FIRST_FIT;
     bool was_lost = last->status == RM_LOST && !guess;
     struct rm_mat4 starts[RM_MAX_RECOVERY_TRIES + 2] = {guess ? *guess : predicted_pose(scene)};
     struct attempt first = attempt_from(task, scene, frame, &starts[0], true);
@@ -123,16 +147,35 @@ static struct attempt find_pose(struct rm_task *task, const struct rm_scene *sce
     struct attempt other = best_attempt(task, scene, frame, starts, count, usual_fit);
     if (other.loss == RM_NOT_LOST)
         return other;
-    if (holds && last->fit > 0 &&
+    if (holds && last->experience.fit > 0 &&
         first.fit < (was_lost ? CONVINCING_FIT : TOLERABLE_FIT) * usual_fit)
         first.loss = RM_POOR_FIT;
     return first;
 }
 
+/* A rolling shutter bends a moving camera's frames in a way that no pose explains. Each frame's
+ * evidence moves the estimate by its share of the recent frames' information. */
+static void account_for_shutter(const struct rm_scene *scene, const struct attempt *found,
+                                struct rm_frame_record *record) {
+    struct rm_experience *learnt = &record->experience;
+    double motion[7], pull, information;
+    if (!found->is_steady || !steady_motion(last_record(scene), &found->world_from_camera, motion))
+        return;
+    record->sweep = twist_of(motion, learnt->shutter);
+    rm_system_shutter(&found->system, &pull, &information);
+    if (!isnan(scene->settings.shutter) || !(information > 0))
+        return;
+    double pixels = found->system.matched;
+    learnt->shutter_information =
+        SHUTTER_MEMORY * learnt->shutter_information + information / pixels;
+    double change = pull / pixels / (learnt->shutter_information + SHUTTER_INERTIA);
+    learnt->shutter = fmin(fmax(learnt->shutter + change, 0), 1);
+}
+
 bool rm_track(struct rm_task *task, const struct rm_scene *scene, struct rm_depth_frame *frame,
               const struct rm_mat4 *guess, struct rm_frame_record *record) {
     rm_depth_make_thumbnail(task, frame);
-    struct attempt found = {.fit = record->fit};
+    struct attempt found = {.fit = record->experience.fit};
     bool has_model = scene->keyframes.count > 0;
     if (has_model && rm_depth_build_pyramid(task, frame)) {
         found = find_pose(task, scene, frame, guess);
@@ -146,7 +189,8 @@ bool rm_track(struct rm_task *task, const struct rm_scene *scene, struct rm_dept
     record->rmse = rm_system_rmse(&found.system);
     if (!found.loss) {
         record->world_from_camera = found.world_from_camera;
-        record->fit = found.fit;
+        record->experience.fit = found.fit;
+        account_for_shutter(scene, &found, record);
     }
     return rm_ok(task);
 }

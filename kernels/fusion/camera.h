@@ -52,6 +52,18 @@ INLINE struct vectors wide_point(const struct fusion_pinhole *camera, ints x, in
                             (to_floats(y) - camera->cy) * (1 / camera->fy) * depth, depth};
 }
 
+/* When a row is read, from -0.5 for the first to 0.5 for the last. A pose is the middle row's. */
+#define row_time(camera, row) (((row) + 0.5f) * (1.0f / (camera)->height) - 0.5f)
+
+/* Where the camera's own frame had a point that it sees after `share` of a small motion. */
+INLINE struct vectors wide_swept(const struct fusion_twist *motion, floats share,
+                                 struct vectors p) {
+    const float *v = motion->linear, *w = motion->angular;
+    struct vectors turn = wide_cross((struct vectors){w[0], w[1], w[2]}, p);
+    return (struct vectors){p.x + share * (v[0] + turn.x), p.y + share * (v[1] + turn.y),
+                            p.z + share * (v[2] + turn.z)};
+}
+
 /* The nearest pixels of points. Those outside the image or behind the camera get (0, 0). */
 struct pixels {
     ints inside, x, y;

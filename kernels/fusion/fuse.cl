@@ -70,9 +70,9 @@ INLINE void list_block(const struct listing *list, ulong key, bool may_add) {
  * the blocks of things that have since moved away. */
 kernel void fusion_allocate(global const float *metres, struct fusion_pinhole camera,
                             struct fusion_affine grid_from_camera, struct fusion_grid grid,
-                            struct fusion_visit visit, global struct fusion_slot *slots,
-                            global ulong *keys, global uint *listed_slots,
-                            global struct fusion_report *report) {
+                            struct fusion_twist sweep, struct fusion_visit visit,
+                            global struct fusion_slot *slots, global ulong *keys,
+                            global uint *listed_slots, global struct fusion_report *report) {
     int column = get_global_id(0), row = get_global_id(1), stride = visit.pixel_stride;
     int x = column * stride + visit.phase % stride,
         y = row * stride + visit.phase / stride % stride;
@@ -85,7 +85,10 @@ kernel void fusion_allocate(global const float *metres, struct fusion_pinhole ca
         return;
     struct listing list = {slots, keys, listed_slots, report, visit, grid.slot_mask};
     float3 eye = translation(&grid_from_camera) + 0.5f;
-    float3 sight = turned(&grid_from_camera, pixel_ray(&camera, x, y) * depth);
+    float3 point = pixel_ray(&camera, x, y) * depth;
+    point +=
+        row_time(&camera, y) * (vload3(0, sweep.linear) + cross(vload3(0, sweep.angular), point));
+    float3 sight = turned(&grid_from_camera, point);
     float3 band = unit(sight) * grid.truncation;
     int steps = 2 * (int)(grid.truncation / 4 + 0.99f);
     ulong last = FUSION_NO_KEY;
@@ -112,10 +115,13 @@ INLINE floats reading_weight(floats depth, floats distance) {
 
 /* Updates LANES voxels along x, the first of which is at `point` in the camera's frame. */
 INLINE void fuse_run(global int *run, float3 point, float3 along_x, global const float *metres,
-                     const struct fusion_pinhole *camera, float truncation, float max_weight) {
+                     const struct fusion_pinhole *camera, const struct fusion_twist *sweep,
+                     float truncation, float max_weight) {
     floats lane = to_floats(LANE_NUMBERS);
     struct vectors voxel = {point.x + lane * along_x.x, point.y + lane * along_x.y,
                             point.z + lane * along_x.z};
+    floats time = row_time(camera, voxel.y / voxel.z * camera->fy + camera->cy);
+    voxel = wide_swept(sweep, fabs(time) < 1 ? -time : (floats)0, voxel);
     struct pixels pixel = wide_pixel(camera, voxel);
     ints at = pixel.y * camera->width + pixel.x;
     floats depth = gather(metres, at);
@@ -134,10 +140,12 @@ INLINE void fuse_run(global int *run, float3 point, float3 along_x, global const
     store_lanes(update ? packed : old, run);
 }
 
-/* Groups take the listed blocks in turn. `max_weight` is in weight steps. */
+/* Groups take the listed blocks in turn. `sweep` is the camera's motion from the first row to the
+ * last, and `max_weight` is in weight steps. */
 kernel void fusion_integrate(global const float *metres, struct fusion_pinhole camera,
                              struct fusion_affine camera_from_grid, struct fusion_grid grid,
-                             float max_weight, global const struct fusion_slot *slots,
+                             struct fusion_twist sweep, float max_weight,
+                             global const struct fusion_slot *slots,
                              global const uint *listed_slots,
                              global const struct fusion_report *report, global int *voxels) {
     uint count = report->overflowed ? 0 : report->listed_blocks;
@@ -148,7 +156,7 @@ kernel void fusion_integrate(global const float *metres, struct fusion_pinhole c
         for (int at = get_local_id(0) * LANES; at < FUSION_BLOCK_VOXELS; at += GROUP * LANES)
             fuse_run(voxels + slot.block * FUSION_BLOCK_VOXELS + at,
                      moved(&camera_from_grid, convert_float3(first + voxel_in_block(at))), along_x,
-                     metres, &camera, grid.truncation * grid.voxel_size, max_weight);
+                     metres, &camera, &sweep, grid.truncation * grid.voxel_size, max_weight);
     }
 }
 

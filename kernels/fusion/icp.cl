@@ -25,15 +25,19 @@ INLINE struct rows plane_rows(ints status, struct vectors gap, struct vectors no
 struct images {
     global const float4 *source, *target;
     struct fusion_pinhole camera, target_camera;
+    struct fusion_twist motion;
+    float shutter;
 };
 
-/* Pairs LANES pixels of the source, from (x, y) on. */
+/* Pairs LANES pixels of the source, from (x, y) on. `seen` gets them, turned by the pose. */
 INLINE struct rows match_pixels(const struct images *images, const struct fusion_affine *pose,
-                                const struct fusion_gates *gates, int x, int y, floats *depth) {
+                                const struct fusion_gates *gates, int x, int y,
+                                struct surfels *seen) {
     ints column = x + LANE_NUMBERS, width = images->camera.width;
     struct surfels own = gather_surfels(images->source, y * width + min(column, width - 1));
-    struct vectors point =
-        wide_turned(pose, wide_point(&images->camera, column, (ints)y, own.depth));
+    struct vectors point = wide_point(&images->camera, column, (ints)y, own.depth);
+    point = wide_turned(
+        pose, wide_swept(&images->motion, images->shutter * row_time(&images->camera, y), point));
     point = (struct vectors){point.x + pose->m[3], point.y + pose->m[7], point.z + pose->m[11]};
     struct pixels pixel = wide_pixel(&images->target_camera, point);
     struct surfels model =
@@ -41,14 +45,14 @@ INLINE struct rows match_pixels(const struct images *images, const struct fusion
     struct vectors partner = wide_point(&images->target_camera, pixel.x, pixel.y, model.depth);
     struct vectors gap = {partner.x - point.x, partner.y - point.y, partner.z - point.z};
 
-    floats facing = wide_inner(wide_turned(pose, own.normal), model.normal);
+    *seen = (struct surfels){wide_turned(pose, own.normal), own.depth};
+    floats facing = wide_inner(seen->normal, model.normal);
     ints status = facing < gates->min_normal_dot ? (ints)FUSION_WRONG_NORMAL : (ints)FUSION_MATCHED;
     status = wide_inner(gap, gap) > gates->max_distance * gates->max_distance ? (ints)FUSION_TOO_FAR
                                                                               : status;
     status = model.normal.x != model.normal.x ? (ints)FUSION_NO_MODEL : status;
     status = pixel.inside ? status : (ints)FUSION_OUTSIDE;
     status = own.normal.x != own.normal.x || column >= width ? (ints)FUSION_NO_INPUT : status;
-    *depth = own.depth;
     return plane_rows(status, gap, model.normal, gates->jacobian_at_target ? partner : point);
 }
 
@@ -75,7 +79,8 @@ INLINE void add_rows(floats sums[FUSION_SUMS], const struct rows *rows, floats w
 #define TABLE_ROW (GROUP / 2 + 1)
 #define TEAMS (GROUP / FUSION_SUMS)
 
-/* Adds the parts that the group's teams of FUSION_SUMS items hold. The first team gets the sums. */
+/* Adds the parts that the group's teams of FUSION_SUMS items hold. The first team gets the sums.
+ * Items beyond the last whole team count for nothing. */
 INLINE float join_teams(float part, local float *table) {
     int item = get_local_id(0);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -111,7 +116,7 @@ INLINE void sum_groups(global const float *partials, int groups, local float *ta
                        local float *sums) {
     float part = 0;
 #pragma unroll 16
-    for (int i = get_local_id(0); i < groups * FUSION_SUMS; i += GROUP)
+    for (int i = get_local_id(0); i < groups * FUSION_SUMS; i += TEAMS * FUSION_SUMS)
         part += partials[i];
     float sum = join_teams(part, table);
     if (get_local_id(0) < FUSION_SUMS)
@@ -131,8 +136,9 @@ INLINE void sum_groups(global const float *partials, int groups, local float *ta
                        local float *sums) {
     for (int i = 0; i < FUSION_SUMS; i++)
         sums[i] = 0;
-    for (int i = 0; i < groups * FUSION_SUMS; i++)
-        sums[i % FUSION_SUMS] += partials[i];
+    for (int group = 0; group < groups; group++)
+        for (int i = 0; i < FUSION_SUMS; i++)
+            sums[i] += partials[group * FUSION_SUMS + i];
 }
 #endif
 
@@ -206,9 +212,10 @@ INLINE void advance(local struct fusion_icp_state *state, const struct fusion_ic
 }
 
 /* Weighs a match by the sensor's noise at its depth, and by Huber's loss. */
-INLINE void add_matches(floats sums[FUSION_SUMS], const struct rows *rows, floats depth,
+INLINE void add_matches(floats sums[FUSION_SUMS], const struct rows *rows,
+                        const struct surfels *seen, float time, const struct fusion_twist *motion,
                         const struct fusion_icp_rules *rules) {
-    floats spread = rules->noise_growth * depth * depth, miss = fabs(rows->values[6]);
+    floats spread = rules->noise_growth * seen->depth * seen->depth, miss = fabs(rows->values[6]);
     floats variance = rules->noise_floor * rules->noise_floor + spread * spread;
     floats limit = rules->robust_width * sqrt(variance);
     floats matched = count_of(rows->status == FUSION_MATCHED);
@@ -217,6 +224,25 @@ INLINE void add_matches(floats sums[FUSION_SUMS], const struct rows *rows, float
     sums[FUSION_SUM_WEIGHT] += weight;
     sums[FUSION_SUM_OVERLAP] += matched + count_of(rows->status >= FUSION_TOO_FAR);
     sums[FUSION_SUM_AGREEING] += matched * count_of(miss * miss < 9 * variance);
+    floats column = 0;
+#pragma unroll
+    for (int i = 0; i < 3; i++)
+        column +=
+            time * (rows->values[i] * motion->linear[i] + rows->values[3 + i] * motion->angular[i]);
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        sums[FUSION_SUM_SHUTTER + i] += weight * column * (i < 7 ? rows->values[i] : column);
+    floats own[3] = {seen->normal.x, seen->normal.y, seen->normal.z};
+#pragma unroll
+    for (int i = 0; i < 3; i++)
+        own[i] = rows->status == FUSION_MATCHED ? own[i] : (floats)0;
+#pragma unroll
+    for (int i = 0; i < 3; i++) {
+        int next = (i + 1) % 3;
+        sums[FUSION_SUM_FACING + i] += own[i] * rows->values[i];
+        sums[FUSION_SUM_FACING + 3 + i] +=
+            (own[i] * rows->values[next] + own[next] * rows->values[i]) / 2;
+    }
 }
 
 /* One iteration a launch. Groups cannot wait for each other, so each first adds up and solves the
@@ -256,14 +282,19 @@ kernel void fusion_icp(global const float4 *source, struct fusion_pinhole camera
         ((global int *)&report->icp[now])[i] = ((local int *)words)[i];
 
     struct fusion_affine pose = state.target_from_source;
-    struct images images = {source, target, camera, target_camera};
+    struct images images = {source, target, camera, target_camera, rules.motion, rules.shutter};
+#pragma unroll
+    for (int i = 0; i < 3; i++) {
+        images.motion.linear[i] += state.travelled[i];
+        images.motion.angular[i] += state.travelled[3 + i];
+    }
     floats sums[FUSION_SUMS] = {0};
     int height = state.summed_level < 0 ? 0 : camera.height;
     for (int y = get_group_id(0); y < height; y += groups)
         for (int x = item * LANES; x < camera.width; x += GROUP * LANES) {
-            floats depth;
-            struct rows rows = match_pixels(&images, &pose, &rules.gates, x, y, &depth);
-            add_matches(sums, &rows, depth, &rules);
+            struct surfels seen;
+            struct rows rows = match_pixels(&images, &pose, &rules.gates, x, y, &seen);
+            add_matches(sums, &rows, &seen, row_time(&camera, y), &images.motion, &rules);
         }
     sum_items(sums, table, partials + (now * groups + get_group_id(0)) * FUSION_SUMS);
 }
@@ -288,8 +319,8 @@ kernel void fusion_pixel_rows(global const float4 *source, struct fusion_pinhole
     if (x >= camera.width || y >= camera.height)
         return;
     struct images images = {source, target, camera, target_camera};
-    floats depth;
-    struct rows rows = match_pixels(&images, &pose, &gates, x, y, &depth);
+    struct surfels seen;
+    struct rows rows = match_pixels(&images, &pose, &gates, x, y, &seen);
     store_rows(&rows, y * camera.width + x, camera.width - x, jacobians, residuals, statuses);
 }
 

@@ -130,7 +130,7 @@ static float3 depth_tint(float t) {
 /* A lamp above and to the left of the camera, and a weaker one at it. */
 static float brightness(float3 normal, float3 ray) {
     float key = inner(normal, unit((float3)(-0.45f, -0.7f, -0.55f)));
-    return 0.22f + 0.58f * max(key, 0.0f) + 0.32f * max(-inner(normal, unit(ray)), 0.0f);
+    return 0.45f + 0.3f * key + 0.42f * max(-inner(normal, unit(ray)), 0.0f);
 }
 
 /* One layer of a view: floats for the first three, else red, green and blue, black where empty. */

@@ -27,6 +27,11 @@ struct fusion_affine {
     float m[12];
 };
 
+/* A motion, in the camera's own frame: metres, then radians. */
+struct fusion_twist {
+    float linear[3], angular[3];
+};
+
 struct fusion_readings {
     rm_i32 is_float; /* else uint16 */
     rm_i32 resampled;
@@ -90,6 +95,10 @@ struct fusion_icp_rules {
     float noise_floor, noise_growth; /* deviation = hypot(floor, growth * depth^2), in metres */
     float robust_width;              /* deviations */
     float prior, min_step;
+    /* A rolling shutter takes `shutter` of a frame's time, in which the camera moves by `motion`
+     * plus what the iterations add. */
+    struct fusion_twist motion;
+    float shutter;
 };
 
 /* The sums of one linearisation. */
@@ -101,7 +110,11 @@ enum fusion_sum {
     FUSION_SUM_OVERLAP, /* pixels that met the model, matched or not */
     FUSION_SUM_WEIGHT,
     FUSION_SUM_AGREEING, /* matched within the noise */
-    FUSION_SUMS,
+    /* With s, the Jacobian's column for the shutter: s'J, s'r and s's. */
+    FUSION_SUM_SHUTTER,
+    /* The symmetric part of the source's normal times the model's: xx, yy, zz, xy, yz, zx. */
+    FUSION_SUM_FACING = FUSION_SUM_SHUTTER + 8,
+    FUSION_SUMS = FUSION_SUM_FACING + 6,
 };
 
 struct fusion_icp_state {
