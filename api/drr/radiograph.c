@@ -4,7 +4,7 @@
 
 #define BINS 4096
 #define WHITE_SHARE 0.003
-#define BLACK_SHARE 0.01
+#define BLACK_SHARE 0.2
 /* Soft tissue takes the darker half of the integrals, and bone gets most of the greys. */
 #define GAMMA 1.8
 #define MIP_BLACK_HU (-200)
@@ -30,8 +30,8 @@ static struct window window_of(const float *values, size_t count) {
     size_t top = BINS - 1, bottom = 0;
     for (double above = histogram[top]; top > 1 && above < WHITE_SHARE * shown;)
         above += histogram[--top];
-    /* Past half way, as in a plain phantom, black would swallow the object itself. */
-    for (double below = histogram[1]; bottom + 1 < top / 2 && below < BLACK_SHARE * shown;)
+    /* The cap keeps black from swallowing an object of even thickness. */
+    for (double below = histogram[1]; bottom + 1 < top * 2 / 5 && below < BLACK_SHARE * shown;)
         below += histogram[++bottom + 1];
     return (struct window){(float)(lowest + (double)bottom * bin_width),
                            (float)(lowest + (double)top * bin_width)};

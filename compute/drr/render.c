@@ -2,6 +2,9 @@
 
 #include "compute/runtime/launch.h"
 
+/* What a ray costs before its first slab, in slabs. */
+#define SETUP_STEPS 32
+
 static double missed_hu(const struct rm_volume *volume) {
     return fmin(volume->lowest_hu, -1000);
 }
@@ -13,10 +16,10 @@ static double mu_per_hu(const struct rm_attenuation *attenuation) {
 
 /* Few rays cannot fill a GPU, so each is split. The split follows the image's size alone, since
  * it changes the order of the sum. */
-static int parts_of_ray(const struct rm_device_info *device, size_t pixels) {
+static int log_parts_of_ray(const struct rm_device_info *device, size_t pixels) {
     if (!device->gpu_shaped)
-        return 1;
-    return pixels <= 128 * 128 ? 8 : pixels <= 320 * 320 ? 4 : 1;
+        return 0;
+    return pixels <= 128 * 128 ? 3 : pixels <= 320 * 320 ? 2 : 0;
 }
 
 /* Each view chooses which way its lanes run, so this is enough for either. */
@@ -40,7 +43,7 @@ static struct drr_exposure exposure_of(const struct rm_device_info *device,
         .first_row = (int32_t)batch->first_row,
         .rows = (int32_t)(batch->rows ? batch->rows : settings->height),
         .first_view = (int32_t)batch->first_view,
-        .parts = parts_of_ray(device, settings->width * settings->height),
+        .log_parts = log_parts_of_ray(device, settings->width * settings->height),
         .method = settings->method,
         .quantity = settings->quantity,
         .energies = (int32_t)settings->spectrum.count,
@@ -73,7 +76,7 @@ bool rm_drr_render(struct rm_task *task, const struct rm_volume *volume,
     size_t group = device->gpu_shaped ? DRR_GPU_GROUP : 1;
     size_t lanes = device->gpu_shaped ? DRR_GPU_LANES : DRR_CPU_LANES;
     size_t rows = (size_t)exposure.rows;
-    size_t lines = device->gpu_shaped ? group / lanes / (size_t)exposure.parts : DRR_CPU_LINES;
+    size_t lines = device->gpu_shaped ? group / lanes >> exposure.log_parts : DRR_CPU_LINES;
     size_t tiles = tile_count(settings->width, rows, lanes, lines);
 
     *images = (struct rm_drr_images){
@@ -119,10 +122,11 @@ void rm_drr_images_free(struct rm_task *task, const struct rm_drr_images *images
 size_t rm_drr_rays_per_slice(const struct rm_device_info *device, const struct rm_volume *volume,
                              const struct rm_drr_settings *settings) {
     const int32_t *size = volume->layout.size;
-    double steps = RM_MAX(size[0], RM_MAX(size[1], size[2])) + (double)settings->spectrum.count;
+    double steps =
+        RM_MAX(size[0], RM_MAX(size[1], size[2])) + (double)settings->spectrum.count + SETUP_STEPS;
     steps *= is_plain(settings) ? 1 : settings->method == DRR_EXACT ? 2 : 6;
-    /* About 2 ms on a large GPU, and 30 ms on eight cores. The cap bounds the slice's read. */
-    double budget = device->is_gpu ? 4e9 : 1.5e8;
+    /* About 2 ms on a large GPU, and 30 ms on a CPU. The cap bounds the slice's read. */
+    double budget = device->is_gpu ? 4e9 : fmin(2e7 * device->compute_units, 1e8);
     return (size_t)fmin(budget / steps, RM_DRR_MAX_SLICE_RAYS);
 }
 

@@ -7,12 +7,13 @@
 
 #define UPLOAD_BYTES (32 * RM_MIB)
 
-/* An upper bound: neighbouring lines share the margin between them. */
+/* An upper bound. Neighbouring lines share the margin between them; the first has its own. */
 static double padded_count(const struct rm_shape *shape) {
     double count = 1;
     for (int axis = 0; axis < 3; axis++)
-        count *= (double)shape->size[axis] + 2 * DRR_MARGIN;
-    return count;
+        count *= (double)shape->size[axis] + DRR_MARGIN;
+    double shortest = (double)RM_MIN(shape->size[0], RM_MIN(shape->size[1], shape->size[2]));
+    return count * (1 + (DRR_MARGIN + 1) / (shortest + DRR_MARGIN));
 }
 
 bool rm_voxels_check(struct rm_task *task, const struct rm_voxels *voxels, const char *what) {

@@ -27,6 +27,14 @@ INLINE struct crossing crossing_after(struct axis axis, real x_span, real run, w
                              axis.stride};
 }
 
+INLINE struct walk walk_from(const struct medium *medium, struct ray ray, real slab, whole hits) {
+    struct walk walk = {.element = medium->first + element_of(ray.x, slab, hits),
+                        .stride = ray.x.stride};
+    walk.y = crossing_after(ray.y, ray.x.span, slab - ray.x.start, hits, &walk.element);
+    walk.z = crossing_after(ray.z, ray.x.span, slab - ray.x.start, hits, &walk.element);
+    return walk;
+}
+
 /* A ray that is done waits for the rest of its packet in the volume's margin. */
 INLINE void park_unless(struct walk *walk, whole goes_on) {
     walk->element = goes_on ? walk->element : 0;
@@ -77,15 +85,11 @@ INLINE struct tally trace_exact(const struct medium *medium, struct ray ray, str
     if (!any_lane(hits))
         return tally;
     real slab = floor(enter), left = hits ? leave - slab : 0;
-    struct walk walk = {.element = medium->first + element_of(ray.x, slab, hits),
-                        .stride = ray.x.stride};
-    walk.y = crossing_after(ray.y, ray.x.span, slab - ray.x.start, hits, &walk.element);
-    walk.z = crossing_after(ray.z, ray.x.span, slab - ray.x.start, hits, &walk.element);
+    struct walk walk = walk_from(medium, ray, slab, hits);
     park_unless(&walk, hits);
 
     cross_slab(medium, &tally, &walk, false, enter - slab, lesser(left, 1.0f));
     int shared = max(least_lane(hits ? to_whole(left) : INT_MAX) - 1, 0);
-#pragma unroll 4
     for (int i = 0; i < shared; i++)
         cross_slab(medium, &tally, &walk, true, 0, 1);
     for (left -= shared + 1; any_lane(left > 0); left -= 1) {

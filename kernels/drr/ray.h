@@ -31,6 +31,7 @@ struct medium {
     global const ushort *labels; /* null for all voxels */
     global const uint *label_set;
     bool is_float, wants_bone, wants_peak;
+    bool is_plain; /* only the sum of all voxels is wanted */
     int first;
     float cutoff_hu, offset_hu, bone_density;
 };

@@ -3,6 +3,9 @@
 #include "kernels/drr/detector.h"
 #include "kernels/drr/exact.h"
 #include "kernels/drr/linear.h"
+#if RM_GPU
+#include "kernels/drr/blocks.h"
+#endif
 
 struct shot {
     struct medium medium;
@@ -17,6 +20,19 @@ struct shot {
 INLINE struct tally join(struct tally a, struct tally b, real weight) {
     return (struct tally){a.all + b.all * weight, a.bone + b.bone * weight,
                           greater(a.peak_hu, b.peak_hu)};
+}
+
+INLINE struct tally trace_once(const struct shot *shot, struct ray ray, struct stretch stretch,
+                               int part, int parts) {
+    if (!any_lane(stretch.hits))
+        return empty_tally();
+    if (shot->linear)
+        return trace_linear(&shot->medium, ray, stretch, part, parts);
+#if RM_GPU
+    if (stretch.enter > 0 && stretch.leave < 1)
+        return trace_blocks(&shot->medium, ray, stretch, part, parts);
+#endif
+    return trace_exact(&shot->medium, ray, stretch, part, parts);
 }
 
 /* A ray that lies in a face, or along an edge, is the mean of those just beside it. Gives which
@@ -34,10 +50,7 @@ INLINE whole trace(const struct shot *shot, whole u, whole row, int part, int pa
         ray.z.start = in_z ? (2 * side >= sides ? (real)1e-6f : -1e-6f) : ray.z.start;
         struct stretch stretch = stretch_of(ray, inside && side < sides);
         hits = hits || stretch.hits;
-        *tally = join(*tally,
-                      shot->linear ? trace_linear(&shot->medium, ray, stretch, part, parts)
-                                   : trace_exact(&shot->medium, ray, stretch, part, parts),
-                      1 / to_real(sides));
+        *tally = join(*tally, trace_once(shot, ray, stretch, part, parts), 1 / to_real(sides));
     }
     return hits;
 }
@@ -67,10 +80,10 @@ struct workspace {
 
 /* A work item has a ray, or in a small image one part of it. Gives the tile's hits. */
 INLINE uint render_tile(const struct shot *shot, local struct workspace *shared) {
-    int item = get_local_id(0), parts = shot->exposure->parts;
-    int pixels = GROUP / parts, part = item / pixels;
+    int item = get_local_id(0), log_parts = shot->exposure->log_parts, parts = 1 << log_parts;
+    int pixels = GROUP >> log_parts, part = (item << log_parts) / GROUP;
     int2 at = tile_corner(shot, DRR_GPU_LANES, pixels / DRR_GPU_LANES) +
-              (int2)(item % DRR_GPU_LANES, item % pixels / DRR_GPU_LANES);
+              (int2)(item % DRR_GPU_LANES, (item - part * pixels) / DRR_GPU_LANES);
     at = shot->rays->lanes_along_u ? at : at.yx;
     if (item == 0)
         shared->hits = 0;
@@ -117,9 +130,9 @@ INLINE uint render_tile(const struct shot *shot, local struct workspace *shared)
 }
 #endif
 
-/* A single view comes as an argument, which saves a transfer. With `is_plain`, the compiler drops
+/* A single view comes as an argument, which saves a transfer. With `plain`, the compiler drops
  * all but the exact integral of every voxel. */
-#define RENDER_KERNEL(name, is_plain, has_floats)                                                  \
+#define RENDER_KERNEL(name, plain, has_floats)                                                     \
     kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void name(                           \
         global const void *restrict voxels, global const ushort *labels,                           \
         global const uint *label_set, struct drr_layout layout, struct drr_rays only_view,         \
@@ -131,16 +144,17 @@ INLINE uint render_tile(const struct shot *shot, local struct workspace *shared)
         if (views)                                                                                 \
             rays = views[get_group_id(1)];                                                         \
         struct medium medium = {.voxels = voxels,                                                  \
-                                .labels = is_plain ? 0 : labels,                                   \
+                                .labels = plain ? 0 : labels,                                      \
                                 .label_set = label_set,                                            \
                                 .is_float = has_floats,                                            \
-                                .wants_bone = !is_plain && spectrum != 0,                          \
-                                .wants_peak = !is_plain && exposure.quantity == DRR_MIP,           \
+                                .wants_bone = !plain && spectrum != 0,                             \
+                                .wants_peak = !plain && exposure.quantity == DRR_MIP,              \
+                                .is_plain = plain,                                                 \
                                 .first = layout.first,                                             \
                                 .cutoff_hu = exposure.cutoff_hu,                                   \
                                 .offset_hu = exposure.offset_hu,                                   \
                                 .bone_density = exposure.bone_density};                            \
-        bool linear = !is_plain && exposure.method == DRR_LINEAR;                                  \
+        bool linear = !plain && exposure.method == DRR_LINEAR;                                     \
         struct shot shot = {medium, linear, &layout, &rays, &exposure, spectrum, images};          \
         uint count = render_tile(&shot, &shared);                                                  \
         if (hits && get_local_id(0) == 0)                                                          \

@@ -4,9 +4,12 @@
 
 #include "kernels/common/shared.h"
 
+/* A GPU walks rays in blocks of this many slabs. */
+#define DRR_BLOCK 16
+
 /* Every volume is wrapped in this many voxels of DRR_VOID_HU, which never attenuates. A ray may
  * then read a little past the volume, and its inner loop needs no bounds check. */
-#define DRR_MARGIN 3
+#define DRR_MARGIN (DRR_BLOCK + 3)
 #define DRR_VOID_HU (-32768)
 
 /* Rays are set up in fixed point. One that grazes a voxel face crosses it at a place that float32
@@ -39,7 +42,7 @@ struct drr_rays {
 struct drr_exposure {
     rm_u64 seed;
     rm_i32 width, first_row, rows, first_view;
-    rm_i32 parts; /* work items that share a ray */
+    rm_i32 log_parts; /* 2 to this power of work items share a ray */
     rm_i32 method, quantity, energies;
     float cutoff_hu, offset_hu, mu_per_hu; /* mu = (HU + offset) * mu_per_hu, from the cutoff up */
     float bone_density;                    /* cortical bone's mu over water's, as CT sees them */
