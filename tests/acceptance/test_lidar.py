@@ -1,0 +1,120 @@
+"""Lens models against OpenCV, occlusion on many streets, and huge clouds. -s shows the figures."""
+
+import re
+
+import numpy as np
+import pytest
+from harness import Server
+
+from demo.lidar_street import make_camera, make_street
+
+PROJECT = "/v1/lidar/project"
+SPREADS = {
+    "plumb_bob": [0.25, 0.1, 0.003, 0.003, 0.03],
+    "rational_polynomial": [0.4, 0.1, 0.003, 0.003, 0.02, 0.4, 0.1, 0.02],
+    "equidistant": [0.06, 0.03, 0.02, 0.01],
+}
+
+
+@pytest.fixture(scope="module")
+def curl():
+    with Server() as server:
+        yield server.curl
+
+
+def grows_up_to(project, points):
+    """Whether the model, sampled from the axis out to each point's angle, rises all the way."""
+    angles = np.linspace(0, np.pi / 2, 20000, endpoint=False)
+    reach = project(np.column_stack([np.sin(angles), 0 * angles, np.cos(angles)]))[:, 0]
+    falls = np.flatnonzero(np.diff(reach) <= 0)
+    limit = angles[falls[0]] if len(falls) else np.pi
+    angle = np.arctan2(np.hypot(points[:, 0], points[:, 1]), points[:, 2])
+    return angle < limit - 2e-4, angle > limit + 2e-4
+
+
+@pytest.mark.parametrize("model", SPREADS)
+def test_lens_models_agree_with_opencv(curl, model):
+    cv2 = pytest.importorskip("cv2")
+    opencv = cv2.fisheye.projectPoints if model == "equidistant" else cv2.projectPoints
+    errors, folded = [], 0
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        size = random.integers(600, 4000, 2)
+        focal = size[0] * random.uniform(0.35, 1.2) * random.uniform(0.98, 1.02, 2)
+        centre = size * random.uniform(0.45, 0.55, 2)
+        matrix = np.array([[focal[0], 0, centre[0]], [0, focal[1], centre[1]], [0, 0, 1]])
+        distortion = random.normal(0, SPREADS[model])
+        pose = np.column_stack([cv2.Rodrigues(random.normal(0, 1, 3))[0], random.normal(0, 1, 3)])
+        scan = random.normal(0, 20, (5000, 3)).astype("f4")
+        camera = {"width": size[0], "height": size[1], "K": matrix, "model": model}
+        camera |= {"distortion": distortion, "camera_from_lidar": pose}
+        uv = curl.post(PROJECT, {"camera": camera, "outputs": "uv"}, body=scan).arrays["uv"]
+
+        def project(points, coefficients=distortion, matrix=matrix):
+            places = opencv(points[None], np.zeros(3), np.zeros(3), matrix, coefficients)[0]
+            return places.reshape(-1, 2)
+
+        points = scan @ pose[:, :3].T + pose[:, 3]
+        expected = project(points)
+        radial = distortion * (1 if model == "equidistant" else np.not_equal(SPREADS[model], 0.003))
+        before, past = grows_up_to(lambda rays, radial=radial: project(rays, radial), points)
+        inside = (points[:, 2] > 0.1) & ((expected >= -0.5) & (expected < size - 0.5)).all(1)
+        assert np.isnan(uv[past]).all()
+        folded += (inside & past).sum()
+        errors.append(np.linalg.norm((uv - expected)[inside & before], axis=1))
+    errors = np.concatenate(errors)
+    print(f"\n{model}: {len(errors)} points, worst {errors.max():.5f} px; {folded} ghosts left out")
+    assert errors.max() < 0.01
+
+
+# The least share of hidden points removed. Above the lidar, a camera's view is partly blocked by
+# things that the lidar's highest laser passes under.
+EYES = {
+    "left": ((0, 0.5, 0), 0.9),
+    "right": ((0, -0.5, 0), 0.9),
+    "below": ((0, 0, -0.5), 0.9),
+    "ahead": ((0.5, 0, 0), 0.9),
+    "ahead, right and below": ((0.29, -0.29, -0.29), 0.9),
+    "above": ((0, 0, 0.5), 0.7),
+}
+
+
+@pytest.fixture(scope="module")
+def streets():
+    return [(street, street.scan()) for street in map(make_street, range(100, 110))]
+
+
+@pytest.mark.parametrize("place", EYES)
+def test_occlusion(curl, streets, place):
+    eye, least = EYES[place]
+    params = {"camera": make_camera(eye), "occlusion": True, "outputs": "uv,visible"}
+    shares = []
+    for street, scan in streets:
+        arrays = curl.post(PROJECT, params, body=scan).arrays
+        inside = ((arrays["uv"] >= -0.5) & (arrays["uv"] < (1241.5, 374.5))).all(1)
+        hidden, removed = street.hidden(scan[inside], eye), ~arrays["visible"][inside]
+        shares.append((removed[hidden].mean(), removed[~hidden].mean()))
+    of_hidden, of_visible = np.transpose(shares)
+    print(f"\n{place}: hidden {of_hidden.mean():.1%} (least {of_hidden.min():.1%}), ", end="")
+    print(f"visible {of_visible.mean():.2%} (most {of_visible.max():.2%})")
+    assert of_hidden.mean() >= least and of_visible.mean() <= 0.02
+
+
+def test_memory_grows_in_proportion(tmp_path):
+    params = {"camera": make_camera((0, 0, 0)), "layout": "kitti", "outputs": "depth,index"}
+    million = np.random.default_rng(0).normal(0, 20, (10**6, 4)).astype("f4")
+    for millions in 2, 10, 20:
+        with (tmp_path / "scan").open("wb") as file:
+            for copy in range(millions):
+                (million + np.float32(0.01 * copy)).tofile(file)
+        with Server() as server:
+            server.curl.post(PROJECT, params, body=million[:9].tobytes()).ok()
+            before = server.memory("VmRSS")
+            replies = [server.curl.post(PROJECT, params, body=tmp_path / "scan") for _ in range(3)]
+            grown = server.memory() - before
+        timings = (re.search(r"run;dur=([\d.]+)", one.headers["server-timing"]) for one in replies)
+        run_ms = min(float(timing[1]) for timing in timings)
+        print(f"\n{millions} million: run {run_ms:.1f} ms, {grown / 2**20:.0f} MiB more", end="")
+        counts = replies[0].summary
+        assert counts["filled_pixels"] + sum(counts["dropped"].values()) == millions * 10**6
+        assert grown < 3 * 16 * millions * 10**6 + 2**25
