@@ -73,7 +73,7 @@ bool fusion_save_records(struct rm_task *task, const struct rm_frame_record *rec
 
 static bool read_record(const double *row, struct rm_frame_record *record) {
     for (int i = 0; i < COLUMNS; i++) {
-        double low = i >= SWEEP ? -1 : i >= STATUS && i < TIMESTAMP ? 0 : -1e30;
+        double low = i >= SWEEP || i == SHUTTER ? -1 : i >= STATUS && i < TIMESTAMP ? 0 : -1e30;
         double high = i >= SWEEP || i == FIT || i == SHUTTER ? 1
                       : i >= STATUS && i < RMSE              ? UINT32_MAX
                                                              : 1e30;

@@ -14,7 +14,7 @@ enum rm_frame_status { RM_GIVEN, RM_TRACKED, RM_LOST, RM_STATUS_COUNT };
 /* What tracking has learnt of the sensor. Lost and given frames pass it on unchanged. */
 struct rm_experience {
     double fit;     /* of the pixels that met the model, the share within the noise */
-    double shutter; /* the share of the time between frames that reading out the rows takes */
+    double shutter; /* the share of the frame interval from the top row's time to the bottom's */
     double shutter_information;
 };
 

@@ -169,7 +169,7 @@ static void account_for_shutter(const struct rm_scene *scene, const struct attem
     learnt->shutter_information =
         SHUTTER_MEMORY * learnt->shutter_information + information / pixels;
     double change = pull / pixels / (learnt->shutter_information + SHUTTER_INERTIA);
-    learnt->shutter = fmin(fmax(learnt->shutter + change, 0), 1);
+    learnt->shutter = fmin(fmax(learnt->shutter + change, -1), 1);
 }
 
 bool rm_track(struct rm_task *task, const struct rm_scene *scene, struct rm_depth_frame *frame,

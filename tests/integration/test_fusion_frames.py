@@ -60,7 +60,7 @@ def test_tracks_from_the_identity_and_repeats_itself(curl, name, true, depth):
     assert np.abs(poses_of(frames) - np.linalg.inv(true[0]) @ true[:10]).max() < 0.006
     assert frames[3]["valid_pixels"] == np.count_nonzero(depth[3]) > frames[3]["inliers"] > 3000
     assert 0 < frames[3]["rmse"] < 0.01
-    assert curl.get(scene).json["rolling_shutter"] < 0.25
+    assert abs(curl.get(scene).json["rolling_shutter"]) < 0.25
 
     again = create(curl, name + "-again", durable=False)
     parts = [("depth", png(frame)) for frame in depth[:10]]
