@@ -224,8 +224,8 @@ static bool serve_scene(struct bench *bench, size_t index, void *context) {
     if (scene->served)
         return true;
     char path[200];
-    snprintf(path, sizeof path, MAP_PATH "?width=%d&height=%d&z_min=0&z_max=%g", scene->side,
-             scene->side, Z_TOP);
+    snprintf(path, sizeof path, MAP_PATH "?width=%d&height=%d&z_min=0&z_max=%g&durable=false",
+             scene->side, scene->side, Z_TOP);
     bool done = bench_send(bench, (struct bench_request){.method = "PUT", .path = path}, NULL);
     for (int k = 0; done && k < OBSERVATIONS; k++) {
         snprintf(path, sizeof path, MAP_PATH "/observations/%d", k);

@@ -169,8 +169,10 @@ static bool add_codes(struct rm_task *task, struct rm_bytes text, struct crs *cr
     add_key(crs, (struct key){MODEL, 0, 1, geographic ? GEOGRAPHIC : PROJECTED});
     add_key(crs, (struct key){RASTER, 0, 1, PIXEL_IS_AREA});
     add_key(crs, (struct key){geographic ? GEOGRAPHIC_CODE : PROJECTED_CODE, 0, 1, (uint16_t)code});
-    if (vertical)
+    if (vertical) {
         add_key(crs, (struct key){VERTICAL_CODE, 0, 1, (uint16_t)vertical});
+        crs->keys[2] = 1; /* GDAL reads a vertical system only from GeoTIFF 1.1 on */
+    }
     name_keys(crs);
     return true;
 }

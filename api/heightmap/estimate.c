@@ -55,15 +55,12 @@ static bool add_outputs(struct api_job *job, struct rm_estimate *estimate) {
 static bool note_layout(struct api_job *job, struct hm_rect cells) {
     const struct heightmap_state *state = job->state;
     const struct rm_heightmap_grid *grid = &state->map.grid;
-    const json_t *nodata = json_object_get(state->settings, "nodata");
     struct geotiff_layout *layout = job->decoded = rm_alloc(&job->task, 1, sizeof *layout);
     if (!layout)
         return false;
-    *layout = (struct geotiff_layout){
-        .cell_size = {grid->cell_size[0], grid->cell_size[1]},
-        .crs = state->crs,
-        .has_nodata = !api_is(state->settings, "nodata", "none"),
-        .nodata = json_is_number(nodata) ? (float)json_number_value(nodata) : NAN};
+    *layout = (struct geotiff_layout){.cell_size = {grid->cell_size[0], grid->cell_size[1]},
+                                      .crs = state->crs};
+    layout->has_nodata = heightmap_nodata(state->settings, &layout->nodata);
     rm_heightmap_corner(grid, cells.x, cells.y, layout->origin);
     return true;
 }

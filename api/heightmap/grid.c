@@ -1,8 +1,7 @@
 /* Creating a map, from parameters or a GeoTIFF, and moving it. */
+#include "api/formats/reader.h"
 #include "api/formats/tiff.h"
 #include "api/heightmap/state.h"
-
-#include <float.h>
 
 #define FARTHEST 1e9 /* m */
 
@@ -59,10 +58,7 @@ const struct api_param heightmap_grid_params[] = {
      .max = RM_HEIGHTMAP_MAX_OBSERVATIONS,
      .help = "Keeps only the newest so many observations; 0 keeps all."},
     {.name = "nodata",
-     .type = API_NUMBER,
-     .min = -3.4028236e38,
-     .max = 3.4028236e38,
-     .choices = API_CHOICES("nan", "none"),
+     .type = API_STRING, /* since the lowest float32 is past the range of numbers */
      .help = "What marks holes in GeoTIFF results: a number, nan, or none to declare nan only "
              "if there are holes. By default as in the GeoTIFF, or nan."},
     {0},
@@ -78,6 +74,15 @@ static void read_cell_size(const json_t *settings, double size[2]) {
         size[1] = size[0];
 }
 
+bool heightmap_nodata(const json_t *settings, double *nodata) {
+    const char *given = api_string(settings, "nodata");
+    struct rm_bytes text = {(const uint8_t *)given, given ? strlen(given) : 0};
+    double value = NAN;
+    bool named = !given || (text_number(text, &value) && !isinf((float)value));
+    *nodata = named ? (float)value : NAN;
+    return named;
+}
+
 bool heightmap_grid(struct rm_task *task, const json_t *settings, struct rm_heightmap_grid *grid) {
     const char *needed[] = {"width", "height", "z_min", "z_max"};
     for (size_t i = 0; i < RM_COUNT(needed); i++)
@@ -86,6 +91,8 @@ bool heightmap_grid(struct rm_task *task, const json_t *settings, struct rm_heig
                                  "%s is missing; give width, height, z_min and z_max, or send a "
                                  "GeoTIFF to take them from",
                                  needed[i]);
+    if (!heightmap_nodata(settings, &(double){0}) && !api_is(settings, "nodata", "none"))
+        return rm_fail_param(task, "nodata", "nodata should be a float32 number, nan or none");
     *grid = (struct rm_heightmap_grid){
         .cells = {0, 0, (int)api_integer(settings, "width"), (int)api_integer(settings, "height")},
         .z_top = api_number(settings, "z_max"),
@@ -166,10 +173,11 @@ static bool adopt_geotiff(struct rm_task *task, struct rm_bytes bytes, json_t *s
         return rm_fail(task, RM_INVALID,
                        "the TIFF is not georeferenced; give the grid as parameters instead");
     double nodata = nodata_of(&raster);
+    const char *nodata_text = !raster.has_nodata        ? "none"
+                              : isfinite((float)nodata) ? rm_format(task, "%.9g", nodata)
+                                                        : "nan";
     return adopt_grid(task, &raster, settings) && adopt_range(task, &raster, settings) &&
-           set_default(task, settings, "nodata",
-                       fabs(nodata) <= FLT_MAX ? json_real(nodata)
-                                               : json_string(raster.has_nodata ? "nan" : "none"));
+           set_default(task, settings, "nodata", json_string(nodata_text));
 }
 
 /* In full and in one form, so that a repeat is recognised however it is spelt. */
@@ -197,6 +205,7 @@ static json_t *settings_of(struct api_job *job, struct crs *crs) {
 static bool decode_creation(struct api_job *job) {
     struct rm_task *task = &job->task;
     struct crs crs = {0};
+    job->transient = !api_boolean(job->params, "durable");
     json_t *settings = settings_of(job, &crs);
     return settings && api_bundle_set(task, &job->entry, "map", settings) &&
            (!api_has(job->params, "crs") ||
@@ -218,6 +227,10 @@ const struct api_operation heightmap_create = {
             {.name = "crs",
              .type = API_STRING,
              .help = "EPSG:CODE, or the name of a local frame. By default the GeoTIFF's."},
+            {.name = "durable",
+             .type = API_BOOLEAN,
+             .fallback = "true",
+             .help = "False keeps no log: the map is gone if its device or node is."},
             {0},
         },
     .inputs =
@@ -253,8 +266,7 @@ static bool run_move(struct api_job *job) {
         grid->cells.y = row;
         api_bundle_set(&job->task, &job->entry, "moved", json_pack("[ii]", column, row));
     }
-    return api_report(job, "name", json_string(job->name)) &&
-           heightmap_report(job, heightmap_kind.describe(state));
+    return api_describe(job, state);
 }
 
 const struct api_operation heightmap_move = {

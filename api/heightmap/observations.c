@@ -101,10 +101,15 @@ static void explain(struct api_job *job, const struct addition *addition) {
 
 static bool keep(struct api_job *job, const json_t *record, struct addition *addition) {
     struct heightmap_state *state = job->state;
+    bool grows = !api_integer(state->settings, "window") &&
+                 heightmap_find(state, job->id) == HEIGHTMAP_ABSENT;
+    if (grows && !rm_heightmap_check_room(&job->task, &state->map))
+        return false;
     job->dirty = true;
     job->status = 201;
     return heightmap_insert(&job->task, state, record, &addition->observation) &&
-           heightmap_save_observations(&job->task, state, state->map.count - 1, &job->entry);
+           (job->transient ||
+            heightmap_save_observations(&job->task, state, state->map.count - 1, &job->entry));
 }
 
 static bool report_count(struct api_job *job) {
@@ -141,14 +146,15 @@ static bool run_add(struct api_job *job) {
     return rm_ok(&job->task);
 }
 
-/* A guide for admission: a cloud's extent is known only on the device. */
+/* The least that it takes: what it covers is known only once it is placed. */
 static struct api_cost cost_of_add(const struct api_job *job) {
     const struct upload *upload = job->decoded;
-    double bytes = upload->has_cloud ? 2 * (double)rm_cloud_bytes(&upload->cloud) : 0;
-    for (int i = 0; i < UPLOAD_IMAGES; i++)
-        if (upload->images[i].samples.data)
-            bytes += 2 * sizeof(float) * (double)rm_shape_count(&upload->images[i].samples.shape);
-    return (struct api_cost){.device_bytes = bytes};
+    const struct heightmap_state *state = job->state;
+    size_t pixels = rm_shape_count(&upload->images[UPLOAD_HEIGHT].samples.shape);
+    size_t cells = RM_MIN(pixels, rm_rect_area(state->map.grid.cells));
+    return (struct api_cost){
+        .device_bytes =
+            (double)(upload->has_cloud ? rm_cloud_bytes(&upload->cloud) : cells * sizeof(float))};
 }
 
 const struct api_operation heightmap_add = {

@@ -28,6 +28,8 @@ extern const struct api_operation heightmap_estimate, heightmap_occupancy,
 
 /* Checks that the settings make a whole grid. */
 bool heightmap_grid(struct rm_task *task, const json_t *settings, struct rm_heightmap_grid *grid);
+/* The value that marks holes in a GeoTIFF: NaN and false if the settings name none. */
+bool heightmap_nodata(const json_t *settings, double *nodata);
 /* origin, width, height, cell_size, bounds and crs of some cells, in a new object. */
 json_t *heightmap_describe_cells(const struct heightmap_state *state, struct hm_rect cells);
 json_t *heightmap_bounds(const struct rm_heightmap_grid *grid, struct hm_rect cells);

@@ -199,7 +199,7 @@ bool rm_heightmap_estimate(struct rm_task *task, const struct rm_heightmap *map,
         return false;
     for (int row = 0; row < cells.height; row += rows) {
         struct hm_rect band = {cells.x, cells.y + row, cells.width, rows};
-        if ((row && !rm_checkpoint(task, (double)row / cells.height)) ||
+        if ((row && !rm_tiling_checkpoint(task, &tiling, (double)row / cells.height)) ||
             !read_band(task, estimate, &tiling, rm_rect_overlap(band, cells)))
             return false;
     }

@@ -25,13 +25,18 @@ struct hm_rect rm_rect_overlap(struct hm_rect a, struct hm_rect b) {
     return width > 0 && height > 0 ? (struct hm_rect){x, y, width, height} : (struct hm_rect){0};
 }
 
+bool rm_heightmap_check_room(struct rm_task *task, const struct rm_heightmap *map) {
+    return map->count < RM_HEIGHTMAP_MAX_OBSERVATIONS ||
+           rm_fail(task, RM_TOO_LARGE,
+                   "the map has %d observations, and more could overflow its totals; delete "
+                   "some, or give it a window",
+                   RM_HEIGHTMAP_MAX_OBSERVATIONS);
+}
+
 bool rm_heightmap_add(struct rm_task *task, struct rm_heightmap *map,
                       struct rm_observation *observation) {
-    if (map->count == RM_HEIGHTMAP_MAX_OBSERVATIONS)
-        return rm_fail(task, RM_TOO_LARGE,
-                       "the map has %d observations, and more could overflow its totals; delete "
-                       "some, or give it a window",
-                       RM_HEIGHTMAP_MAX_OBSERVATIONS);
+    if (!rm_heightmap_check_room(task, map))
+        return false;
     if (map->count == map->capacity) {
         size_t capacity = RM_MAX(16, 2 * map->capacity);
         struct rm_observation *larger = rm_alloc_lasting(task, capacity, sizeof *larger);

@@ -53,6 +53,7 @@ static inline size_t rm_rect_area(struct hm_rect rect) {
     return (size_t)rect.width * (size_t)rect.height;
 }
 
+bool rm_heightmap_check_room(struct rm_task *task, const struct rm_heightmap *map);
 /* Takes over the observation's buffers, and leaves it empty. */
 bool rm_heightmap_add(struct rm_task *task, struct rm_heightmap *map,
                       struct rm_observation *observation);

@@ -45,7 +45,7 @@ bool rm_heightmap_occupancy(struct rm_task *task, const struct rm_heightmap *map
     int rows = (int)rm_divide_up(band_voxels, layers * (size_t)cells.width);
     for (int row = 0; row < cells.height; row += rows) {
         struct hm_rect band = {cells.x, cells.y + row, cells.width, rows};
-        if ((row && !rm_checkpoint(task, (double)row / cells.height)) ||
+        if ((row && !rm_tiling_checkpoint(task, &tiling, (double)row / cells.height)) ||
             !rm_heightmap_visit(task, &tiling, rm_rect_overlap(band, cells)))
             return false;
     }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define SMALLEST_SIDE 8
+#define TILES_A_SLICE 4
 #define BLOCK_BYTES (HM_BLOCK * sizeof(float))
 
 static int divide_up(int number, int divisor) {
@@ -123,6 +124,22 @@ static bool total_tile(struct rm_task *task, const struct rm_tiling *tiling, str
                      RM_BUFFER(tiling->workspace), RM_VALUE(tile));
 }
 
+bool rm_tiling_checkpoint(struct rm_task *task, struct rm_tiling *tiling, double progress) {
+    tiling->progress = progress;
+    tiling->queued_tiles = 0;
+    return rm_checkpoint(task, progress);
+}
+
+static bool visit_tile(struct rm_task *task, struct rm_tiling *tiling, struct hm_tile tile,
+                       size_t bytes) {
+    if (tiling->queued_tiles == TILES_A_SLICE &&
+        !rm_tiling_checkpoint(task, tiling, tiling->progress))
+        return false;
+    tiling->queued_tiles++;
+    return fit_workspace(task, tiling, bytes) && total_tile(task, tiling, tile) &&
+           tiling->visit(task, tiling, tile);
+}
+
 bool rm_heightmap_visit(struct rm_task *task, struct rm_tiling *tiling, struct hm_rect region) {
     struct hm_tile tile;
     size_t bells, bytes = plan_tile(tiling, region, &tile, &bells);
@@ -130,8 +147,7 @@ bool rm_heightmap_visit(struct rm_task *task, struct rm_tiling *tiling, struct h
         return tiling->visit_empty(task, tiling, tile);
     if (bytes <= workspace_limit(task, tiling->map) ||
         RM_MAX(region.width, region.height) <= RM_MAX(SMALLEST_SIDE, 2 * tiling->halo))
-        return fit_workspace(task, tiling, bytes) && total_tile(task, tiling, tile) &&
-               tiling->visit(task, tiling, tile);
+        return visit_tile(task, tiling, tile, bytes);
     struct hm_rect first = region, second = region;
     if (region.width > 2 * region.height || region.height <= SMALLEST_SIDE) {
         first.width /= 2;

@@ -17,7 +17,12 @@ struct rm_tiling {
     bool (*visit_empty)(struct rm_task *task, const struct rm_tiling *tiling, struct hm_tile tile);
     void *context;
     struct rm_buffer *workspace; /* the task's scratch; NULL at first */
+    double progress;             /* of the whole job, to report between tiles */
+    int queued_tiles;            /* since the last checkpoint */
 };
+
+/* Ends a slice of the job. rm_heightmap_visit does so too, when a region takes many tiles. */
+bool rm_tiling_checkpoint(struct rm_task *task, struct rm_tiling *tiling, double progress);
 
 bool rm_heightmap_visit(struct rm_task *task, struct rm_tiling *tiling, struct hm_rect region);
 

@@ -1,5 +1,6 @@
 """Long runs and GDAL's view of raymill's GeoTIFFs. Run with -s to see the figures."""
 
+import io
 import re
 import time
 
@@ -30,7 +31,7 @@ def through(curl, rasterio, file, grid=None, **params):
     curl.put(PATH, {"replace": True, **(grid or {})}, body=None if grid else file).ok()
     curl.put(f"{PATH}/observations/a", body=file).ok()
     body = curl.get(f"{PATH}/estimate", {"format": "tiff", **params}).ok().body
-    return rasterio.MemoryFile(body).open()
+    return rasterio.open(io.BytesIO(body))
 
 
 def assert_same_model(got, wanted):
@@ -146,7 +147,7 @@ def test_a_huge_mountain_map_fits_in_4_gib(tmp_path):
         while (status := curl.get(job).json)["status"] in ("queued", "running"):
             progress.add(status["progress"])
             metrics = curl.get("/metrics").body.decode()
-            used = max(used, *map(float, re.findall(r"device_memory_used\S* (\S+)\n", metrics)))
+            used = max(used, *map(float, re.findall(r"device_memory_bytes\{.*\} (\S+)\n", metrics)))
             time.sleep(0.05)
         estimated = time.monotonic()
         error = np.abs(curl.get(f"{job}/result").arrays["height"] - truth)

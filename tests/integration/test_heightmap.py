@@ -45,6 +45,7 @@ def test_a_map_describes_itself(curl, name):
     [
         ({"z_max": -10}, "above z_min"),
         ({"dz": 0.0001}, "layers"),
+        ({"nodata": "empty"}, "nan or none"),
         ({"width": None}, "width is missing"),
         ({"crs": "EPSG:none"}, "EPSG:32631"),
         ({"crs": "+proj=utm +zone=31"}, "GeoTIFF"),
@@ -235,9 +236,13 @@ def test_a_restart_and_an_export_keep_every_bit():
             return json.dumps(listed, sort_keys=True), curl.get(f"{path}/estimate?format=tiff").body
 
         wanted = contents(curl, path)
+        curl.put(f"{path}-not", {**GRID, "durable": False}).ok()
+        curl.put(f"{path}-not/observations/a", body=flat(1)).ok()
+        assert curl.get(f"{path}-not/estimate").arrays["count"].all()
         server.kill()
         curl = server.start().curl
         assert contents(curl, path) == wanted
+        curl.get(f"{path}-not").refused(404)
         export = curl.get(f"{path}/export").ok().body
         curl.put(f"{path}2", body=export).ok()
         assert contents(curl, f"{path}2") == wanted

@@ -12,6 +12,7 @@ GRID = {"width": 40, "height": 20, "origin": ORIGIN, "cell_size": CELL, "crs": f
 GRID |= {"z_min": -20.25, "z_max": 80.25}
 ROWS, COLUMNS = np.mgrid[:20, :40]
 COAST = np.where(COLUMNS < 5, 0, COLUMNS - ROWS + 7.0)  # the sea is at 0, and some land below it
+LOWEST = "-3.4028234663852886e+38"
 HOLE = (ROWS == 3) & (COLUMNS > 30)
 
 
@@ -133,7 +134,10 @@ def test_a_crs_without_a_code_is_compared_and_kept(curl, name):
     assert (tags[34736], tags[34737]) == ([9], "Mine|")
 
 
-@pytest.mark.parametrize("tag, hole, wanted", [("-9999", -9999, "-9999"), (None, np.nan, "nan")])
+@pytest.mark.parametrize(
+    "tag, hole, wanted",
+    [("-9999", -9999, "-9999"), (LOWEST, float(LOWEST), LOWEST), (None, np.nan, "nan")],
+)
 def test_results_keep_the_templates_nodata(curl, name, tag, hole, wanted):
     path, image = f"/v1/heightmaps/{name}", np.where(HOLE, hole, COAST).astype("f4")
     file = geotiff.write(image, {**PLACE, NODATA: tag} if tag else PLACE)
