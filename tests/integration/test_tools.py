@@ -23,11 +23,11 @@ def run_bench(*arguments):
 
 
 def test_the_demo_leaves_a_picture_and_says_where(tmp_path):
-    done = run_module("demo", "--out", tmp_path, "drr")
+    done = run_module("demo", "--out", tmp_path, "heightmap")
     assert done.returncode == 0, done.stderr
-    assert str(tmp_path / "drr.png") in done.stdout
-    assert Image.open(tmp_path / "drr.png").entropy() > 3
-    assert "choose from drr, fusion" in run_module("demo", "xray").stderr
+    assert str(tmp_path / "heightmap.png") in done.stdout
+    assert Image.open(tmp_path / "heightmap.png").entropy() > 3
+    assert "choose from drr, fusion, heightmap, lidar" in run_module("demo", "xray").stderr
 
 
 def test_a_benchmark_row_reaches_the_report(tmp_path):
