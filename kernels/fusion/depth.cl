@@ -67,10 +67,10 @@ INLINE floats load_within(global const float *row, int x, int width) {
     return at == inside ? gather(row, inside) : (floats)0;
 }
 
-/* exp(-x) for x >= 0, to 1e-5, as a cubic to the 32nd power: PoCL's exp costs three times more. */
+/* exp(-x) for x >= 0, to 2e-6, as a quartic to the 32nd power, which stays in vectors. */
 INLINE floats decay(floats x) {
     floats y = x < 32 ? x * (1.0f / 32) : (floats)1;
-    floats power = 1 - y * (1 - y * (0.5f - y * (1.0f / 6)));
+    floats power = 1 - y * (1 - y * (0.5f - y * (1.0f / 6 - y * (1.0f / 24))));
     power *= power;
     power *= power;
     power *= power;

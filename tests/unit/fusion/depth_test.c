@@ -13,7 +13,7 @@ static void check_level(const struct rm_surfels *level, const struct twin_image 
         struct rm_vec3 normal;
         bool has_normal = twin_normal(twin, i % width, i / width, &normal);
         double turn = rm_vec3_length(rm_vec3_subtract(normal, vector_at(surfel, 0)));
-        wrong += !(fabs(surfel[3] - twin->depth[i]) < 1e-5) ||
+        wrong += !(fabs(surfel[3] - twin->depth[i]) < 3e-6) ||
                  (has_normal ? !(turn < 1e-3) : !isnan(turn));
     }
     ck_assert_int_eq(wrong, 0);
