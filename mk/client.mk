@@ -27,6 +27,10 @@ $(BUILD)/bin/raymill: $(call objects,$(call sources,client/command)) $(CLIENT_OB
 
 all: $(CLIENT_LIBRARY)
 
+$(BUILD)/targets/client_%: LIBS += $(CLIENT_LIBS)
+$(BUILD)/targets/client_arrays: $(CLIENT_OBJECTS)
+$(BUILD)/targets/client_table: $(call objects,$(addprefix client/command/,table.c text.c options.c progress.c))
+
 install-client: $(CLIENT_LIBRARY)
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include client/include/raymill.h
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib $(CLIENT_LIBRARY)

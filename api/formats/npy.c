@@ -62,7 +62,7 @@ static bool read_type(struct rm_task *task, struct rm_bytes text, enum rm_dtype 
 }
 
 static bool read_shape(struct rm_task *task, struct rm_bytes text, struct rm_shape *shape) {
-    const uint8_t *end = bytes_start_with(text, "(", 1) ? memchr(text.data, ')', text.size) : NULL;
+    const uint8_t *end = text.size && *text.data == '(' ? memchr(text.data, ')', text.size) : NULL;
     if (!end)
         return bad_header(task, "shape");
     struct rm_bytes sizes = {text.data + 1, (size_t)(end - text.data) - 1}, word;

@@ -1,5 +1,6 @@
 #include "api/formats/png.h"
 
+#include "api/formats/png_depth.h"
 #include "api/formats/reader.h"
 #include "api/growing.h"
 #include "api/params.h"
@@ -42,8 +43,8 @@ static void drop_alpha(uint8_t *pixels, size_t count, size_t kept_bytes, size_t 
         memmove(pixels + i * kept_bytes, pixels + i * stored_bytes, kept_bytes);
 }
 
-static bool read_pixels(struct rm_task *task, spng_ctx *context, const struct spng_ihdr *header,
-                        struct rm_array *image) {
+static bool read_pixels(struct rm_task *task, spng_ctx *context, struct rm_bytes bytes,
+                        const struct spng_ihdr *header, struct rm_array *image) {
     bool grey = header->color_type == SPNG_COLOR_TYPE_GRAYSCALE ||
                 header->color_type == SPNG_COLOR_TYPE_GRAYSCALE_ALPHA;
     int format = header->color_type == SPNG_COLOR_TYPE_INDEXED ? SPNG_FMT_RGB8
@@ -56,7 +57,11 @@ static bool read_pixels(struct rm_task *task, spng_ctx *context, const struct sp
                                grey ? RM_SHAPE(header->height, header->width)
                                     : RM_SHAPE(header->height, header->width, 3),
                                rm_alloc(task, size, 1)};
-    if (!image->data || !decoded(task, spng_decode_image(context, image->data, size, format, 0)))
+    bool depth = header->color_type == SPNG_COLOR_TYPE_GRAYSCALE && header->bit_depth == 16;
+    if (image->data && depth && !header->interlace_method && png_read_depth(task, bytes, image))
+        return true;
+    if (!image->data || !rm_ok(task) ||
+        !decoded(task, spng_decode_image(context, image->data, size, format, 0)))
         return false;
     size_t count = (size_t)header->height * header->width, kept = rm_array_bytes(image);
     if (kept != size)
@@ -67,8 +72,8 @@ static bool read_pixels(struct rm_task *task, spng_ctx *context, const struct sp
 bool png_read(struct rm_task *task, struct rm_bytes bytes, struct rm_array *image) {
     spng_ctx *context = spng_ctx_new(0);
     struct spng_ihdr header;
-    bool done =
-        read_header(task, context, bytes, &header) && read_pixels(task, context, &header, image);
+    bool done = read_header(task, context, bytes, &header) &&
+                read_pixels(task, context, bytes, &header, image);
     spng_ctx_free(context);
     return done;
 }

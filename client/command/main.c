@@ -89,9 +89,7 @@ static void close_session(struct session *session) {
     json_decref(session->params);
     json_decref(session->creation);
     json_decref(session->item);
-    for (size_t i = 0; i < session->kept_count; i++)
-        free(session->kept[i]);
-    free(session->kept);
+    release_kept(session);
 }
 
 int main(int argc, char **argv) {

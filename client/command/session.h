@@ -57,6 +57,7 @@ struct inputs {
 /* text.c. Memory lasts as long as the session; running out of it ends the program. */
 void *allocate(size_t size);
 void *keep(struct session *session, void *memory);
+void release_kept(struct session *session);
 char *format(struct session *session, const char *pattern, ...)
     __attribute__((format(printf, 2, 3)));
 /* Room for one more item after `count`, in a list that started as NULL. */

@@ -30,6 +30,12 @@ void *keep(struct session *session, void *memory) {
     return session->kept[count] = checked(memory);
 }
 
+void release_kept(struct session *session) {
+    for (size_t i = 0; i < session->kept_count; i++)
+        free(session->kept[i]);
+    free(session->kept);
+}
+
 void *grown(struct session *session, void *items, size_t count, size_t item_size) {
     if (!is_full(count))
         return items;

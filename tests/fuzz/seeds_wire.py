@@ -22,11 +22,11 @@ def _picture(mode: str, container: str, **options: bool) -> bytes:
 
 def _safetensors() -> bytes:
     header = {
-        "__metadata__": {"summary": '{"version": 1}', "kind": "volume"},
+        "__metadata__": {"summary": '{"version": 1}', "pack_strides": '{"a": 3}'},
         "a": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]},
         "b": {"dtype": "U8", "shape": [5], "data_offsets": [24, 29]},
     }
-    text = json.dumps(header).encode()
+    text = json.dumps(header).encode().ljust(248)
     return len(text).to_bytes(8, "little") + text + bytes(range(29))
 
 
@@ -36,6 +36,9 @@ def seeds() -> dict[str, list[bytes]]:
         "npy": [npy_bytes(RAMP.astype(dtype)) for dtype in ("<f4", ">i2", "?")]
         + [npy_bytes(np.asfortranarray(RAMP))],
         "safetensors": [_safetensors()],
+        "client_arrays": [_safetensors()],
+        "client_table": [b"# title\r\n1.5 0 0\r\n0;2e1;0\n\n0,0,1"],
+        "png_depth": [b"\x02" + b"".join(bytes([kind]) + b"depths" for kind in range(5))],
         "photo": [_picture(mode, "PNG") for mode in ("1", "L", "P", "LA", "RGBA", "I;16")]
         + [_picture("RGB", "JPEG"), _picture("L", "JPEG", progressive=True)]
         + [npy_bytes(RAMP.astype("u1"))],

@@ -45,7 +45,7 @@ START_TEST(uint16_matches_its_twin) {
 
 START_TEST(uint16_keeps_a_given_range_across_slices) {
     struct rm_task *task = test_task();
-    uint16_t stored[6];
+    uint16_t stored[6] = {0};
     struct rm_image_sink sink = {.data = stored, .dtype = RM_UINT16};
     rm_image_sink_set_range(&sink, 10, 10 + 65534 / 4.0);
     static const float first[] = {9, 10.25F, 11.1F}, second[] = {20, 1e9F, 10};

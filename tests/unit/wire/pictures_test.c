@@ -1,6 +1,7 @@
 #include "api/formats/npy.h"
 #include "api/formats/photo.h"
 #include "api/formats/png.h"
+#include "api/formats/png_depth.h"
 #include "tests/unit/wire/samples.h"
 
 #include <stdio.h>
@@ -42,6 +43,8 @@ START_TEST(png_samples_are_big_endian) {
 START_TEST(png_undoes_each_filter) {
     struct rm_task *task = test_host_task();
     struct rm_array sent = random_array(task, RM_UINT16, RM_SHAPE(9, 37)), got;
+    for (size_t i = 0; i < rm_array_bytes(&sent) / 2; i++)
+        ((uint8_t *)sent.data)[i] %= 4; /* Paeth's ties */
     spng_ctx *context = spng_ctx_new(SPNG_CTX_ENCODER);
     spng_set_option(context, SPNG_ENCODE_TO_BUFFER, 1);
     spng_set_ihdr(context, &(struct spng_ihdr){37, 9, 16, .interlace_method = _i == 5});
@@ -52,6 +55,7 @@ START_TEST(png_undoes_each_filter) {
     uint8_t *file = spng_get_png_buffer(context, &size, &(int){0});
     assert_ok(task, png_read(task, (struct rm_bytes){file, size}, &got));
     assert_same_array(&got, &sent);
+    ck_assert(png_read_depth(task, (struct rm_bytes){file, size}, &got) == (_i != 5));
     free(file);
     spng_ctx_free(context);
 }
