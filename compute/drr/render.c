@@ -19,7 +19,7 @@ static double mu_per_hu(const struct rm_attenuation *attenuation) {
 static int log_parts_of_ray(const struct rm_device_info *device, size_t pixels) {
     if (!device->gpu_shaped)
         return 0;
-    return pixels <= 128 * 128 ? 3 : pixels <= 320 * 320 ? 2 : 0;
+    return pixels <= 320 * 320 ? 2 : 0;
 }
 
 /* Each view chooses which way its lanes run, so this is enough for either. */

@@ -22,19 +22,6 @@ INLINE struct tally join(struct tally a, struct tally b, real weight) {
                           greater(a.peak_hu, b.peak_hu)};
 }
 
-INLINE struct tally trace_once(const struct shot *shot, struct ray ray, struct stretch stretch,
-                               int part, int parts) {
-    if (!any_lane(stretch.hits))
-        return empty_tally();
-    if (shot->linear)
-        return trace_linear(&shot->medium, ray, stretch, part, parts);
-#if RM_GPU
-    if (stretch.enter > 0 && stretch.leave < 1)
-        return trace_blocks(&shot->medium, ray, stretch, part, parts);
-#endif
-    return trace_exact(&shot->medium, ray, stretch, part, parts);
-}
-
 /* A ray that lies in a face, or along an edge, is the mean of those just beside it. Gives which
  * rays met the volume. */
 INLINE whole trace(const struct shot *shot, whole u, whole row, int part, int parts,
@@ -44,13 +31,28 @@ INLINE whole trace(const struct shot *shot, whole u, whole row, int part, int pa
     whole in_y = lies_in_face(ray.y), in_z = lies_in_face(ray.z);
     whole sides = (in_y ? (whole)2 : 1) * (in_z ? (whole)2 : 1);
     *tally = empty_tally();
+#if RM_GPU
+    /* The usual ray stays out of the loop below, which would hold on to many registers. */
+    if (sides == 1 && !shot->linear) {
+        struct stretch stretch = stretch_of(ray, inside);
+        if (!stretch.hits)
+            return false;
+        if (stretch.enter > 0 && stretch.leave < 1) {
+            *tally = trace_blocks(&shot->medium, ray, stretch, part, parts);
+            return true;
+        }
+    }
+#endif
 #pragma unroll 1
     for (int side = 0; any_lane(side < sides); side++) {
         ray.y.start = in_y ? (real)(side & 1 ? 1e-6f : -1e-6f) : ray.y.start;
         ray.z.start = in_z ? (2 * side >= sides ? (real)1e-6f : -1e-6f) : ray.z.start;
         struct stretch stretch = stretch_of(ray, inside && side < sides);
         hits = hits || stretch.hits;
-        *tally = join(*tally, trace_once(shot, ray, stretch, part, parts), 1 / to_real(sides));
+        *tally = join(*tally,
+                      shot->linear ? trace_linear(&shot->medium, ray, stretch, part, parts)
+                                   : trace_exact(&shot->medium, ray, stretch, part, parts),
+                      1 / to_real(sides));
     }
     return hits;
 }

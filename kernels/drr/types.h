@@ -16,7 +16,7 @@
  * positions cannot tell, and that alone would cost an error near 1e-3. */
 #define DRR_FRACTION_BITS 40
 
-#define DRR_GPU_GROUP 256
+#define DRR_GPU_GROUP 128
 #define DRR_GPU_LANES 32
 #define DRR_CPU_LINES 4
 #define DRR_CPU_LANES 128
