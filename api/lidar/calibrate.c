@@ -40,8 +40,14 @@ static const char *model_named(const char *word) {
     return NULL;
 }
 
-static bool complete_lens(struct rm_task *task, const struct calibration_value *items,
+/* Read as plumb_bob, a fisheye's k3 and k4 are tangential terms far larger than a real lens has. */
+static bool may_be_fisheye(const struct calibration_value *distortion) {
+    return distortion->count == 4 && hypot(distortion->numbers[2], distortion->numbers[3]) > 0.025;
+}
+
+static bool complete_lens(struct api_job *job, const struct calibration_value *items,
                           json_t *camera) {
+    struct rm_task *task = &job->task;
     const struct calibration_value *distortion = &items[CALIBRATION_DISTORTION];
     const struct calibration_value *named = &items[CALIBRATION_MODEL];
     const char *model = api_has(camera, "model") ? api_string(camera, "model")
@@ -55,6 +61,11 @@ static bool complete_lens(struct rm_task *task, const struct calibration_value *
                              named->word);
     if (model)
         complete(task, camera, "model", json_string(model));
+    else if (may_be_fisheye(distortion) && !api_has(camera, "distortion"))
+        api_warn(
+            job,
+            "the calibration names no lens model, so plumb_bob was used, but its four coefficients "
+            "look like a fisheye's: if so, set the camera's model to equidistant");
     if (distortion->count)
         complete(task, camera, "distortion",
                  api_json_numbers(distortion->numbers, distortion->count));
@@ -156,5 +167,5 @@ bool lidar_apply_calibration(struct api_job *job, const struct calibration *cali
         return rm_fail_param(
             &job->task, "rectified",
             "rectified needs the projection matrix P, which the calibration lacks");
-    return complete_lens(&job->task, items, camera);
+    return complete_lens(job, items, camera);
 }

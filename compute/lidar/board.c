@@ -2,6 +2,7 @@
 #include "compute/lidar/internal.h"
 
 #define WORD sizeof(uint32_t)
+#define TINY_PIXELS 8192 /* few enough for one group to clear and list */
 
 static bool gpu_shaped(const struct rm_task *task) {
     return rm_task_device(task)->gpu_shaped;
@@ -28,11 +29,25 @@ static size_t most_entries(const struct rm_lidar_board *board) {
     return RM_MIN(lidar_pixels(board), board->points->layout.count);
 }
 
+static bool tiny_contest(struct rm_task *task, struct rm_lidar_board *board, size_t cleared) {
+    const struct rm_lidar_points *points = board->points;
+    struct lidar_few few = {0};
+    memcpy(&few, points->few, rm_buffer_size(points->records));
+    board->listed = true;
+    return RM_LAUNCH(task, "lidar_tiny", groups(task, 1), RM_BUFFER(points->records),
+                     RM_VALUE(points->layout), RM_VALUE(few), RM_VALUE(board->view),
+                     RM_BUFFER(board->keys), RM_BUFFER(board->density), RM_UINT(cleared),
+                     RM_UINT(board->lists));
+}
+
 bool lidar_contest(struct rm_task *task, struct rm_lidar_board *board) {
     const struct rm_lidar_points *points = board->points;
     size_t cleared = rm_divide_up(key_bytes(board) + count_bytes(board), sizeof(uint64_t));
     board->keys =
         rm_scratch(task, cleared * sizeof(uint64_t) + list_bytes(board, most_entries(board)), 1);
+    if (points->few && lidar_pixels(board) <= TINY_PIXELS)
+        return tiny_contest(task, board, cleared);
+    lidar_send_few(task, points);
     RM_LAUNCH(task, "lidar_clear",
               groups(task, rm_divide_up(cleared, LIDAR_CLEARED_A_GROUP(gpu_shaped(task)))),
               RM_BUFFER(board->keys), RM_UINT(cleared));
@@ -106,7 +121,7 @@ static void sum_counts(const uint32_t *counts, int rows, struct rm_lidar_result 
 bool rm_lidar_collect(struct rm_task *task, const struct rm_lidar_board *board,
                       struct rm_lidar_result *result) {
     const struct rm_lidar_points *points = board->points;
-    if (board->lists)
+    if (board->lists && !board->listed)
         RM_LAUNCH(task, "lidar_lists", groups(task, board->view.height), RM_BUFFER(points->records),
                   RM_VALUE(points->layout), RM_VALUE(board->view), RM_BUFFER(board->keys),
                   RM_UINT(board->lists));

@@ -39,6 +39,7 @@ bool rm_lidar_occlude(struct rm_task *task, struct rm_lidar_board *board, double
     for (int axis = 0; axis < 3; axis++)
         from_lidar.rows[4 * axis + 3] = from_lidar.pivot[axis] = 0;
     struct rm_buffer *places = rm_scratch(task, lidar_pixels(board), 4 * sizeof(float));
+    board->listed = false;
     board->cover = lidar_zeros(task, lidar_pixels(board));
     const struct rm_argument more[] = {RM_BUFFER(places), RM_BUFFER(board->cover)};
     return RM_LAUNCH(task, "lidar_sight", rm_grid1(lidar_pixels(board), LIDAR_GROUP),

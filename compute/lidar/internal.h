@@ -32,6 +32,12 @@ static inline struct rm_buffer *lidar_zeros(struct rm_task *task, size_t words) 
     return rm_fill(task, buffer, 0, words * sizeof(uint32_t), 0) ? buffer : NULL;
 }
 
+/* For all but the tiny contest, which needs no upload. */
+static inline bool lidar_send_few(struct rm_task *task, const struct rm_lidar_points *points) {
+    return !points->few ||
+           rm_write(task, points->records, 0, points->few, rm_buffer_size(points->records));
+}
+
 /* Clears the board and plays the contest, for a board whose points, view and lists are set. */
 bool lidar_contest(struct rm_task *task, struct rm_lidar_board *board);
 

@@ -35,6 +35,7 @@ struct rm_lidar_points {
     struct lidar_records layout;
     struct rm_vec3 origin;
     size_t rows;
+    const void *few; /* if not NULL, records so few that each contest takes them along itself */
 };
 
 bool rm_lidar_upload(struct rm_task *task, const struct rm_lidar_sweep *sweeps, size_t count,
@@ -57,6 +58,7 @@ struct rm_lidar_board {
     const struct rm_lidar_points *points;
     struct lidar_view view;
     unsigned lists; /* a bit for each enum lidar_list to make */
+    bool listed;    /* they are made already */
     struct rm_buffer *keys;
     struct rm_buffer *cover;   /* after rm_lidar_occlude */
     struct rm_buffer *density; /* of a top view: uint32 points on each pixel */

@@ -21,14 +21,17 @@ struct rm_twist rm_twist_between(const struct rm_mat4 *start, const struct rm_ma
     return (struct rm_twist){rm_vec3_scale(travel, 1 / seconds), rm_vec3_scale(turn, 1 / seconds)};
 }
 
-static struct rm_lidar_points upload_cloud(struct rm_task *task, const struct rm_cloud *cloud) {
+static struct rm_lidar_points upload_cloud(struct rm_task *task, const struct rm_cloud *cloud,
+                                           bool few) {
     const struct rm_record *record = &cloud->record;
-    return (struct rm_lidar_points){.records =
-                                        rm_upload(task, cloud->records, rm_cloud_bytes(cloud), 1),
-                                    .layout = {cloud->count, record->stride, record->x, record->y,
-                                               record->z, record->intensity},
-                                    .origin = cloud->origin,
-                                    .rows = cloud->rows};
+    return (struct rm_lidar_points){
+        .records = few ? rm_scratch(task, rm_cloud_bytes(cloud), 1)
+                       : rm_upload(task, cloud->records, rm_cloud_bytes(cloud), 1),
+        .few = few ? cloud->records : NULL,
+        .layout = {cloud->count, record->stride, record->x, record->y, record->z,
+                   record->intensity},
+        .origin = cloud->origin,
+        .rows = cloud->rows};
 }
 
 static struct rm_mat4 lidar_from_sweep(const struct rm_lidar_sweep *sweep) {
@@ -67,7 +70,9 @@ static struct rm_vec3 common_origin(const struct rm_lidar_sweep *first) {
 bool rm_lidar_upload(struct rm_task *task, const struct rm_lidar_sweep *sweeps, size_t count,
                      struct rm_lidar_points *points) {
     if (count == 1 && !sweeps->cloud.times && !sweeps->lidar_from_sweep) {
-        *points = upload_cloud(task, &sweeps->cloud);
+        bool few = rm_task_device(task)->gpu_shaped &&
+                   rm_cloud_bytes(&sweeps->cloud) <= sizeof(struct lidar_few);
+        *points = upload_cloud(task, &sweeps->cloud, few);
         return rm_ok(task);
     }
     size_t total = 0;
@@ -82,7 +87,7 @@ bool rm_lidar_upload(struct rm_task *task, const struct rm_lidar_sweep *sweeps, 
                                        .rows = count == 1 ? sweeps->cloud.rows : 1};
     for (size_t i = 0, first = 0; i < count; first += sweeps[i++].cloud.count) {
         const struct rm_cloud *cloud = &sweeps[i].cloud;
-        struct rm_lidar_points sweep = upload_cloud(task, cloud);
+        struct rm_lidar_points sweep = upload_cloud(task, cloud, false);
         struct rm_buffer *times =
             cloud->times ? rm_upload(task, cloud->times, cloud->count, sizeof(float)) : NULL;
         struct lidar_motion motion = motion_of(&sweeps[i], points->origin);
@@ -100,7 +105,8 @@ bool rm_lidar_vertices(struct rm_task *task, const struct rm_lidar_points *point
     *vertices = (struct rm_array){wide ? RM_FLOAT64 : RM_FLOAT32, RM_SHAPE(layout->count, 3), NULL};
     vertices->data = rm_alloc(task, rm_array_bytes(vertices), 1);
     float *records = rm_alloc(task, rm_buffer_size(points->records), 1);
-    if (!records || !lidar_read_all(task, points->records, records) || !rm_finish(task))
+    if (!records || !lidar_send_few(task, points) ||
+        !lidar_read_all(task, points->records, records) || !rm_finish(task))
         return false;
     const uint32_t fields[] = {layout->x, layout->y, layout->z};
     const double origin[] = {points->origin.x, points->origin.y, points->origin.z};

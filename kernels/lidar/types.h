@@ -33,6 +33,12 @@ struct lidar_records {
     rm_u32 count, stride, x, y, z, intensity;
 };
 
+/* Records that travel as a kernel's argument. Every device takes 1,024 bytes of arguments. */
+#define LIDAR_FEW_FLOATS 192
+struct lidar_few {
+    float floats[LIDAR_FEW_FLOATS];
+};
+
 /* A point p is at rows * (p - pivot) in the view's frame. The pivot is near the viewpoint, so that
  * large coordinates cancel before anything is rounded. */
 struct lidar_view {

@@ -170,6 +170,11 @@ def test_parameters_override_files(curl):
     assert_camera(calibrate(curl, params, AUTOWARE), np.eye(4), [0.5, 0, 0, 0, 0])
 
 
+def test_a_fisheye_with_no_model_is_suspected(curl):
+    fisheye = files.autoware_yaml({**CAMERA, "distortion": [-0.05, -0.08, 0.1, -0.05]})
+    assert "equidistant" in calibrate(curl, {}, fisheye).summary["warnings"][0]
+
+
 def test_ros_is_raw_unless_rectified(curl):
     params = {"camera_from_lidar": POSE}
     assert_camera(calibrate(curl, params, ROS), POSE, CAMERA["distortion"])

@@ -117,6 +117,7 @@ START_TEST(rounds_half_up_and_keeps_the_depth_range) {
     ck_assert_mem_eq(images.result.fates, fates, sizeof fates);
     ck_assert_float_eq(images.depth[5], 4);
     ck_assert_int_eq(images.result.max_row, 2);
+    assert_lists_match(&images, RM_COUNT(index));
 }
 END_TEST
 
@@ -154,6 +155,19 @@ START_TEST(lists_a_full_image) {
     struct images images = project(cloud_of(points, count), &camera, ANY_DEPTH, &board);
     ck_assert_uint_eq(images.result.filled_pixels, count);
     assert_lists_match(&images, count);
+}
+END_TEST
+
+/* On a GPU, few points reach a small image and a large one by different ways. */
+START_TEST(lists_a_few_points) {
+    static const struct point points[] = {{59, 69, 1, 1}, {0, 0, 2, 2}, {3, 1, 1, 3}, {3, 1, 1, 4}};
+    int width = _i ? 120 : 60;
+    struct rm_lidar_camera camera = plain_camera(width, 70, 1);
+    struct rm_lidar_board board;
+    struct images images = project(cloud_of(points, 4), &camera, ANY_DEPTH, &board);
+    static const int32_t winners[] = {1, 3, 0};
+    assert_lists_match(&images, width * 70);
+    ck_assert_mem_eq(images.result.lists[LIDAR_INDICES], winners, sizeof winners);
 }
 END_TEST
 
@@ -250,6 +264,7 @@ TEST_CASE(project) {
     tcase_add_test(tests, rounds_half_up_and_keeps_the_depth_range);
     tcase_add_loop_test(tests, one_winner_fills_every_output, 0, 4);
     tcase_add_test(tests, lists_a_full_image);
+    tcase_add_loop_test(tests, lists_a_few_points, 0, 2);
     tcase_add_test(tests, an_empty_cloud_gives_an_empty_image);
     tcase_add_test(tests, keeps_millimetres_far_from_the_origin);
     tcase_add_test(tests, autoware_rounds_distance_once);
