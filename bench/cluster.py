@@ -5,13 +5,14 @@ and their answers must be equal. A request's overhead is its time at the client 
 own decode, run and encode, so it does not depend on the device.
 """
 
-import http.client
 import json
+import os
 import re
-import statistics
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from http.client import HTTPConnection as Connection
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -22,6 +23,7 @@ from deploy.cluster import Cluster, Member
 
 CAMERA = {"width": 640, "height": 480, "K": [[525, 0, 319.5], [0, 525, 239.5], [0, 0, 1]]}
 RIG = {"camera": {**CAMERA, "camera_from_lidar": np.eye(4).tolist()}}
+SCENE = {"camera": CAMERA, "voxel_size": 0.04}
 RANDOM = np.random.default_rng(0)
 
 
@@ -31,7 +33,7 @@ class Row:
     method: str
     path: str  # {} is the request's number
     body: Callable[[int], bytes]
-    count: int = 60
+    count: int = 100
     headers: dict[str, str] = field(default_factory=dict)
 
 
@@ -68,18 +70,17 @@ def rows() -> list[Row]:
     ]
 
 
-def prepare(curl: Curl, ct: bytes) -> http.client.HTTPConnection:
+def prepare(curl: Curl, ct: bytes) -> Connection:
     curl.put("/v1/rigs/rig", RIG).ok()
     curl.put("/v1/volumes/ct", {"spacing": [20] * 3, "origin": [-150] * 3}, body=ct).ok()
-    curl.put("/v1/scenes/scene", {"camera": CAMERA, "voxel_size": 0.04}).ok()
+    curl.put("/v1/scenes/scene", SCENE).ok()
     grid = {"width": 512, "height": 512, "origin": [0, 512], "cell_size": 1}
     curl.put("/v1/heightmaps/map", {**grid, "z_min": 0, "z_max": 16}).ok()
-    return http.client.HTTPConnection(urlsplit(curl.url).netloc)
+    return Connection(urlsplit(curl.url).netloc)
 
 
-def overhead_ms(
-    connection: http.client.HTTPConnection, row: Row, index: int, body: bytes
-) -> tuple[float, bytes]:
+def send(connection: Connection, row: Row, index: int, body: bytes) -> tuple[float, float, bytes]:
+    """Milliseconds of the job's own work and of overhead, and the answer."""
     headers = {name: value.format(index) for name, value in row.headers.items()}
     started = time.perf_counter()
     connection.request(row.method, row.path.format(index), body, headers)
@@ -88,41 +89,59 @@ def overhead_ms(
     total = 1e3 * (time.perf_counter() - started)
     if reply.status >= 300:
         raise RuntimeError(f"{row.name}: {answer[:500]!r}")
-    own = re.findall(r"(?:decode|run|encode);dur=([\d.]+)", reply.headers["Server-Timing"])
-    return total - sum(map(float, own)), answer
+    phases = re.findall(r"(?:decode|run|encode);dur=([\d.]+)", reply.headers["Server-Timing"])
+    own = sum(map(float, phases))
+    return own, total - own, answer
 
 
 def cpu_ms(members: Iterable[Member]) -> float:
-    threads = (t for m in members for t in Path(f"/proc/{m.process.pid}/task").iterdir())
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e6
+    stats = (Path(f"/proc/{member.process.pid}/stat").read_text().split() for member in members)
+    return 1e3 * sum(int(stat[13]) + int(stat[14]) for stat in stats) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(row: Row, cluster: Cluster, connections: list[http.client.HTTPConnection]) -> str:
-    overheads: list[list[float]] = [[], []]
-    groups, used = (cluster.nats, [cluster.haproxy]), np.zeros(2)
-    for index in range(row.count):
-        body = row.body(index)
-        alone, expected = overhead_ms(connections[0], row, index, body)
-        used -= [cpu_ms(group) for group in groups]
-        clustered, answer = overhead_ms(connections[1], row, index, body)
-        time.sleep(0.01)  # the third replica finishes after the answer
-        used += [cpu_ms(group) for group in groups]
+def measure(row: Row, cluster: Cluster, connections: list[Connection]) -> str:
+    groups = cluster.nats, [cluster.haproxy]
+    bodies = [row.body(index) for index in range(row.count)]
+    before, times = [cpu_ms(group) for group in groups], []
+    for index, body in enumerate(bodies):
+        own, alone, expected = send(connections[0], row, index, body)
+        _, clustered, answer = send(connections[1], row, index, body)
         if answer != expected:
             raise RuntimeError(f"{row.name}: the answers differ")
-        overheads[0].append(alone)
-        overheads[1].append(clustered)
-    figures = [*map(statistics.median, overheads), *(used / row.count)]
+        times.append((own, alone, clustered))
+    used = (np.array([cpu_ms(group) for group in groups]) - before) / row.count
+    figures = [*np.median(times, axis=0), *used]
     return f"| {row.name} | " + " | ".join(f"{figure:.1f}" for figure in figures) + " |"
+
+
+def frames_a_second(cluster: Cluster, scenes: int = 12, seconds: float = 3) -> float:
+    """With a client for each scene, all sending as fast as they are answered."""
+    frames = [depth_frame(index) for index in range(4)]
+    for scene in range(scenes):
+        cluster.curl.put(f"/v1/scenes/s{scene}", SCENE).ok()
+    started = time.perf_counter()
+
+    def stream(scene: int) -> int:
+        connection, sent = Connection(urlsplit(cluster.url).netloc), 0
+        row = Row("frames", "POST", f"/v1/scenes/s{scene}/frames", depth_frame)
+        while time.perf_counter() - started < seconds:
+            send(connection, row, sent, frames[sent % len(frames)])
+            sent += 1
+        return sent
+
+    with ThreadPoolExecutor(scenes) as pool:
+        return sum(pool.map(stream, range(scenes))) / (time.perf_counter() - started)
 
 
 def main() -> None:
     with Server() as alone, Cluster("--no-warm") as cluster:
         ct = volume(0, (16, 16, 16))
         connections = [prepare(alone.curl, ct), prepare(cluster.curl, ct)]
-        print("| job | alone, ms | cluster, ms | NATS CPU, ms | HAProxy CPU, ms |")
-        print("|---|---|---|---|---|")
+        print("| job, ms | own work | overhead alone | in the cluster | NATS CPU | HAProxy CPU |")
+        print("|---|---|---|---|---|---|")
         for row in rows():
             print(measure(row, cluster, connections), flush=True)
+        print(f"\n12 scenes at once took {frames_a_second(cluster):.0f} frames a second in all.")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def create_volume(curl, name, side=32, seed=0):
 
 def render(curl, name, size=32, count=1, **more):
     views = [{"carm": {"primary": 7 * view}} for view in range(count)]
-    request = {"width": size, "height": size, "views": views, "format": "safetensors"}
+    request = {"width": size, "height": size, "views": views}
     return curl.post(f"/v1/volumes/{name}/drr", request, **more)
 
 

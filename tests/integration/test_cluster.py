@@ -1,12 +1,14 @@
 """One cluster, which loses more of itself with each test. tests/acceptance has the long runs."""
 
+import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from harness import Server
 
-from deploy.cluster import Cluster, find_program
+from deploy.cluster import Cluster, NatsMember, find_program, free_ports
 from tests.integration import store_work as work
 
 pytestmark = pytest.mark.skipif(
@@ -23,6 +25,26 @@ def cluster():
             assert running.password not in node.log.read_text()
             if node.process.poll() is None:
                 node.stop()
+
+
+def test_nats_over_tls_is_trusted_by_the_ca_file_alone(tmp_path):
+    for name in "own", "other":
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+        command += f" -subj /CN=localhost -keyout {name}.key -out {name}.pem"
+        subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    (port,) = free_ports(1)
+    command = ["nats-server", "-a", "127.0.0.1", "-p", str(port), "-js", "-sd", tmp_path, "--tls"]
+    command += ["--tlscert", tmp_path / "own.pem", "--tlskey", tmp_path / "own.key"]
+    nats = NatsMember(tmp_path / "nats.log", port, command, {})
+    nats.start()
+    try:
+        nats.wait_until_ready()
+        with Server("--store", f"nats://localhost:{port}?ca={tmp_path}/own.pem") as server:
+            work.create_volume(server.curl, "ct").ok()
+        with pytest.raises(RuntimeError, match="cannot connect to NATS"):
+            Server("--store", f"nats://localhost:{port}?ca={tmp_path}/other.pem").start()
+    finally:
+        nats.kill()
 
 
 def test_any_node_serves_any_resource(cluster, name):
