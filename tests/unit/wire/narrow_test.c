@@ -2,6 +2,7 @@
 #include "tests/unit/support.h"
 
 #include <float.h>
+#include <string.h>
 
 static struct rm_image_sink narrowed(struct rm_task *task, const float *values, size_t count,
                                      struct rm_image_sink sink) {
@@ -52,7 +53,7 @@ START_TEST(uint16_keeps_a_given_range_across_slices) {
     rm_read_image(task, rm_upload(task, first, 3, 4), 3, &sink, 0);
     rm_read_image(task, rm_upload(task, second, 3, 4), 3, &sink, 3);
     assert_ok(task, rm_finish(task));
-    ck_assert_mem_eq(stored, ((uint16_t[]){0, 1, 4, 40, 65534, 0}), sizeof stored);
+    ck_assert(!memcmp(stored, (uint16_t[]){0, 1, 4, 40, 65534, 0}, sizeof stored));
 }
 
 START_TEST(flat_and_empty_images_get_a_usable_scale) {
