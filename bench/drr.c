@@ -57,10 +57,10 @@ static bool make_scene(struct rm_task *task, size_t depth, struct scene *scene) 
 }
 
 static struct shot shot_of(const struct scene *scene, size_t side, size_t count, double secondary) {
-    struct shot shot = {
-        .scene = scene,
-        .settings = {side, side, DRR_EXACT, DRR_ATTENUATION, {0.037, 0.00046, -1000}},
-        .count = count};
+    struct shot shot = {.scene = scene,
+                        .settings = {side, side, DRR_EXACT, DRR_ATTENUATION,
+                                     .attenuation = {0.037, 0.00046, -1000}},
+                        .count = count};
     double pixel_mm = DETECTOR_MM / (double)side;
     for (size_t i = 0; i < count; i++) {
         struct rm_carm carm = {20 + 360 * (double)i / (double)count, secondary, 1500, 1000,

@@ -157,7 +157,7 @@ static bool convert(struct rm_task *task, const struct ct_image *image, enum rm_
     if (!out->values.data)
         return false;
     for (size_t first = 0; first < count; first += RUN) {
-        double run[RUN];
+        double run[RUN] = {0};
         size_t length = RM_MIN(RUN, count - first), done = first + length;
         load_run(image, first, length, run);
         if (!store_run(run, first, length, &out->values, misfit)) {

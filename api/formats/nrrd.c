@@ -59,7 +59,8 @@ static bool read_millimetres(struct rm_task *task, const struct ct_field *units,
 
 static bool read_geometry(struct rm_task *task, const struct ct_field *fields,
                           struct ct_image *image) {
-    double axes[9] = {1, 0, 0, 0, 1, 0, 0, 0, 1}, spacing[3] = {1, 1, 1}, origin[3] = {0}, mm[3];
+    double axes[9] = {1, 0, 0, 0, 1, 0, 0, 0, 1}, spacing[3] = {1, 1, 1}, origin[3] = {0},
+           mm[3] = {0};
     bool directed = fields[DIRECTIONS].value.data;
     if (!ct_header_numbers(task, FORMAT, &fields[DIRECTIONS], axes, 9) ||
         !(directed || ct_header_numbers(task, FORMAT, &fields[SPACINGS], spacing, 3)) ||

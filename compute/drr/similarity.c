@@ -27,10 +27,11 @@ bool rm_xray_measure(struct rm_task *task, struct rm_xray *xray, bool is_transmi
         return rm_fail_param(task, "mask", "a mask is all zeros: it marks the pixels to compare");
     if (!(high - low > 1e-30F) || (is_transmission && high < 1e-30F))
         return rm_fail_param(task, "image", "an image is blank, so there is nothing to compare");
-    /* A pixel that no photon reached is taken as half as bright as the dimmest. */
-    xray->levels = is_transmission
-                       ? (struct drr_levels){DRR_AS_TRANSMISSION, fmaxf(dimmest / 2, 1e-37F), high}
-                       : (struct drr_levels){DRR_AS_INTEGRAL, low, high};
+    /* A pixel that no photon reached is taken as half as bright as the dimmest. Negative pixels
+     * show how large the noise is, and below that the logarithm means nothing. */
+    float darkest = fmaxf(fmaxf(dimmest, -low) / 2, 1e-37F);
+    xray->levels = is_transmission ? (struct drr_levels){DRR_AS_TRANSMISSION, darkest, high}
+                                   : (struct drr_levels){DRR_AS_INTEGRAL, low, high};
     return true;
 }
 
@@ -169,7 +170,7 @@ bool rm_score(struct rm_task *task, const struct rm_volume *volume,
     for (size_t i = 0; targets && i < comparison->count; i++)
         rm_target_make(task, &comparison->xrays[i], 1, 1, &targets[i]);
     bool scored =
-        rm_ok(task) && rm_score_targets(task, volume, comparison, targets, poses, count, scores);
+        targets && rm_score_targets(task, volume, comparison, targets, poses, count, scores);
     rm_free(task, targets);
     return scored;
 }
