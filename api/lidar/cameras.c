@@ -5,6 +5,8 @@
 
 #include <stdio.h>
 
+#define MAX_CALIBRATIONS 8
+
 static const struct api_param mounting_params[] = {
     {"camera_from_lidar", API_POSE, "m", .inverse = "lidar_from_camera",
      .help = "The extrinsic: takes lidar coordinates to the camera's."},
@@ -67,14 +69,16 @@ bool lidar_check_photos(struct api_job *job, const struct lidar_rig *rig) {
 static bool add_calibration(struct api_job *job, const char *name, json_t *camera) {
     const char *select = api_string(camera, "select");
     struct calibration calibration = {.kitti_camera = select ? select[1] - '0' : 2};
-    bool found = false;
+    size_t found = 0;
     for (size_t i = 0; i < job->file_count; i++) {
         const char *owner = camera_of_part(&job->files[i], "calibration");
         if (!owner || (owner[0] && strcmp(owner, name) != 0))
             continue;
+        if (++found > MAX_CALIBRATIONS)
+            return rm_fail(&job->task, RM_TOO_LARGE, "a camera takes at most %d calibration parts",
+                           MAX_CALIBRATIONS);
         if (!calibration_read(&job->task, job->files[i].bytes, &calibration))
             return false;
-        found = true;
     }
     if (select && !calibration.items[CALIBRATION_KITTI_P].count)
         return rm_fail_param(&job->task, "select", "there is no KITTI calibration with a line %s",

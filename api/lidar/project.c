@@ -47,17 +47,21 @@ static const struct api_output outputs[] = {
     {0},
 };
 
-static bool has_photo(const struct api_job *job) {
+static bool is_photo(const struct api_file *file) {
+    return !strncmp(file->name, "photo", strlen("photo"));
+}
+
+static size_t count_photos(const struct api_job *job) {
+    size_t count = 0;
     for (size_t i = 0; i < job->file_count; i++)
-        if (!strncmp(job->files[i].name, "photo", strlen("photo")))
-            return true;
-    return false;
+        count += is_photo(&job->files[i]);
+    return count;
 }
 
 static bool choose_outputs(struct api_job *job) {
     static const char *const autoware[] = {"distance", "intensity", "min_height", "max_height"};
     if (job->format == API_PLY) {
-        bool colored = job->outputs_given ? api_wants(job, "colors") : has_photo(job);
+        bool colored = job->outputs_given ? api_wants(job, "colors") : count_photos(job) > 0;
         job->outputs[0] = "vertices";
         job->outputs[1] = "colors";
         job->output_count = 1 + colored;
@@ -66,7 +70,7 @@ static bool choose_outputs(struct api_job *job) {
         if (job->output_count > 1)
             job->output_count = RM_COUNT(autoware);
     }
-    return !api_wants(job, "colors") || has_photo(job) ||
+    return !api_wants(job, "colors") || count_photos(job) > 0 ||
            rm_fail_param(&job->task, "outputs", "colors needs a photo part");
 }
 
@@ -92,11 +96,14 @@ static bool read_depths(struct api_job *job, struct projection *projection) {
 }
 
 static bool read_photos(struct api_job *job, struct projection *projection) {
+    if (count_photos(job) > LIDAR_MAX_CAMERAS)
+        return rm_fail(&job->task, RM_TOO_LARGE, "a request takes at most %d photos",
+                       LIDAR_MAX_CAMERAS);
     bool with_pixels = api_wants(job, "overlay") || api_wants(job, "colors");
     projection->photos = rm_alloc_zeroed(&job->task, job->file_count, sizeof *projection->photos);
     for (size_t i = 0; projection->photos && i < job->file_count; i++) {
         const struct api_file *file = &job->files[i];
-        if (!strncmp(file->name, "photo", strlen("photo")) &&
+        if (is_photo(file) &&
             !photo_read(&job->task, file->bytes, file->name, with_pixels, &projection->photos[i]))
             return false;
     }
