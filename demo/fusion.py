@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import Curl
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from demo.fusion_shapes import (
     Ball,
@@ -69,7 +69,7 @@ def walk(count: int, part: float = 1.0) -> np.ndarray:
     poses = []
     for t in np.linspace(0, part, count):
         angle = np.radians(12 + 66 * t)
-        eye = (0.5 + 3.3 * np.cos(angle), 0.5 + 3.3 * np.sin(angle), 1.5 + 0.3 * np.sin(7 * t))
+        eye = (0.5 + 3.3 * np.cos(angle), 0.5 + 3.3 * np.sin(angle), 1.7 + 0.25 * np.sin(7 * t))
         poses.append(look_at(eye, (1.7 - 0.6 * t, 1.1 + 0.6 * t, 0.35 + 0.1 * np.sin(5 * t))))
     return np.array(poses)
 
@@ -90,7 +90,7 @@ def _render(curl: Curl, output: str, **params: object) -> Image.Image:
 
 def _overview(curl: Curl, poses: np.ndarray) -> Image.Image:
     """The room from above, with the tracked path; drawn at twice the size to smooth its edges."""
-    camera, pose = pinhole(1200, 1020, 1720), look_at((6.1, 5.7, 4.3), (1.45, 1.45, 0.4))
+    camera, pose = pinhole(1200, 1020, 1580), look_at((6.1, 5.7, 4.3), (1.45, 1.4, 0.42))
     picture = _render(curl, "shaded", camera=camera, world_from_camera=pose, max_depth=12)
     projection = camera["K"] @ np.linalg.inv(pose)[:3]
 
@@ -110,10 +110,10 @@ def _overview(curl: Curl, poses: np.ndarray) -> Image.Image:
 def _compose(curl: Curl, poses: np.ndarray, last_depth: np.ndarray) -> Image.Image:
     sheet = Image.new("RGB", (820, 510), BACKGROUND)
     sheet.paste(_overview(curl, poses))
-    grey = np.where(last_depth > 0, np.interp(last_depth, (1.2, 5), (250, 50)), BACKGROUND[1])
+    grey = np.where(last_depth > 0, np.interp(last_depth, (1, 6), (240, 40)), BACKGROUND[1])
     insets = {
         "a depth frame": Image.fromarray(grey.astype(np.uint8)),
-        "the model's depth": _render(curl, "depth_map", min_depth=1.2, max_depth=5),
+        "the model's depth": _render(curl, "depth_map", min_depth=0.8, max_depth=5),
         "the model's normals": _render(curl, "normal_map"),
     }
     for row, (label, inset) in enumerate(insets.items()):
@@ -133,7 +133,7 @@ def run(curl: Curl, out: Path) -> list[Path]:
     error = path_error(poses[:, :3, 3], true[:, :3, 3])
     print(f"  {FRAMES} frames, with a trajectory error of {1000 * error:.1f} mm")
     picture, mesh = out / "fusion.png", out / "fusion.ply"
-    _compose(curl, poses, depth[-1]).save(picture, optimize=True)
+    ImageOps.posterize(_compose(curl, poses, depth[-1]), 7).save(picture, optimize=True)
     mesh.write_bytes(curl.get(f"{SCENE}/mesh", {"format": "ply"}).ok().body)
     curl.delete(SCENE).ok()
     return [picture, mesh]

@@ -32,7 +32,7 @@ class Recording:
 
 def tum() -> Recording:
     folder = DATA / "depth/tum_fr1_xyz"
-    rows, truth = np.loadtxt(folder / "depth.txt", str), np.loadtxt(folder / "groundtruth.txt")
+    rows, truth = np.genfromtxt(folder / "depth.txt", str), np.loadtxt(folder / "groundtruth.txt")
     times = rows[:, 0].astype(float)
     matrix = [[517.3, 0, 318.6], [0, 516.5, 255.3], [0, 0, 1]]
     return Recording(

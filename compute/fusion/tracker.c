@@ -17,6 +17,7 @@
 #define SHUTTER_INERTIA 0.1
 /* A larger motion between frames, in metres or radians, is a jump and will not repeat. */
 #define STEADY_MOTION 0.25
+#define LONGEST_COAST 8 /* frames */
 /* Metres from the camera at which a level's pixels should be no larger than a voxel. */
 #define TYPICAL_DEPTH 2.0
 
@@ -43,15 +44,23 @@ static const struct rm_frame_record *last_record(const struct rm_scene *scene) {
     return &scene->records[scene->frame_count - 1];
 }
 
+/* Carries the last motion on, across a few lost frames too. */
 static struct rm_mat4 predicted_pose(const struct rm_scene *scene) {
     const struct rm_frame_record *last = last_record(scene);
+    int frames = 1;
+    for (; last > scene->records && last->status == RM_LOST && frames < LONGEST_COAST; last--)
+        frames++;
+    struct rm_mat4 predicted = last->world_from_camera;
     double pose[7];
-    if (scene->frame_count < 2 || !steady_motion(last - 1, &last->world_from_camera, pose))
-        return last->world_from_camera;
+    if (last == scene->records || last->status == RM_LOST ||
+        !steady_motion(last - 1, &predicted, pose))
+        return predicted;
     for (int i = 0; i < 6; i++)
         pose[i] *= scene->settings.momentum;
     struct rm_mat4 motion = rm_mat4_from_pose7(pose);
-    return rm_mat4_multiply(&last->world_from_camera, &motion);
+    while (frames-- > 0)
+        predicted = rm_mat4_multiply(&predicted, &motion);
+    return predicted;
 }
 
 /* Pixels much finer than the voxels add rays and no detail, so a large frame's model is cast at
@@ -141,8 +150,7 @@ static struct attempt find_pose(struct rm_task *task, const struct rm_scene *sce
     size_t count = 0;
     if (first.system.matched > 0)
         starts[count++] = first.world_from_camera;
-    if (!was_lost)
-        starts[count++] = last->world_from_camera;
+    starts[count++] = last->world_from_camera;
     count += rm_keyframes_suggest(scene, frame->reported->thumbnail, starts + count);
     struct attempt other = best_attempt(task, scene, frame, starts, count, usual_fit);
     if (other.loss == RM_NOT_LOST)
@@ -169,7 +177,7 @@ static void account_for_shutter(const struct rm_scene *scene, const struct attem
     learnt->shutter_information =
         SHUTTER_MEMORY * learnt->shutter_information + information / pixels;
     double change = pull / pixels / (learnt->shutter_information + SHUTTER_INERTIA);
-    learnt->shutter = fmin(fmax(learnt->shutter + change, -1), 1);
+    learnt->shutter = fmin(fmax(learnt->shutter + change, 0), 1);
 }
 
 bool rm_track(struct rm_task *task, const struct rm_scene *scene, struct rm_depth_frame *frame,

@@ -67,6 +67,7 @@ INLINE struct vectors wide_swept(const struct fusion_twist *motion, floats share
 /* The nearest pixels of points. Those outside the image or behind the camera get (0, 0). */
 struct pixels {
     ints inside, x, y;
+    floats off_x, off_y; /* from that pixel's centre */
 };
 
 INLINE struct pixels wide_pixel(const struct fusion_pinhole *camera, struct vectors point) {
@@ -75,8 +76,8 @@ INLINE struct pixels wide_pixel(const struct fusion_pinhole *camera, struct vect
     floats v = point.y * inverse * camera->fy + (camera->cy + 0.5f);
     ints inside =
         point.z > 0 && u >= 0 && u < (float)camera->width && v >= 0 && v < (float)camera->height;
-    return (struct pixels){inside, to_ints(inside ? u : (floats)0),
-                           to_ints(inside ? v : (floats)0)};
+    ints x = to_ints(inside ? u : (floats)0), y = to_ints(inside ? v : (floats)0);
+    return (struct pixels){inside, x, y, u - 0.5f - to_floats(x), v - 0.5f - to_floats(y)};
 }
 
 /* The pixel at which the lens shows the ray (x, y, 1), or NaN past its fold. */

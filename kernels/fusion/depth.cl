@@ -123,12 +123,15 @@ INLINE struct surfels central_surfels(global const float *depth,
 }
 
 INLINE float square_mean(global const float *pixel, int width, float range) {
-    float4 square = (float4)(vload2(0, pixel), vload2(0, pixel + width));
-    int4 alike = square > 0 && fabs(square - *pixel) < range;
-    square = alike ? square : (float4)0;
-    return *pixel > 0 ? (square.x + square.y + square.z + square.w) /
-                            -(alike.x + alike.y + alike.z + alike.w)
-                      : 0;
+    float sum = 0, count = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        float other = pixel[(i >> 1) * width + (i & 1)];
+        float alike = (other > 0) & (fabs(other - *pixel) < range);
+        sum += alike * other;
+        count += alike;
+    }
+    return *pixel > 0 ? sum / count : 0;
 }
 
 /* Makes one level's surfels and, unless `halved` is null, the next level's depth. */

@@ -37,13 +37,23 @@ INLINE void claim_block(const struct listing *list, uint at, ulong key) {
     list->keys[block] = key;
 }
 
-/* Lists the block once. Plain reads only spare atomics: a stale one is put right by the atomic. */
+/* A look at a word that others may be changing. It only spares an atomic, which puts a stale value
+ * right. CPUs and NVIDIA's GPUs give the old value or the new; OpenCL does not promise that. */
+#if RM_GPU && !RM_NVIDIA
+#define peek(word) atomic_or(word, 0)
+#define peek_key(key) atom_add(key, 0)
+#else
+#define peek(word) (*(word))
+#define peek_key(key) (*(key))
+#endif
+
+/* Lists the block once. */
 INLINE void list_block(const struct listing *list, ulong key, bool may_add) {
     uint at = home_slot(key, list->slot_mask);
     for (int probe = 0; probe < LONGEST_PROBE; probe++, at = (at + 1) & list->slot_mask) {
-        ulong found = list->slots[at].key;
+        ulong found = peek_key(&list->slots[at].key);
         if (found == FUSION_NO_KEY) {
-            if (!may_add || list->report->overflowed)
+            if (!may_add || peek(&list->report->overflowed))
                 return;
             found = atom_cmpxchg(&list->slots[at].key, FUSION_NO_KEY, key);
             if (found == FUSION_NO_KEY) {
@@ -54,7 +64,7 @@ INLINE void list_block(const struct listing *list, ulong key, bool may_add) {
         if (found != key)
             continue;
         uint number = list->visit.number;
-        if (list->slots[at].visit != number &&
+        if (peek(&list->slots[at].visit) != number &&
             atomic_xchg(&list->slots[at].visit, number) != number) {
             uint place = atomic_inc(&list->report->listed_blocks);
             if (place < list->visit.block_capacity)
@@ -113,6 +123,27 @@ INLINE floats reading_weight(floats depth, floats distance) {
     return to_floats(to_ints(nearness * nearness * trust * (FUSION_WEIGHT_STEPS - 1) + 1.5f));
 }
 
+/* Of the depth, from one pixel to the next. */
+#define SAME_SURFACE 0.03f
+
+/* The nearest pixel's depth would turn a slope into stairs, so it is carried on towards the next
+ * pixel each way, where that one lies on the same surface. */
+INLINE floats depth_between(global const float *metres, const struct fusion_pinhole *camera,
+                            const struct pixels *pixel, float truncation) {
+    ints x = clamp(pixel->x + (pixel->off_x < 0 ? (ints)-1 : (ints)1), 0, camera->width - 1);
+    ints y = clamp(pixel->y + (pixel->off_y < 0 ? (ints)-1 : (ints)1), 0, camera->height - 1);
+    ints at = pixel->y * camera->width + pixel->x;
+    ints beside = pixel->y * camera->width + x, below = y * camera->width + pixel->x;
+    floats depth = gather(metres, at), across = gather(metres, beside),
+           along = gather(metres, below);
+    floats edge = depth * SAME_SURFACE > truncation ? depth * SAME_SURFACE : (floats)truncation;
+    across = across > 0 && fabs(across - depth) < edge ? fabs(pixel->off_x) * (across - depth)
+                                                       : (floats)0;
+    along =
+        along > 0 && fabs(along - depth) < edge ? fabs(pixel->off_y) * (along - depth) : (floats)0;
+    return depth > 0 ? depth + across + along : (floats)0;
+}
+
 /* Updates LANES voxels along x, the first of which is at `point` in the camera's frame. */
 INLINE void fuse_run(global int *run, float3 point, float3 along_x, global const float *metres,
                      const struct fusion_pinhole *camera, const struct fusion_twist *sweep,
@@ -123,8 +154,7 @@ INLINE void fuse_run(global int *run, float3 point, float3 along_x, global const
     floats time = row_time(camera, voxel.y / voxel.z * camera->fy + camera->cy);
     voxel = wide_swept(sweep, fabs(time) < 1 ? -time : (floats)0, voxel);
     struct pixels pixel = wide_pixel(camera, voxel);
-    ints at = pixel.y * camera->width + pixel.x;
-    floats depth = gather(metres, at);
+    floats depth = depth_between(metres, camera, &pixel, truncation);
     floats distance =
         (depth - voxel.z) * (1 / voxel.z) * sqrt(wide_inner(voxel, voxel)) * (1 / truncation);
     ints update = pixel.inside && depth > 0 && distance >= -1;

@@ -302,6 +302,7 @@ kernel void fusion_icp(global const float4 *source, struct fusion_pinhole camera
 INLINE void store_rows(const struct rows *rows, int first, int count, global float *jacobians,
                        global float *residuals, global uchar *statuses) {
     for (int lane = 0; lane < min(count, LANES); lane++) {
+#pragma unroll
         for (int i = 0; i < 6; i++)
             jacobians[6 * (size_t)(first + lane) + i] = lane_of(rows->values[i], lane);
         residuals[first + lane] = lane_of(rows->values[6], lane);

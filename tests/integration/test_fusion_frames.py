@@ -228,7 +228,7 @@ def test_a_full_device_refuses_the_frame_and_keeps_the_scene(name):
 
 def test_every_third_real_frame_tracks(curl, name, data):
     folder = data / "depth/tum_fr1_xyz"
-    rows = np.loadtxt(folder / "depth.txt", str)[::3]
+    rows = np.genfromtxt(folder / "depth.txt", str)[::3]
     camera = {"width": 640, "height": 480, "K": [517.3, 0, 318.6, 0, 516.5, 255.3, 0, 0, 1]}
     curl.put(f"/v1/scenes/{name}", {"camera": camera, "depth_scale": 5000}).ok()
     parts = [("depth", folder / path) for path in rows[:, 1]]

@@ -165,7 +165,14 @@ int twin_fuse(const struct rm_scene_settings *settings, const struct twin_image 
     int x, y;
     if (!nearest_pixel(&image->camera, point, &x, &y) || depth_at(image, x, y) == 0)
         return -1;
-    double depth = depth_at(image, x, y), truncation = settings->truncation;
+    double u, v, nearest = depth_at(image, x, y), depth = nearest,
+                 truncation = settings->truncation;
+    rm_camera_project(&image->camera, INFINITY, point, &u, &v);
+    const double others[2] = {depth_at(image, x + (u < x ? -1 : 1), y),
+                              depth_at(image, x, y + (v < y ? -1 : 1))};
+    for (int axis = 0; axis < 2; axis++)
+        if (others[axis] > 0 && fabs(others[axis] - nearest) < fmax(truncation, 0.03 * nearest))
+            depth += (others[axis] - nearest) * fabs(axis ? v - y : u - x);
     double distance = fmin((depth - point.z) * rm_vec3_length(point) / point.z, truncation);
     if (distance >= -truncation) {
         double share = fmin(1, pow(2 / depth, 4)) * fmin(1, 2 + 2 * distance / truncation);

@@ -119,7 +119,7 @@ START_TEST(queries_match_the_twin) {
         float distance = ((const float *)found.distance.data)[i];
         ck_assert_double_eq_tol(((const float *)found.weight.data)[i], wanted.weight, 1e-4);
         ck_assert(wanted.weight > 0 ? fabs(distance - wanted.distance) < 2e-6 : isnan(distance));
-        if (fabs(distance) < map.settings->truncation / 2) {
+        if (fabsf(distance) < map.settings->truncation / 2) {
             slope += rm_vec3_unit(vector_at(found.gradient.data, i)).z;
             seen++;
         }
@@ -154,8 +154,8 @@ START_TEST(the_esdf_is_the_distance_to_the_nearest_vertex) {
         for (size_t k = 0; k < mesh.vertex_count; k++)
             nearest =
                 fmin(nearest, rm_vec3_length(rm_vec3_subtract(cell, vector_at(vertices.data, k))));
-        ck_assert(fabs(distances[i]) < nearest + 1e-5 &&
-                  fabs(distances[i]) > nearest - 0.61 * size);
+        ck_assert(fabsf(distances[i]) < nearest + 1e-5 &&
+                  fabsf(distances[i]) > nearest - 0.61 * size);
         ck_assert(room_distance(cell) > -map.settings->truncation - size);
         ck_assert(room_distance(cell) > -size || distances[i] < 0);
         seen++;
