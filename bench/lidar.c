@@ -47,8 +47,8 @@ static bool make_scene(struct bench *bench, size_t copies, struct scene *scene) 
     float *records = rm_alloc(task, copies * floats, sizeof *records);
     int32_t *index = rm_alloc(task, pixels, sizeof *index);
     *scene = (struct scene){
-        .sweep.cloud = {records, copies * SCAN_POINTS, 1, {4, 0, 1, 2, 3}},
-        .camera = {{WIDTH, HEIGHT, FOCAL, FOCAL, CENTRE_U, CENTRE_V},
+        .sweep.cloud = {records, copies * SCAN_POINTS, 1, .record = {4, 0, 1, 2, 3}},
+        .camera = {{WIDTH, HEIGHT, .fx = FOCAL, .fy = FOCAL, .cx = CENTRE_U, .cy = CENTRE_V},
                    rm_mat4_from_pose7((const double[]){POSE})},
         .expected = rm_alloc(task, pixels, sizeof(double)),
         .depth.data = rm_alloc(task, pixels, sizeof(float)),

@@ -61,7 +61,7 @@ static bool array_read(struct cloud_source *source, struct rm_bytes bytes) {
     for (size_t i = 0; i < width; i++) {
         struct cloud_column column = {.offset = i * size, .dtype = array.dtype};
         char numbered[32];
-        snprintf(numbered, sizeof numbered, "column%zu", i);
+        snprintf(numbered, sizeof numbered, "%zu", i);
         if ((i < RM_COUNT(names) && !cloud_offer_named(source, names[i], column)) ||
             (i >= 3 && !cloud_offer_named(source, numbered, column)))
             return false;

@@ -3,7 +3,7 @@
 static bool warm(struct rm_task *task) {
     enum { COUNT = 64 }; /* too many for the tiny contest, whose kernel real scans never need */
     static const float records[4 * COUNT] = {0, 0, 1, 1};
-    struct rm_lidar_sweep sweep = {.cloud = {records, COUNT, 1, {4, 0, 1, 2, 3}}};
+    struct rm_lidar_sweep sweep = {.cloud = {records, COUNT, 1, .record = {4, 0, 1, 2, 3}}};
     struct rm_lidar_camera camera = {{.width = 1, .height = 1, .fx = 1, .fy = 1},
                                      rm_mat4_identity()};
     struct rm_lidar_points points;

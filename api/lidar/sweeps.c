@@ -8,7 +8,7 @@ const struct api_param lidar_sweep_params[] = {
     {.type = API_INCLUDE, .fields = cloud_params},
     {"time_field", API_STRING,
      .help = "The field with each point's time, to correct for motion. In npy, time is the fifth "
-             "column, and any is column3, column4 and so on."},
+             "column, and a number counts columns from 0."},
     {"time_scale", API_NUMBER, "s", .min = 0, .above_min = true, .max = 1e6,
      .help = "Seconds in one unit of time_field; 1 unless given."},
     {"photo_time", API_NUMBER, "s",

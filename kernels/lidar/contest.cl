@@ -42,8 +42,8 @@ INLINE void enter(const struct contest *contest, uint index, float depth, int ro
 
 /* Plays `lanes` points from `index` on: LANES of them, or one. */
 INLINE void play(const struct contest *contest, uint index, int lanes, local uint *tally) {
-    struct landings at =
-        land(contest->view, load_points(contest->records, contest->layout, index, lanes > 1));
+    struct landings at;
+    land(contest->view, load_points(contest->records, contest->layout, index, lanes > 1), &at);
 #if !RM_GPU
     /* Neighbours in a scan mostly miss the image together. */
     if (at.fate.s0 != LIDAR_LANDED && all(at.fate == at.fate.s0)) {

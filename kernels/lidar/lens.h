@@ -123,16 +123,17 @@ INLINE struct plane to_plane(const struct lidar_view *view, struct points p) {
     }
 }
 
-INLINE struct landings land(const struct lidar_view *view, struct points points) {
+INLINE void land(const struct lidar_view *view, struct points points, struct landings *at) {
     struct points p = in_view_frame(view, points);
-    struct landings at = {
-        .depth = view->lens == LIDAR_SPHERE ? range_of(p) : p.z, .u = NAN, .v = NAN};
+    at->depth = view->lens == LIDAR_SPHERE ? range_of(p) : p.z;
+    at->u = at->v = NAN;
+    at->row = at->pixel = 0;
     /* Any coordinate that is not finite spreads to the depth, even through a factor of 0. */
-    at.fate = at.depth > view->max_depth ? (ints)LIDAR_TOO_FAR : (ints)LIDAR_TOO_NEAR;
-    at.fate = fabs(at.depth) <= FLT_MAX ? at.fate : (ints)LIDAR_NOT_FINITE;
-    ints in_range = at.depth > view->min_depth && at.depth <= view->max_depth;
+    at->fate = select((ints)LIDAR_TOO_NEAR, (ints)LIDAR_TOO_FAR, at->depth > view->max_depth);
+    at->fate = select((ints)LIDAR_NOT_FINITE, at->fate, fabs(at->depth) <= FLT_MAX);
+    ints in_range = at->depth > view->min_depth && at->depth <= view->max_depth;
     if (!any_lane(in_range))
-        return at;
+        return;
 
     struct plane plane = to_plane(view, p);
     floats u = multiply_add(view->fx, plane.x, multiply_add(view->skew, plane.y, view->cx));
@@ -143,11 +144,10 @@ INLINE struct landings land(const struct lidar_view *view, struct points points)
     ints inside =
         across >= 0 && across < (float)view->width && down >= 0 && down < (float)view->height;
     ints unfolded = plane.spread_squared <= view->fold_limit_squared;
-    ints fate = unfolded ? (ints)LIDAR_LANDED : (ints)LIDAR_FOLDED;
-    at.fate = in_range ? (inside ? fate : (ints)LIDAR_OUTSIDE) : at.fate;
-    at.u = in_range && unfolded ? u : at.u;
-    at.v = in_range && unfolded ? v : at.v;
-    at.row = to_ints(inside ? down : 0.0f);
-    at.pixel = at.row * view->width + to_ints(inside ? across : 0.0f);
-    return at;
+    ints fate = select((ints)LIDAR_FOLDED, (ints)LIDAR_LANDED, unfolded);
+    at->fate = select(at->fate, select((ints)LIDAR_OUTSIDE, fate, inside), in_range);
+    at->u = in_range && unfolded ? u : at->u;
+    at->v = in_range && unfolded ? v : at->v;
+    at->row = to_ints(inside ? down : 0.0f);
+    at->pixel = at->row * view->width + to_ints(inside ? across : 0.0f);
 }

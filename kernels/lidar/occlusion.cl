@@ -21,7 +21,9 @@ kernel void lidar_sight(global const float *records, struct lidar_records layout
     if (pixel >= view.width * view.height || !board[pixel])
         return;
     struct points point = load_points(records, &layout, key_index(board[pixel]), false);
-    struct landings here = land(&view, point), there = land(&from_lidar, point);
+    struct landings here, there;
+    land(&view, point, &here);
+    land(&from_lidar, point, &there);
     places[pixel] = (float4)(LANE(float, here.u, 0), LANE(float, here.v, 0),
                              LANE(float, there.u, 0), LANE(float, there.v, 0));
 }
@@ -43,8 +45,8 @@ struct step {
 /* Looks `distance` pixels along `direction`, across a narrow wedge. */
 static inline struct step step_at(const struct search *search, int2 direction, int distance) {
     int2 centre = search->from + direction * distance;
-    int2 aside = (int2)(direction.y != 0, direction.x != 0) * (distance / 2);
-    int2 low = max(centre - aside, 0), high = min(centre + aside, search->size - 1);
+    int2 aside = direction.yx * direction.yx * (distance / 2);
+    int2 low = max(centre - aside, (int2)0), high = min(centre + aside, search->size - 1);
     uint limit = nearness_of(search->depth * (1 + SAME_SURFACE));
     for (int row = low.y; row <= high.y; row++)
         for (int column = low.x; column <= high.x; column++) {
@@ -122,7 +124,8 @@ kernel void lidar_cover(struct lidar_view view, global const ulong *board, int f
     /* A pole's neighbour across is likely another object: no lidar is much coarser that way. */
     if (x.spacing > 2 * y.spacing)
         x = (struct axis){{0, 0}, {0, 0}, y.spacing};
-    int2 first = max(at - convert_int2_rtp((float2)(outer_reach(&x, -1), outer_reach(&y, -1))), 0);
+    int2 first =
+        max(at - convert_int2_rtp((float2)(outer_reach(&x, -1), outer_reach(&y, -1))), (int2)0);
     int2 last =
         min(at + convert_int2_rtp((float2)(outer_reach(&x, 1), outer_reach(&y, 1))), size - 1);
     for (int row = first.y; row <= last.y; row++)

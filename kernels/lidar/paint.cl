@@ -12,7 +12,8 @@ kernel void lidar_locate(global const float *records, struct lidar_records layou
     if (i >= layout.count)
         return;
     struct points point = load_points(records, &layout, i, false);
-    struct landings at = land(&view, point);
+    struct landings at;
+    land(&view, point, &at);
     int pixel = LANE(int, at.pixel, 0);
     float depth = LANE(float, at.depth, 0);
     bool seen = LANE(int, at.fate, 0) == LIDAR_LANDED &&

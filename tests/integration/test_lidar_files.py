@@ -78,6 +78,11 @@ def test_point_cloud_2_layout(curl):
     curl.post(PROJECT, short, body=MIXED.tobytes()).refused(422, "intensity", "does not fit")
 
 
+def test_an_npy_column_is_chosen_by_number(curl):
+    wide = np.insert(POINTS, 3, 99, axis=1)
+    assert_is_the_cloud(curl.post(PROJECT, {**PLAIN, "intensity_field": 4}, body=wide))
+
+
 def test_a_bare_scan_may_start_with_a_brace(curl):
     reply = curl.post(PROJECT, PLAIN, body=b"{" + POINTS.tobytes()[1:])
     assert_is_the_cloud(reply)

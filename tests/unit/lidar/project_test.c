@@ -165,9 +165,9 @@ START_TEST(lists_a_few_points) {
     struct rm_lidar_camera camera = plain_camera(width, 70, 1);
     struct rm_lidar_board board;
     struct images images = project(cloud_of(points, 4), &camera, ANY_DEPTH, &board);
-    static const int32_t winners[] = {1, 3, 0};
     assert_lists_match(&images, width * 70);
-    ck_assert_mem_eq(images.result.lists[LIDAR_INDICES], winners, sizeof winners);
+    const int32_t *winners = images.result.lists[LIDAR_INDICES];
+    ck_assert(winners[0] == 1 && winners[1] == 3 && winners[2] == 0);
 }
 END_TEST
 
