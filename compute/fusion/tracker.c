@@ -10,7 +10,7 @@
 #define TOLERABLE_FIT 0.4
 #define FIRST_FIT 0.7
 /* Of the valid pixels: a small overlap fits in many places. */
-#define RECOVERY_SHARE 0.35
+#define RECOVERY_SHARE 0.4
 /* How much of the shutter's information outlasts a frame, and how much a still camera counts as
  * having, in squared deviations a pixel. */
 #define SHUTTER_MEMORY 0.9
@@ -128,7 +128,7 @@ static struct attempt best_attempt(struct rm_task *task, const struct rm_scene *
         if (attempt.loss == RM_NOT_LOST || attempt.loss == RM_HIGH_RESIDUAL)
             attempt = attempt_from(task, scene, frame, &attempt.world_from_camera, false);
         if (attempt.loss == RM_NOT_LOST && attempt.fit >= CONVINCING_FIT * usual_fit &&
-            attempt.system.matched >= RECOVERY_SHARE * frame->valid_pixels &&
+            attempt.system.overlap >= RECOVERY_SHARE * frame->valid_pixels &&
             attempt.system.agreeing > best.system.agreeing)
             best = attempt;
     }

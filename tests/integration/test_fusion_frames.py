@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 import pytest
-from harness import Server
+from harness import Server, read_safetensors
 from PIL import Image
 
 from demo.fusion import ROOM, walk
@@ -206,6 +206,16 @@ def test_replay_and_export_go_on_to_the_same_bits(curl, name, depth):
     send(curl, unbroken, np.array([*depth[3:7], BLANK, *depth[8:10]]))
     assert replayed == finish(curl, scene) == finish(curl, unbroken)
     assert statuses(replayed[0][2:]) == ["tracked", "lost", "tracked", "tracked"]
+
+
+def test_a_damaged_import_is_refused(curl, name, depth):
+    scene = create(curl, name)
+    send(curl, scene, depth[:2])
+    saved = curl.get(f"{scene}/export").ok().body
+    for array, value in [("keys", 7), ("origin", 0.5), ("keyframes", 2), ("records", np.nan)]:
+        damaged = bytearray(saved)
+        read_safetensors(damaged)[0][array][...] = value
+        curl.put(f"{scene}-copy", body=bytes(damaged)).refused(422, "damaged")
 
 
 def test_a_full_device_refuses_the_frame_and_keeps_the_scene(name):
