@@ -2,6 +2,7 @@
 
 #include "api/formats/reader.h"
 #include "api/formats/safetensors.h"
+#include "api/limits.h"
 #include "api/registry.h"
 
 #include <string.h>
@@ -16,9 +17,20 @@ bool api_is_export(struct rm_bytes bytes) {
     return header && memmem(header, header_size, "\"" MARK "\"", sizeof MARK + 1);
 }
 
+bool api_write_stored(struct rm_task *task, const struct api_bundle *bundle, const json_t *marks,
+                      struct api_pieces *out) {
+    if (!safetensors_write(task, bundle, marks, out))
+        return false;
+    struct reader header = reader_of(out->items[0]);
+    return reader_unsigned(&header, 8) <= API_MAX_JSON_BYTES ||
+           rm_fail(task, RM_TOO_LARGE,
+                   "storing this takes over %zu MiB of JSON, which is the limit; split it",
+                   API_MAX_JSON_BYTES / RM_MIB);
+}
+
 bool api_write_export(struct api_job *job, const struct api_bundle *saved) {
     json_t *marks = json_pack("{s:s, s:s}", MARK, VERSION, "kind", job->operation->kind->noun);
-    bool written = marks ? safetensors_write(&job->task, saved, marks, &job->body)
+    bool written = marks ? api_write_stored(&job->task, saved, marks, &job->body)
                          : rm_fail(&job->task, RM_FULL, "the server is out of memory");
     json_decref(marks);
     job->media_type = api_formats[0].media_type;

@@ -13,15 +13,20 @@
 
 #define JSON_FLAGS (JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES)
 
+static bool refuse_long_json(struct rm_task *task) {
+    return rm_fail(task, RM_TOO_LARGE, "the JSON is over the limit of %zu MiB; split the job",
+                   API_MAX_JSON_BYTES / RM_MIB);
+}
+
 /* Checked on the text, since parsing is what takes the time and the memory. */
 static bool check_json_limits(struct rm_task *task, struct rm_bytes text) {
     if (text.size > API_MAX_JSON_BYTES)
-        return rm_fail(task, RM_TOO_LARGE, "the JSON is over the limit of %zu MiB; split the job",
-                       API_MAX_JSON_BYTES / RM_MIB);
-    int depth = 0;
+        return refuse_long_json(task);
+    int depth = 0, values = 0;
     bool quoted = false;
     for (size_t i = 0; i < text.size; i++) {
         uint8_t byte = text.data[i];
+        values += !quoted && (byte == ',' || byte == '[' || byte == '{');
         if (byte == '"')
             quoted = !quoted;
         else if (quoted)
@@ -32,7 +37,9 @@ static bool check_json_limits(struct rm_task *task, struct rm_bytes text) {
             return rm_fail(task, RM_TOO_LARGE, "the JSON is nested past the depth limit of %d",
                            API_MAX_JSON_DEPTH);
     }
-    return true;
+    return values <= API_MAX_JSON_VALUES ||
+           rm_fail(task, RM_TOO_LARGE, "the JSON has over the limit of %d values; split the job",
+                   API_MAX_JSON_VALUES);
 }
 
 static bool give(struct rm_task *task, json_t *given, const char *key, json_t *value) {
@@ -164,13 +171,19 @@ bool api_align(struct rm_task *task, struct rm_bytes *bytes) {
     return true;
 }
 
+static bool is_parameter(const struct api_job *job, const struct api_file *part) {
+    for (const struct api_param *const *table = api_param_tables(job->operation); *table; table++)
+        if (api_find_param(*table, part->name))
+            return true;
+    return !strcmp(part->name, "params");
+}
+
 /* A part that is no input may be one parameter, as curl -F width=512 sends it. */
 static bool give_part(struct api_job *job, json_t *given, const struct api_file *part) {
     if (!strcmp(part->name, "params"))
         return give_object(&job->task, given, part->bytes, "the part 'params'");
-    for (const struct api_param *const *table = api_param_tables(job->operation); *table; table++)
-        if (api_find_param(*table, part->name))
-            return give_text(&job->task, given, part->name, without_lead(part->bytes));
+    if (is_parameter(job, part))
+        return give_text(&job->task, given, part->name, without_lead(part->bytes));
     if (!*part->filename && part->bytes.size < 256)
         return give_text(&job->task, given, part->name, part->bytes);
     struct api_suggestion suggestion = {.word = part->name};
@@ -183,12 +196,15 @@ static bool give_part(struct api_job *job, json_t *given, const struct api_file 
 
 static bool read_parts(struct api_job *job, const struct api_request *request, json_t *given) {
     struct rm_task *task = &job->task;
-    size_t count = 0;
+    size_t count = 0, text_bytes = 0;
     multipart_read(task, request->content_type, request->body, &job->files, &count);
     for (size_t i = 0; rm_ok(task) && i < count; i++) {
         struct api_file part = job->files[i];
         const struct api_input *input = input_for(job->operation, part.name);
-        if (!input)
+        text_bytes += input || !is_parameter(job, &part) ? 0 : part.bytes.size;
+        if (!input && text_bytes > API_MAX_JSON_BYTES)
+            refuse_long_json(task);
+        else if (!input)
             give_part(job, given, &part);
         else if (!input->repeated && api_file(job, part.name, 0))
             rm_fail_param(task, part.name, "the part '%s' is given twice; give it once", part.name);

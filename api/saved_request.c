@@ -1,6 +1,7 @@
 /* What a request says, apart from how it came: its digest, and its stored form. */
 #include "api/request.h"
 
+#include "api/export.h"
 #include "api/formats/safetensors.h"
 #include "api/text.h"
 
@@ -67,7 +68,7 @@ bool api_save_request(struct api_job *job, const char *path, struct api_pieces *
                                   (struct rm_array){RM_UINT8, RM_SHAPE(file->bytes.size),
                                                     (void *)file->bytes.data});
     }
-    bool written = whole ? safetensors_write(task, &saved, NULL, out)
+    bool written = whole ? api_write_stored(task, &saved, NULL, out)
                          : rm_fail(task, RM_FULL, "the server is out of memory for the request");
     api_bundle_release(&saved);
     return written;

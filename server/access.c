@@ -3,17 +3,17 @@
 #include "api/formats/reader.h"
 #include "api/params.h"
 #include "server/files.h"
+#include "server/log.h"
 #include "server/options.h"
 
 #include <arpa/inet.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
-enum { MAX_TOKEN = 512, MAX_TOKENS = 10000 };
+enum { SAFE_TOKEN = 16, MAX_TOKEN = 512, MAX_TOKENS = 10000 };
 
 /* Padded with zeros, so that a comparison takes the same time whatever matches. */
 struct token {
@@ -67,9 +67,12 @@ static bool add_token(struct rm_task *task, struct rm_bytes line, size_t number,
     struct rm_bytes tenant, secret = {0}, more;
     if (!text_word(&line, separators, &tenant) || tenant.data[0] == '#')
         return true;
-    bool whole = text_word(&line, separators, &secret) && secret.data[0] != '#' &&
+    bool whole = !memchr(tenant.data, 0, tenant.size + line.size) &&
+                 text_word(&line, separators, &secret) && secret.data[0] != '#' &&
                  (!text_word(&line, separators, &more) || more.data[0] == '#');
-    if (whole && text_is(tenant, "tenant") && text_is(secret, "token"))
+    /* A header row, or a title such as "API tokens", must not become a way in. */
+    if (whole && ((text_is(tenant, "tenant") && text_is(secret, "token")) ||
+                  text_is(secret, "tokens") || text_is(secret, "tokens:")))
         return true;
     const char *name = rm_format(task, "%.*s", (int)RM_MIN(tenant.size, 65), tenant.data);
     if (!name || !whole || !api_is_name(name) || secret.size >= MAX_TOKEN)
@@ -83,6 +86,9 @@ static bool add_token(struct rm_task *task, struct rm_bytes line, size_t number,
     if (owner && owner != token.tenant)
         return rm_fail(task, RM_INVALID, "line %zu of %s repeats another tenant's token", number,
                        options.token_file);
+    if (secret.size < SAFE_TOKEN)
+        log_line("the token on line %zu of %s is short enough to guess", number,
+                 options.token_file);
     list[(*count)++] = token;
     return rm_ok(task);
 }

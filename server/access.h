@@ -4,10 +4,13 @@
 
 #include "compute/runtime/task.h"
 
+#include <stdatomic.h>
+
 /* Tenants last as long as the server, even when their tokens go. */
 struct tenant {
     struct tenant *next;
     char name[65];
+    atomic_size_t uploading[2]; /* bytes of bodies under way, in memory and spooled */
     /* The scheduler's, under its lock. */
     size_t jobs;
     uint64_t last_served;

@@ -103,6 +103,12 @@ static struct MHD_Response *result_response(struct exchange *exchange) {
                                       : CODING_IDENTITY;
     exchange->compressor = (struct compressor){.body = &api->body, .coding = coding};
     struct MHD_Response *response = content_response(exchange);
+    if (!response && coding != CODING_IDENTITY) {
+        /* The work is done, and a plain answer needs the least memory. */
+        api->task.error = (struct rm_error){0};
+        coding = exchange->compressor.coding = CODING_IDENTITY;
+        response = content_response(exchange);
+    }
     if (!response) {
         rm_fail(&api->task, RM_FULL, "the server is out of memory for the answer");
         return NULL;

@@ -22,14 +22,14 @@
 #define BODIES_IN_MEMORY (512 * RM_MIB)
 enum { LARGEST_BODIES_AT_ONCE = 8, MAX_QUERY_FIELDS = 256 };
 
-static atomic_size_t memory_charged, spool_charged;
-
-static atomic_size_t *account_for(size_t bytes) {
-    return bytes <= BODY_IN_MEMORY ? &memory_charged : &spool_charged;
-}
+static atomic_size_t uploading[2]; /* of all tenants together */
 
 static void refund(struct exchange *exchange) {
-    *account_for(exchange->charged) -= exchange->charged;
+    if (!exchange->charged)
+        return;
+    bool spools = exchange->charged > BODY_IN_MEMORY;
+    uploading[spools] -= exchange->charged;
+    exchange->job->tenant->uploading[spools] -= exchange->charged;
     exchange->charged = 0;
 }
 
@@ -44,10 +44,12 @@ static bool charge(struct exchange *exchange, size_t bytes) {
                        options.max_body);
     refund(exchange);
     exchange->charged = bytes;
-    size_t total = atomic_fetch_add(account_for(bytes), bytes) + bytes;
-    size_t most =
-        bytes <= BODY_IN_MEMORY ? BODIES_IN_MEMORY : LARGEST_BODIES_AT_ONCE * options.max_body;
-    return total <= most ||
+    bool spools = bytes > BODY_IN_MEMORY;
+    size_t total = atomic_fetch_add(&uploading[spools], bytes) + bytes;
+    size_t own = atomic_fetch_add(&exchange->job->tenant->uploading[spools], bytes) + bytes;
+    size_t most = spools ? LARGEST_BODIES_AT_ONCE * options.max_body : BODIES_IN_MEMORY;
+    /* As in the queue, a tenant under its share gets in whatever others hold. */
+    return total <= most || own <= most / tenant_count() ||
            rm_fail(task, RM_BUSY, "too many uploads are under way; try again shortly");
 }
 
@@ -116,13 +118,14 @@ enum MHD_Result exchange_begin(struct exchange *exchange, const char *method, co
 enum MHD_Result exchange_receive(struct exchange *exchange, const char *data, size_t size) {
     struct rm_task *task = &exchange->job->api.task;
     exchange->received += size;
-    connection_transfers(exchange->connection, exchange->start, exchange->received);
+    /* A stranger's bytes buy no time. */
+    bool known = exchange->job->tenant;
+    connection_transfers(exchange->connection, exchange->start, known ? exchange->received : 0);
     if (rm_ok(task) && !exchange->route && charge(exchange, exchange->received) &&
         api_growing_append(task, &exchange->body, data, size))
         return MHD_YES;
     refund(exchange);
     exchange->drained += size;
-    bool known = exchange->job->tenant;
     return exchange->drained <= (known ? DRAINED_UNDECLARED_BYTES : DRAINED_BYTES) ? MHD_YES
                                                                                    : MHD_NO;
 }

@@ -61,6 +61,11 @@ void job_make_id(char id[JOB_ID_SIZE]) {
              noise >> 24);
 }
 
+bool job_writes(const struct job *job) {
+    enum api_access access = job->api.operation->access;
+    return access == API_CREATE || access == API_CHANGE || access == API_REMOVE;
+}
+
 static bool client_left(const struct job *job) {
     struct pollfd socket = {.fd = job->client, .events = POLLRDHUP};
     return job->client >= 0 && poll(&socket, 1, 0) > 0;

@@ -56,6 +56,8 @@ void job_free(struct job *job);
 /* Sorts by the time it was made, in milliseconds, which its first 12 digits give in hexadecimal. */
 void job_make_id(char id[JOB_ID_SIZE]);
 
+bool job_writes(const struct job *job);
+
 /* Fails the task, and gives false, if the job is cancelled, abandoned or out of time. */
 bool job_may_go_on(struct job *job);
 /* Waits a moment on the condition, then tells whether the job may go on. */

@@ -71,7 +71,44 @@ static bool let_go(struct rm_task *task, const struct job *job) {
     return STORE(server_store, queue_acknowledge, task, claim_key(task, "", job));
 }
 
-void job_record_forget(const struct job *job) {
+/* Left as they are, these would keep their idempotency keys busy until the next start. */
+static struct leftover {
+    struct tenant *tenant;
+    char id[JOB_ID_SIZE], claim[JOB_ID_SIZE];
+} leftovers[1024];
+static size_t leftover_count;
+static pthread_mutex_t leftovers_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void forget_later(const struct job *job) {
+    pthread_mutex_lock(&leftovers_lock);
+    if (leftover_count < RM_COUNT(leftovers)) {
+        struct leftover *leftover = &leftovers[leftover_count++];
+        leftover->tenant = job->tenant;
+        memcpy(leftover->id, job->id, JOB_ID_SIZE);
+        memcpy(leftover->claim, job->claim, JOB_ID_SIZE);
+    }
+    pthread_mutex_unlock(&leftovers_lock);
+}
+
+static bool take_leftover(struct job *job) {
+    pthread_mutex_lock(&leftovers_lock);
+    const struct leftover *leftover = leftover_count ? &leftovers[--leftover_count] : NULL;
+    if (leftover) {
+        job->tenant = leftover->tenant;
+        memcpy(job->id, leftover->id, JOB_ID_SIZE);
+        memcpy(job->claim, leftover->claim, JOB_ID_SIZE);
+    }
+    pthread_mutex_unlock(&leftovers_lock);
+    return leftover;
+}
+
+void job_records_forget_leftovers(void) {
+    struct job job = {.asynchronous = true};
+    while (take_leftover(&job) && job_record_forget(&job))
+        continue;
+}
+
+bool job_record_forget(const struct job *job) {
     struct rm_task task = {0};
     do {
         uint64_t version;
@@ -81,8 +118,10 @@ void job_record_forget(const struct job *job) {
                   version);
         json_decref(record);
     } while (lost_race(&task));
-    let_go(&task, job);
+    if (!let_go(&task, job))
+        forget_later(job);
     rm_task_release(&task);
+    return rm_ok(&task);
 }
 
 bool job_record_begin(struct job *job) {
@@ -124,9 +163,7 @@ static json_t *outcome_of(const struct job *job, const struct rm_error *error) {
 /* A change has happened whatever the quota says, and its answer is small. */
 static bool store_result(struct rm_task *task, const struct job *job) {
     size_t size = job->api.body.size;
-    enum api_access access = job->api.operation->access;
-    bool only_read = access == API_READ || access == API_STATELESS || access == API_EXPORT;
-    if ((only_read && !quota_check(task, job->tenant, 0, size)) ||
+    if ((!job_writes(job) && !quota_check(task, job->tenant, 0, size)) ||
         !STORE(server_store, blob_put, task, claim_key(task, RESULTS, job), &job->api.body))
         return false;
     quota_note(job->tenant, size);
@@ -136,10 +173,7 @@ static bool store_result(struct rm_task *task, const struct job *job) {
 bool job_record_end(const struct job *job) {
     struct rm_task task = {0};
     struct rm_error error = job->api.task.error;
-    bool changed = job->api.operation->access == API_CHANGE ||
-                   job->api.operation->access == API_CREATE ||
-                   job->api.operation->access == API_REMOVE;
-    if (error.cause == RM_OK && !store_result(&task, job) && !changed &&
+    if (error.cause == RM_OK && !store_result(&task, job) && !job_writes(job) &&
         task.error.cause != RM_UNAVAILABLE) {
         error = task.error;
         task.error = (struct rm_error){0};

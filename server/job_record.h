@@ -1,9 +1,9 @@
 /* What the store holds of a tracked job, in the order it is written:
  *
- *   a queue item   TENANT/ID/CLAIM       until the job has ended; whoever claims it finishes the
- * job a record       jobs/TENANT/ID        its state; expires --result-ttl after the end a blob
- * requests/TENANT/ID/CLAIM   if it is asynchronous; only then is it acknowledged a blob
- * results/TENANT/ID/CLAIM    before the record says that it succeeded
+ * - a queue item, TENANT/ID/CLAIM, until the job has ended: whoever claims it finishes the job;
+ * - a record, jobs/TENANT/ID, with its state, which expires --result-ttl after the end;
+ * - a blob, requests/TENANT/ID/CLAIM, if it is asynchronous: only then is it acknowledged;
+ * - a blob, results/TENANT/ID/CLAIM, before the record says that it succeeded.
  *
  * The id of a job with an idempotency key is made from the key, so the record is the key's too. */
 #ifndef SERVER_JOB_RECORD_H
@@ -22,8 +22,10 @@ json_t *job_record_describe(const struct tenant *tenant, const json_t *record);
 bool job_record_begin(struct job *job);
 /* Stores the job's answer or error, and lets its request go. False if the store refused. */
 bool job_record_end(const struct job *job);
-/* Removes every trace of a job whose outcome is not to be remembered. */
-void job_record_forget(const struct job *job);
+/* Removes every trace of a job whose outcome is not to be remembered. If the store refuses,
+ * job_records_forget_leftovers tries again. */
+bool job_record_forget(const struct job *job);
+void job_records_forget_leftovers(void);
 /* Makes `reply` answer what the recorded job did. */
 bool job_record_replay(struct job *reply, const json_t *record);
 bool job_record_drop(struct rm_task *task, const struct tenant *tenant, const json_t *record,

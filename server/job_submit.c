@@ -48,11 +48,13 @@ static void *run_detached(void *context) {
         sleep_seconds(0.5);
         start_over(&job->api);
     }
-    resource_leave(job);
     /* An abandoned job keeps its queue item, and so runs again after a restart or elsewhere. */
     if (!(is_passing(job) && is_abandoned(job)))
-        while (!job_record_end(job) && !is_abandoned(job))
+        while (!job_record_end(job) && !is_abandoned(job)) {
+            /* On a full disk, the cure may be to delete this very resource. */
+            resource_leave(job);
             sleep_seconds(1);
+        }
     log_line("job %s %s %s tenant=%s: %s", job->id, job->api.operation->method, job->path,
              job->tenant->name, error->cause == RM_OK ? "succeeded" : error->detail);
     job_free(job);

@@ -114,6 +114,16 @@ static void make_summary_header(struct job *job) {
         job->summary_header = rm_format(&job->api.task, "%.*s", (int)size, text);
 }
 
+/* An error would tell the client that nothing has changed. This takes no memory. */
+static void answer_briefly(struct api_job *api) {
+    static const char text[] =
+        "{\"warnings\":[\"this is done, but the server had no memory for its usual answer\"]}\n";
+    static struct rm_bytes piece = {(const uint8_t *)text, sizeof text - 1};
+    api->task.error = (struct rm_error){0};
+    api->body = (struct api_pieces){.items = &piece, .count = 1, .size = piece.size};
+    api->media_type = "application/json";
+}
+
 bool pipeline_execute(struct job *job) {
     static bool (*const verbs[])(struct job * job) = {
         [API_STATELESS] = run_stateless, [API_READ] = resource_read,
@@ -123,7 +133,10 @@ bool pipeline_execute(struct job *job) {
     enum api_access access = job->api.operation->access;
     if (!verbs[access](job))
         return false;
-    resource_leave(job);
+    /* Until its end is stored, a crash would run an asynchronous write again, so no other write to
+     * the name may be acknowledged before then. */
+    if (!job->asynchronous || !job_writes(job))
+        resource_leave(job);
     double start = rm_now_seconds();
     if (access == API_ENUMERATE)
         pipeline_answer_json(job);
@@ -131,6 +144,8 @@ bool pipeline_execute(struct job *job) {
         step(job, api_encode);
     if (job->api.format != API_SAFETENSORS && job->api.format != API_JSON)
         make_summary_header(job);
+    if (!rm_ok(&job->api.task) && job_writes(job))
+        answer_briefly(&job->api);
     job->seconds[PHASE_ENCODE] += rm_now_seconds() - start;
     return rm_ok(&job->api.task);
 }

@@ -13,17 +13,12 @@
 
 enum { MAX_ATTEMPTS = 40 };
 
-static bool writes(const struct job *job) {
-    enum api_access access = job->api.operation->access;
-    return access == API_CREATE || access == API_CHANGE || access == API_REMOVE;
-}
-
 bool resource_join(struct job *job) {
     if (!job->api.operation->kind || !job->api.name)
         return true;
     if (!catalog_hold_name(job))
         return false;
-    if (writes(job))
+    if (job_writes(job))
         turn_join(&job->name_turn, &job->name->turnstile, true);
     return true;
 }
@@ -40,7 +35,7 @@ bool resource_find(struct job *job) {
 bool resource_check(struct job *job) {
     /* A job ahead in the line may be about to create it. */
     if (!job->name || job->api.operation->access == API_CREATE ||
-        (writes(job) && !turn_granted(&job->name_turn)))
+        (job_writes(job) && !turn_granted(&job->name_turn)))
         return true;
     return resource_find(job);
 }

@@ -1,7 +1,7 @@
 /* A change runs, appends its entry durably, and only then is visible and answered. */
 #include "server/resource.h"
 
-#include "api/formats/safetensors.h"
+#include "api/export.h"
 #include "api/text.h"
 #include "server/pipeline.h"
 #include "server/quota.h"
@@ -48,7 +48,7 @@ static bool append(struct job *job, struct replica *replica) {
     struct resource *resource = job->resource;
     struct api_pieces entry = {0};
     json_t *marks = mark_with_receipt(job, replica);
-    bool written = rm_ok(task) && safetensors_write(task, &job->api.entry, marks, &entry);
+    bool written = rm_ok(task) && api_write_stored(task, &job->api.entry, marks, &entry);
     json_decref(marks);
     if (!written)
         return false;

@@ -3,7 +3,6 @@
 #include "server/resource.h"
 
 #include "api/export.h"
-#include "api/formats/safetensors.h"
 #include "server/pipeline.h"
 #include "server/quota.h"
 #include "server/records.h"
@@ -42,7 +41,7 @@ static bool commit(struct job *job, struct resource *fresh) {
     struct rm_task *task = &job->api.task;
     struct api_pieces entry = {0};
     bool stores = fresh && !fresh->transient;
-    if (stores && safetensors_write(task, &job->api.entry, NULL, &entry) &&
+    if (stores && api_write_stored(task, &job->api.entry, NULL, &entry) &&
         STORE(server_store, log_append, task, fresh->log, 1, &entry))
         fresh->saved_bytes = entry.size;
     if (rm_ok(task) && swap_record(job, fresh)) {

@@ -174,7 +174,9 @@ static void take(struct job *job, bool may_give_up) {
     *link_to(lane, NULL) = &waiter;
     lane->load.waiting++;
     serve(lane);
-    while (!waiter.worker && (job_wait(job, &waiter.wake, &lock) || !may_give_up))
+    while (!waiter.worker && !may_give_up)
+        pthread_cond_wait(&waiter.wake, &lock);
+    while (!waiter.worker && job_wait(job, &waiter.wake, &lock))
         continue;
     if (!waiter.worker) {
         *link_to(lane, &waiter) = waiter.next;

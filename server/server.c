@@ -49,9 +49,10 @@ bool server_stop(void) {
     job_table_stop(NULL, NULL, RM_UNAVAILABLE);
     wait_until_quiet(LAST_ANSWERS_SECONDS);
     http_stop();
+    /* First, since a chore may be about to start a stored job. */
+    upkeep_stop();
     for (; jobs_detached(); sleep_seconds(0.005))
         job_table_stop(NULL, NULL, RM_UNAVAILABLE);
-    upkeep_stop();
     bool sound = !device_is_lost() && !upkeep_failed();
     catalog_close();
     scheduler_close();

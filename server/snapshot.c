@@ -1,6 +1,6 @@
 #include "server/snapshot.h"
 
-#include "api/formats/safetensors.h"
+#include "api/export.h"
 #include "api/text.h"
 #include "server/records.h"
 #include "server/replica.h"
@@ -24,6 +24,18 @@ static bool is_due(struct resource *resource, const char *key, void *context) {
             entries >= 4096);
 }
 
+/* As text, and only as many as leave room in a snapshot's header. */
+static json_t *latest_receipts(struct rm_task *task, const json_t *receipts) {
+    json_t *latest = json_array();
+    for (size_t i = json_array_size(receipts), bytes = 0; i > 0 && bytes < 2 * RM_MIB; i--) {
+        json_array_insert(latest, 0, json_array_get(receipts, i - 1));
+        bytes += json_dumpb(json_array_get(latest, 0), NULL, 0, JSON_COMPACT);
+    }
+    json_t *text = json_string((const char *)api_json_bytes(task, latest).data);
+    json_decref(latest);
+    return text;
+}
+
 static uint64_t save(struct job *job, struct api_pieces *saved) {
     struct rm_task *task = &job->api.task;
     struct resource *resource = job->resource;
@@ -36,14 +48,12 @@ static uint64_t save(struct job *job, struct api_pieces *saved) {
         resource->kind->save(task, job->api.state, &job->api.entry)) {
         position = replica->position;
         if (replica->receipts)
-            json_object_set_new(
-                marks, "receipts",
-                json_string((const char *)api_json_bytes(task, replica->receipts).data));
+            json_object_set_new(marks, "receipts", latest_receipts(task, replica->receipts));
     }
     /* After a failure too, so that the next try waits for the log to grow again. */
     resource->logged_bytes = resource->logged_entries = 0;
     replica_exit(job, &turn);
-    bool written = rm_ok(task) && safetensors_write(task, &job->api.entry, marks, saved);
+    bool written = rm_ok(task) && api_write_stored(task, &job->api.entry, marks, saved);
     json_decref(marks);
     return written ? position : 0;
 }

@@ -54,6 +54,7 @@ static void warm_up(void) {
 }
 
 static void tend_jobs(void) {
+    job_records_forget_leftovers();
     jobs_resume();
     if (server_store->shared)
         job_records_exchange();

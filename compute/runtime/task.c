@@ -12,6 +12,9 @@
 #include <unistd.h>
 
 #define SPOOL_THRESHOLD (64 * RM_MIB)
+/* Thousands of small files may each decompress to just under that. */
+#define TASK_IN_MEMORY RM_GIB
+#define CROWDED_SPOOL_THRESHOLD (RM_MIB / 4)
 
 struct rm_allocation {
     struct rm_allocation *next, *next_mapped;
@@ -105,6 +108,7 @@ static void *adopt(struct rm_task *task, struct rm_allocation *block) {
     block->next = task->allocations;
     task->allocations = block;
     task->host_bytes += block->size;
+    task->mapped_bytes += block->mapped ? block->size : 0;
     bytes_in_use += block->size;
     return block->memory;
 }
@@ -122,7 +126,8 @@ void *rm_alloc(struct rm_task *task, size_t count, size_t size) {
     struct rm_allocation *block = new_block(task, bytes);
     if (!block)
         return NULL;
-    if (bytes > SPOOL_THRESHOLD && spool_folder)
+    bool crowded = task->host_bytes - task->mapped_bytes > TASK_IN_MEMORY;
+    if (bytes > (crowded ? CROWDED_SPOOL_THRESHOLD : SPOOL_THRESHOLD) && spool_folder)
         spool(task, block);
     else if (!(block->staging = rm_staging_take(bytes, &block->memory)))
         block->memory = malloc(block->size);
@@ -197,6 +202,7 @@ static void release(struct rm_task *task, struct rm_allocation **link) {
     else
         free(block->memory);
     task->host_bytes -= block->size;
+    task->mapped_bytes -= block->mapped ? block->size : 0;
     bytes_in_use -= block->size;
     free(block);
 }

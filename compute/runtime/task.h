@@ -28,9 +28,10 @@ struct rm_task {
     struct rm_worker *worker; /* NULL while off the device */
     struct rm_allocation *allocations;
     struct rm_buffer *scratch;
-    bool queued;       /* the worker's queue may hold unfinished commands */
-    size_t host_bytes; /* allocated now */
-    size_t host_limit; /* 0 for none */
+    bool queued;         /* the worker's queue may hold unfinished commands */
+    size_t host_bytes;   /* allocated now */
+    size_t mapped_bytes; /* of those, in files */
+    size_t host_limit;   /* 0 for none */
     /* Reports progress, and may fail the task or swap its worker for another of the same device. */
     bool (*on_checkpoint)(struct rm_task *task, double progress);
     void *owner;
@@ -51,8 +52,9 @@ static inline bool rm_ok(const struct rm_task *task) {
 }
 
 /* Host memory that lives as long as the task: not zeroed, 16-byte aligned, overflow-checked. From
- * 4 KiB to 32 MiB it is pinned on a GPU host, so transfers are direct and do not block. Over 64 MiB
- * it is backed by a spool file, and its pages leave memory at each checkpoint and in rm_shed. */
+ * 4 KiB to 32 MiB it is pinned on a GPU host, so transfers are direct and do not block. Over 64
+ * MiB, or once the task holds 1 GiB, it is backed by a spool file, and its pages leave memory at
+ * each checkpoint and in rm_shed. */
 void *rm_alloc(struct rm_task *task, size_t count, size_t size);
 void *rm_alloc_zeroed(struct rm_task *task, size_t count, size_t size);
 char *rm_format(struct rm_task *task, const char *format, ...)

@@ -93,6 +93,8 @@ static bool set_argument(struct rm_task *task, const char *name, cl_kernel kerne
     cl_mem memory = argument->buffer ? argument->buffer->memory : NULL;
     cl_int status = argument->value ? clSetKernelArg(kernel, index, argument->size, argument->value)
                                     : clSetKernelArg(kernel, index, sizeof(cl_mem), &memory);
+    if (status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY)
+        return rm_check(task, status, "clSetKernelArg");
     return status == CL_SUCCESS ||
            rm_fail(task, RM_INTERNAL, "argument %u of %s was refused, with OpenCL status %d", index,
                    name, status);
