@@ -69,10 +69,16 @@ static bool array_read(struct cloud_source *source, struct rm_bytes bytes) {
     return true;
 }
 
+/* gzip's two-byte mark alone would claim one bare scan in 65,536, so the method, the flags and the
+ * level must be possible too. */
+static bool has_gzip_header(struct rm_bytes bytes) {
+    return bytes.size > 8 && bytes_start_with(bytes, "\x1f\x8b\x08", 3) && bytes.data[3] < 32 &&
+           bytes.data[8] <= 4;
+}
+
 static bool read_by_content(struct cloud_source *source, struct rm_bytes bytes,
                             const json_t *layout) {
-    /* gzip's two-byte mark alone would claim one bare scan in 65,536. */
-    bool packed = zstd_detect(bytes) || (!layout && bytes_start_with(bytes, "\x1f\x8b\x08", 3));
+    bool packed = zstd_detect(bytes) || has_gzip_header(bytes);
     if (packed && !inflate_bytes(source->task, bytes, "the cloud", API_MAX_DECODED_BYTES, &bytes))
         return false;
     if (npy_detect(bytes))

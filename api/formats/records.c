@@ -19,15 +19,22 @@ static bool is_text(struct rm_bytes bytes) {
 /* What the bytes are if they are plainly not records, else NULL. */
 static const char *other_content(struct rm_bytes bytes) {
     static const struct {
-        const char *magic, *what;
+        char magic[5];
+        const char *what;
     } kinds[] = {
-        {"\x89PNG", "a PNG picture"}, {"\xff\xd8\xff\xe0", "a JPEG picture"},
-        {"PK\3\4", "a zip archive"},  {"\xff\xd8\xff\xe1", "a JPEG picture"},
-        {"#ROSBAG", "a ROS bag"},     {"\x89MCAP", "an MCAP recording"},
-        {"ASTM-E57", "an E57 file"},
+        {"\x89PNG", "a PNG picture"},
+        {"\xff\xd8\xff\xe0", "a JPEG picture"},
+        {"\xff\xd8\xff\xe1", "a JPEG picture"},
+        {"II*", "a TIFF image"},
+        {"MM\0*", "a TIFF image"},
+        {"\x5c\1", "a NIfTI volume"},
+        {"PK\3\4", "a zip archive"},
+        {"#ROS", "a ROS bag"},
+        {"\x89MCA", "an MCAP recording"},
+        {"ASTM", "an E57 file"},
     };
     for (size_t i = 0; i < RM_COUNT(kinds); i++)
-        if (bytes_start_with(bytes, kinds[i].magic, strlen(kinds[i].magic)))
+        if (bytes_start_with(bytes, kinds[i].magic, 4))
             return kinds[i].what;
     if (bytes.size >= 8 && bytes_start_with(bytes, "\xff\xfe", 2) &&
         !(bytes.data[3] | bytes.data[5] | bytes.data[7]))

@@ -88,6 +88,11 @@ def test_a_bare_scan_may_start_with_a_brace(curl):
     assert_is_the_cloud(reply)
 
 
+def test_bare_records_may_be_gzipped(curl):
+    packed = gzip.compress(POINTS.tobytes())
+    assert_is_the_cloud(curl.post(PROJECT, {**PLAIN, "layout": "kitti"}, body=packed))
+
+
 def test_nan_points_are_counted(curl):
     reply = curl.post(PROJECT, PLAIN, body=TEXT.replace(b"3.0 0.0 3.0", b"nan nan NaN"))
     assert reply.summary["dropped"]["not_finite"] == 1
@@ -111,6 +116,8 @@ DAMAGED = {
     "LAS file is cut short": (422, LAS[:-1]),
     "pdal translate": (415, LAS[:104] + b"\x81" + LAS[105:]),
     "degrees": (422, files.las(CLOUD, (2112, b'GEOGCS["WGS 84",UNIT["degree",0.017]]'))),
+    "a TIFF image": (415, b"II*\0" + bytes(12)),
+    "a NIfTI volume": (415, gzip.compress(struct.pack("<i348x", 348))),
     "transpose": (422, np.zeros((3, 1000), "f4")),
     "text with no PCD or PLY header": (415, b"1.0,2.0,3.0,4.0\n" * 4),
 }
