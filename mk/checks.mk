@@ -1,2 +1,54 @@
+# `make checks` repeats the tests where faults show that a plain run hides. Each is a target too:
+#
+#   check-address   ASan and UBSan. Unit tests, on the kernels made for GPUs; the server's tests.
+#   check-threads   TSan. The store, and the tests in which requests overlap.
+#   check-kernels   Oclgrind, which sees inside kernels: both shapes of each, on small inputs.
+#
+# ADDRESS_TESTS and THREAD_TESTS are pytest's arguments; `tests/integration` runs them all.
+
+.PHONY: checks check-address check-threads check-kernels
+
 SANITIZER_ENV := LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
-	UBSAN_OPTIONS=print_stacktrace=1
+	UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
+
+integration = $(wildcard $(1:%=tests/integration/test_%.py))
+THREAD_TESTS ?= $(call integration,access crashes eviction jobs limits state)
+ADDRESS_TESTS ?= $(THREAD_TESTS) $(call integration,faults requests client_library drr_* fusion_* \
+	heightmap* lidar*)
+KERNEL_TESTS := $(filter $(KERNEL_FOLDERS) wire,$(notdir $(wildcard tests/unit/*)))
+
+SANITIZED_MAKE = $(SANITIZER_ENV) $(MAKE) --no-print-directory CFLAGS='-O1 -g1'
+ADDRESS_MAKE = $(SANITIZED_MAKE) BUILD=$(BUILD)/address SANITIZE=address,undefined
+THREAD_MAKE = $(SANITIZED_MAKE) BUILD=$(BUILD)/threads SANITIZE=thread
+
+checks: check-address check-threads check-kernels
+
+check-address:
+	+@RAYMILL_KERNELS=gpu $(ADDRESS_MAKE) test-unit
+	+@$(ADDRESS_MAKE) test-integration PYTEST_ARGS='$(ADDRESS_TESTS)'
+
+check-threads:
+	+@$(THREAD_MAKE) $(BUILD)/threads/tests/store
+	$(SANITIZER_ENV) $(BUILD)/threads/tests/store
+	+@$(THREAD_MAKE) test-integration PYTEST_ARGS='$(THREAD_TESTS)'
+
+check-kernels: $(KERNEL_TESTS:%=check-kernels-%)
+
+# Oclgrind exits with 0 whatever it finds, so anything that it says fails the check.
+check-kernels-%: $(BUILD)/tests/%
+	@set -e; for shape in cpu gpu; do \
+		echo "oclgrind $* ($$shape kernels)"; \
+		RAYMILL_TEST_SMALL=1 RAYMILL_KERNELS=$$shape oclgrind --check-api --data-races $< \
+			2>$<.oclgrind && [ ! -s $<.oclgrind ] || { head -n 60 $<.oclgrind; exit 1; }; \
+	done
+
+# A raymilld whose allocations, device calls and store writes a test can fail.
+WRAPPED := rm_fault malloc calloc clCreateBuffer clCreateKernel clSetKernelArg clFinish
+
+test-programs test-integration: $(BUILD)/tests/faulty/raymilld
+
+$(BUILD)/tests/faulty/raymilld: $(call objects,server/main.c tests/faults/switches.c) $(SERVER) \
+		$(API) $(COMPUTE)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK) -o $@ $^ $(WRAPPED:%=-Wl,--wrap=%) $(LIBS)

@@ -114,7 +114,7 @@ class Client:
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"raymill_{name}"))
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "it did not come to pass"
