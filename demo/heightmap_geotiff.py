@@ -3,10 +3,11 @@
 import struct
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+ByteOrder = Literal["<", ">"]
 PIXEL_SCALE, TIE_POINT, TRANSFORM, KEYS, METADATA, NODATA = 33550, 33922, 34264, 34735, 42112, 42113
 _TYPES = {"S1": 2, "u2": 3, "u4": 4, "f8": 12, "u8": 16}
 
@@ -23,7 +24,7 @@ def place(
     }
 
 
-def _encode(block: np.ndarray, order: str, predictor: int) -> bytes:
+def _encode(block: np.ndarray, order: ByteOrder, predictor: int) -> bytes:
     if predictor == 3:
         planes = block.astype(block.dtype.newbyteorder(">")).view("u1").reshape(*block.shape, -1)
         block = planes.transpose(0, 2, 1).reshape(len(block), -1)
@@ -38,7 +39,7 @@ def write(
     *,
     tile: int = 0,
     predictor: int = 1,
-    order: str = "<",
+    order: ByteOrder = "<",
     big: bool = False,
 ) -> bytes:
     """A Deflate TIFF in one strip, or in tiles. Tags are text or arrays."""

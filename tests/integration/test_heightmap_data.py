@@ -4,10 +4,12 @@ import json
 
 import numpy as np
 import pytest
+from harness import Server
 from PIL import Image
 
 from demo import heightmap_geotiff as geotiff
 from demo.heightmap_scene import median, observe, rmse
+from tests.integration.calls import Client, call
 
 
 @pytest.fixture
@@ -36,15 +38,21 @@ def assert_estimate(curl, path, case, wanted, tolerance, **params):
         assert abs(centre - wanted[output]) <= allowed if wanted else not centre > 0, case["name"]
 
 
-def test_the_column_vectors_are_met(curl, name, vectors):
-    path = f"/v1/heightmaps/{name}"
+@pytest.fixture
+def server():
+    with Server() as started:
+        yield started
+
+
+def test_the_column_vectors_are_met(server, name, vectors):
+    path, curl, send = f"/v1/heightmaps/{name}", server.curl, Client(server)
     for case in vectors["columns"]:
         create(curl, path, case, 1)
         for index, seen in enumerate(case["observations"]):
             params = {"sigma": seen["variance"] ** 0.5, "outlier_rate": seen["outlier_rate"]}
             body = np.array([[seen["height"]]], float)
             for repeat in range(seen["repeat"]):
-                curl.put(f"{path}/observations/{index}-{repeat}", params, body=body).ok()
+                send(call("PUT", f"{path}/observations/{index}-{repeat}", params, body)).ok()
         wanted, prior = case["expected"], np.array(case["prior_log_odds"])
         outputs = "evidence,message,log_odds,visibility"
         got = curl.post(f"{path}/occupancy", {"outputs": outputs}, body=prior).arrays
