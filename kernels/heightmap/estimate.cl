@@ -33,17 +33,21 @@ INLINE uint voted_blocks(struct posterior cell, int w) {
     return voted;
 }
 
+INLINE float8 vote_of(struct posterior cell, int neighbour, uint block) {
+    int offset = offset_of(cell, neighbour);
+    struct word word = (cell.column.votes_index + offset)[block / HM_WORD * cell.column.stride];
+    bool kept = word.kept & bit_of(block);
+    float8 vote =
+        kept ? (cell.column.votes + offset)[slot_of(word, block) * cell.column.stride] : 0;
+    return cell.neighbours[neighbour].weight * vote;
+}
+
 INLINE float8 log_weights(struct posterior cell, uint block, bool voted) {
-    global const struct word *words =
-        cell.column.votes_index + block / HM_WORD * cell.column.stride;
     float8 votes = 0;
-    for (int n = 0; voted && n < cell.neighbour_count; n++) {
-        int offset = offset_of(cell, n);
-        struct word word = words[offset];
-        if (word.kept & bit_of(block))
-            votes += cell.neighbours[n].weight *
-                     (cell.column.votes + offset)[slot_of(word, block) * cell.column.stride];
-    }
+    /* Neighbours come in fours, by symmetry, and four loads at once hide each other's wait. */
+    for (int n = 0; voted && n < cell.neighbour_count; n += 4)
+        votes += (vote_of(cell, n, block) + vote_of(cell, n + 1, block)) +
+                 (vote_of(cell, n + 2, block) + vote_of(cell, n + 3, block));
     float8 nats = below_peak(totals_of(cell.column, block), cell.peak) + cell.beta * votes;
     return layers_of(block) < cell.layers ? nats : -MAXFLOAT;
 }
