@@ -126,6 +126,8 @@ static json_t *responses_of(const struct api_operation *operation) {
     json_t *responses =
         json_pack("{s:o, s:o, s:o}", "202", component("responses/", "Accepted"), "4XX",
                   component("responses/", "Problem"), "5XX", component("responses/", "Problem"));
+    json_object_set_new(responses, "414", component("responses/", "HeadTooLarge"));
+    json_object_set_new(responses, "431", component("responses/", "HeadTooLarge"));
     if (operation->access != API_REMOVE)
         json_object_set_new(responses, "200", result_of(operation));
     if (!strcmp(operation->method, "PUT"))
