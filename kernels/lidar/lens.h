@@ -123,6 +123,7 @@ INLINE struct plane to_plane(const struct lidar_view *view, struct points p) {
     }
 }
 
+/* Oclgrind cannot run this with a returned struct, or with ?: between constant vectors. */
 INLINE void land(const struct lidar_view *view, struct points points, struct landings *at) {
     struct points p = in_view_frame(view, points);
     at->depth = view->lens == LIDAR_SPHERE ? range_of(p) : p.z;

@@ -1,6 +1,7 @@
 """Lens models against OpenCV, occlusion on many streets, and huge clouds. -s shows the figures."""
 
-import re
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -100,21 +101,24 @@ def test_occlusion(curl, streets, place):
     assert of_hidden.mean() >= least and of_visible.mean() <= 0.02
 
 
+def cpu_seconds(server):
+    user, system = Path(f"/proc/{server.process.pid}/stat").read_text().split()[13:15]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def test_memory_grows_in_proportion(tmp_path):
     params = {"camera": make_camera((0, 0, 0)), "layout": "kitti", "outputs": "depth,index"}
     million = np.random.default_rng(0).normal(0, 20, (10**6, 4)).astype("f4")
-    for millions in 2, 10, 20:
+    for millions in 2, 5, 10, 20:
         with (tmp_path / "scan").open("wb") as file:
             for copy in range(millions):
                 (million + np.float32(0.01 * copy)).tofile(file)
         with Server() as server:
             server.curl.post(PROJECT, params, body=million[:9].tobytes()).ok()
-            before = server.memory("VmRSS")
+            before, started = server.memory("VmRSS"), cpu_seconds(server)
             replies = [server.curl.post(PROJECT, params, body=tmp_path / "scan") for _ in range(3)]
-            grown = server.memory() - before
-        timings = (re.search(r"run;dur=([\d.]+)", one.headers["server-timing"]) for one in replies)
-        run_ms = min(float(timing[1]) for timing in timings)
-        print(f"\n{millions} million: run {run_ms:.1f} ms, {grown / 2**20:.0f} MiB more", end="")
+            grown, spent = server.memory() - before, (cpu_seconds(server) - started) / len(replies)
+        print(f"\n{millions} million: {spent:.2f} CPU s, {grown / 2**20:.0f} MiB more", end="")
         counts = replies[0].summary
         assert counts["filled_pixels"] + sum(counts["dropped"].values()) == millions * 10**6
         assert grown < 3 * 16 * millions * 10**6 + 2**25
