@@ -141,6 +141,22 @@ def test_a_node_that_hangs_and_wakes_does_no_harm(cluster):
     load.check(cluster.nodes)
 
 
+def test_a_draining_node_finishes_its_requests(cluster):
+    work.create_volume(cluster.curl, "ct", side=128).ok()
+    (home,) = [node for node in cluster.nodes if "/v1/volumes/ct" in node.log.read_text()]
+    work.render(cluster.curl, "ct").ok()
+    started = time.monotonic()
+    work.render(cluster.curl, "ct", 512, 4).ok()
+    count = min(int(4 * 8 / (time.monotonic() - started)), 1000)  # about 8 s of work
+    with ThreadPoolExecutor() as pool:
+        rendering = pool.submit(work.render, cluster.curl, "ct", 512, count)
+        time.sleep(0.5)
+        home.stop()
+    assert len(rendering.result().arrays["image"]) == count
+    assert "is DOWN, reason: Layer7" in cluster.haproxy.log.read_text()
+    work.render(cluster.curl, "ct").ok()
+
+
 def test_without_a_quorum_writes_get_503_and_then_resume(cluster):
     work.create_map(cluster.curl, "map").ok()
     work.observe(cluster.curl, "map", 0).ok()
