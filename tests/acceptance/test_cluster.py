@@ -202,7 +202,7 @@ def test_a_streamed_scene_goes_on_at_the_next_frame(cluster):
     with load.running():
         for index, path in enumerate(frames):
             started = time.monotonic()
-            if index == 60:  # the most frames that can follow a snapshot, and one under way
+            if index == 60:  # just before the first snapshot, and with a frame under way
                 threading.Timer(0.03, home.kill).start()
             if index == 90:
                 home.start()
