@@ -1,4 +1,4 @@
-# Targets: all (the default), run, demo, test, lint, bench, fuzz, cluster, install, clean.
+# Targets: all (the default), run, demo, test, checks, lint, bench, fuzz, cluster, install, clean.
 # Sources are found by folder; mk/ holds the rules of each further program and check.
 
 VERSION := 0.1.0
@@ -18,8 +18,9 @@ MAKEFLAGS += -j$(shell nproc)
 endif
 
 # Before anything asks pkg-config, since the answers depend on it.
-PACKAGE_GROUPS := build $(if $(filter demo run test% lint bench% cluster fuzz,$(MAKECMDGOALS)),run) \
-	$(if $(filter test% lint bench%,$(MAKECMDGOALS)),test) $(filter lint fuzz cluster,$(MAKECMDGOALS))
+PACKAGE_GROUPS := build $(if $(filter demo run test% check% lint bench% cluster fuzz%,$(MAKECMDGOALS)),run) \
+	$(if $(filter test% check% lint bench%,$(MAKECMDGOALS)),test) \
+	$(if $(filter check%,$(MAKECMDGOALS)),checks) $(filter lint fuzz cluster,$(MAKECMDGOALS))
 ifneq ($(MAKECMDGOALS),clean)
 ifneq ($(shell tools/install-packages $(PACKAGE_GROUPS) >&2 && echo ready),ready)
 $(error The packages above are needed)

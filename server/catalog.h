@@ -21,6 +21,7 @@ struct replica {
     void *state;
     uint64_t position;
     json_t *receipts; /* the answers of recent tracked changes, by job */
+    size_t pins;      /* jobs at work on it; one that only waits for a worker lets it be evicted */
     atomic_bool loaded;
     _Atomic double last_used;
 };

@@ -17,6 +17,35 @@ void replica_unload(const struct resource *resource, struct replica *replica) {
     replica->position = 0;
 }
 
+static atomic_size_t at_work[RM_MAX_DEVICES]; /* jobs between replica_enter and replica_exit */
+static pthread_mutex_t pins_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void pin(struct replica *replica) {
+    pthread_mutex_lock(&pins_lock);
+    replica->pins++;
+    pthread_mutex_unlock(&pins_lock);
+}
+
+static void unpin(struct replica *replica) {
+    pthread_mutex_lock(&pins_lock);
+    replica->pins--;
+    pthread_mutex_unlock(&pins_lock);
+}
+
+static bool unload_unless_pinned(const struct resource *resource, struct replica *replica) {
+    struct replica taken = {0};
+    pthread_mutex_lock(&pins_lock);
+    bool unused = !replica->pins;
+    if (unused) {
+        taken = (struct replica){.state = replica->state, .receipts = replica->receipts};
+        replica->state = replica->receipts = NULL;
+        replica_unload(resource, replica);
+    }
+    pthread_mutex_unlock(&pins_lock);
+    replica_unload(resource, &taken);
+    return unused;
+}
+
 struct eviction {
     size_t device;
     double after, oldest; /* times of last use */
@@ -34,18 +63,14 @@ static bool is_older(struct resource *resource, const char *key, void *context) 
     return true;
 }
 
-static bool evict_oldest_idle(size_t device) {
+static bool evict_oldest(size_t device, bool even_if_awaited) {
     struct eviction eviction = {device, -1, INFINITY};
     for (struct resource *resource; (resource = catalog_choose(is_older, &eviction));) {
-        struct turn turn;
         struct replica *replica = &resource->replicas[device];
-        bool idle = turn_try(&turn, &replica->turnstile);
-        if (idle) {
-            replica_unload(resource, replica);
-            turn_leave(&turn);
-        }
+        bool evicted = (even_if_awaited || turnstile_is_vacant(&replica->turnstile)) &&
+                       unload_unless_pinned(resource, replica);
         resource_drop(resource);
-        if (idle)
+        if (evicted)
             return true;
         eviction = (struct eviction){device, eviction.oldest, INFINITY};
     }
@@ -59,7 +84,7 @@ static bool reclaim(void *context) {
     double give_up = rm_now_seconds() + EVICTION_PATIENCE_SECONDS;
     for (bool shared = true; shared && rm_now_seconds() < give_up; sleep_seconds(0.002)) {
         shared = device_load(device).running > 1;
-        if (evict_oldest_idle(device) ||
+        if (evict_oldest(device, false) || evict_oldest(device, true) ||
             rm_device_usage(device_at(device), false).used_bytes < used)
             return true;
     }
@@ -196,7 +221,8 @@ static bool catch_up(struct job *job, struct replica *replica, bool to_write) {
                        "the %s '%s' was not durable, and was lost when a change to it failed",
                        resource->kind->noun, job->api.name);
     while (is_behind(resource, replica)) {
-        if (!advance(job, replica) || !rm_checkpoint(&job->api.task, 0))
+        if (!advance(job, replica) ||
+            (is_behind(resource, replica) && !rm_checkpoint(&job->api.task, 0)))
             return false;
         /* Other nodes may have written meanwhile, and a write from behind would only be refused. */
         if (to_write && !is_behind(resource, replica) && !learn_end(job))
@@ -205,34 +231,75 @@ static bool catch_up(struct job *job, struct replica *replica, bool to_write) {
     return true;
 }
 
-bool replica_enter(struct job *job, size_t device, struct turn *turn, bool alone) {
-    struct resource *resource = job->resource;
-    struct replica *replica = &resource->replicas[device];
-    *turn = (struct turn){0};
-    if (!learn_end(job))
-        return false;
+static bool needs_loading(const struct resource *resource, struct replica *replica) {
+    pin(replica);
+    bool behind = is_behind(resource, replica);
+    unpin(replica);
+    return behind;
+}
+
+/* With a worker, and the replica pinned. A turn to read becomes one alone if it has to be loaded.
+ */
+static bool take_turn(struct job *job, size_t device, struct turn *turn, bool alone) {
+    struct replica *replica = &job->resource->replicas[device];
     turn_join(turn, &replica->turnstile, alone);
     if (!turn_wait(turn, job))
         return false;
-    bool loads = !alone && is_behind(resource, replica);
-    if (loads) {
-        turn_leave(turn);
-        turn_join(turn, &replica->turnstile, true);
+    if (alone || !needs_loading(job->resource, replica)) {
+        if (!worker_acquire(job, device))
+            return false;
+        pin(replica);
+        if (alone || replica->state)
+            return true;
+        unpin(replica);
+        worker_release(job);
     }
-    if ((loads && !turn_wait(turn, job)) || !worker_acquire(job, device) ||
-        ((alone || loads) && !catch_up(job, replica, alone)))
+    turn_leave(turn);
+    return take_turn(job, device, turn, true);
+}
+
+/* Long jobs that have yielded their workers keep their memory until they end. False, with the
+ * failure kept, if that is not what is in the way. */
+static bool wait_for_room(struct job *job, struct turn *turn) {
+    size_t others = at_work[job->device];
+    if (job->api.task.error.cause != RM_FULL || !others)
         return false;
-    if (loads)
+    job->api.task.error = (struct rm_error){0};
+    turn_leave(turn);
+    worker_release(job);
+    while (at_work[job->device] >= others && job_may_go_on(job))
+        sleep_seconds(0.002);
+    return rm_ok(&job->api.task);
+}
+
+bool replica_enter(struct job *job, size_t device, struct turn *turn, bool alone) {
+    struct replica *replica = &job->resource->replicas[device];
+    *turn = (struct turn){0};
+    for (;;) {
+        if (!learn_end(job) || !take_turn(job, device, turn, alone))
+            return false;
+        if (!turn->alone || catch_up(job, replica, alone))
+            break;
+        unpin(replica);
+        if (!wait_for_room(job, turn))
+            return false;
+    }
+    at_work[device]++;
+    if (turn->alone && !alone)
         turn_share(turn);
     replica->last_used = rm_now_seconds();
     job->api.state = replica->state;
-    job->api.transient = resource->transient;
+    job->api.transient = job->resource->transient;
     return true;
 }
 
 void replica_exit(struct job *job, struct turn *turn) {
-    /* The turn goes first: a job that waits for memory stops waiting when it runs alone. */
+    /* The replica goes first: a job that waits for memory stops waiting when it runs alone. */
     rm_finish(&job->api.task);
+    if (job->api.state) {
+        unpin(&job->resource->replicas[job->device]);
+        at_work[job->device]--;
+    }
     job->api.state = NULL;
     turn_leave(turn);
     worker_release(job);

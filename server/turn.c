@@ -14,27 +14,21 @@ static void grant(struct turnstile *turnstile) {
     }
 }
 
-static void enter(struct turn *turn, struct turnstile *turnstile, bool alone) {
+void turn_join(struct turn *turn, struct turnstile *turnstile, bool alone) {
     *turn = (struct turn){.turnstile = turnstile, .alone = alone};
     pthread_cond_init(&turn->wake, NULL);
+    pthread_mutex_lock(&lock);
     struct turn **link = &turnstile->first;
     while (*link)
         link = &(*link)->next;
     *link = turn;
     grant(turnstile);
-}
-
-void turn_join(struct turn *turn, struct turnstile *turnstile, bool alone) {
-    pthread_mutex_lock(&lock);
-    enter(turn, turnstile, alone);
     pthread_mutex_unlock(&lock);
 }
 
-bool turn_try(struct turn *turn, struct turnstile *turnstile) {
+bool turnstile_is_vacant(const struct turnstile *turnstile) {
     pthread_mutex_lock(&lock);
     bool vacant = !turnstile->first;
-    if (vacant)
-        enter(turn, turnstile, true);
     pthread_mutex_unlock(&lock);
     return vacant;
 }

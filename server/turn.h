@@ -21,8 +21,8 @@ struct turn {
 };
 
 void turn_join(struct turn *turn, struct turnstile *turnstile, bool alone);
-/* Takes it alone if nobody holds it or waits for it. */
-bool turn_try(struct turn *turn, struct turnstile *turnstile);
+/* Whether nobody holds it or waits for it. */
+bool turnstile_is_vacant(const struct turnstile *turnstile);
 bool turn_granted(const struct turn *turn);
 /* False if the job may not go on. The turn must be left either way. */
 bool turn_wait(struct turn *turn, struct job *job);

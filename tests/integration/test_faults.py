@@ -1,9 +1,12 @@
-"""Fails a request's first step, then its second, and so on until it meets no fault."""
+"""Fails a request's first step, then its second, and so on until it meets no fault.
+
+Slow sweeps take strides; FAULT_EVERY_STEP=1 makes them leave nothing out."""
 
 import itertools
 import mmap
 import os
 import uuid
+from collections import Counter
 from contextlib import contextmanager
 
 import harness.server
@@ -15,11 +18,10 @@ from tests.integration import tiny
 from tests.integration.calls import ASYNC, NO_ANSWER, Call, Client, eventually
 
 SEAM, HEAP = 1, 2
-# A failure in jansson is waited out, which is slow and always the same, so most are passed over.
-HEAP_STRIDE = int(os.environ.get("FAULT_HEAP_STRIDE", 101))
-MODES = {"once": (SEAM, False, 1), "lasting": (SEAM, True, 5), "heap": (HEAP, False, HEAP_STRIDE)}
-if os.environ.get("FAULT_EVERY_STEP"):
-    MODES = {name: (counted, lasting, 1) for name, (counted, lasting, _) in MODES.items()}
+# What is counted, whether the steps after it fail too, and the stride. Most of the heap's steps are
+# jansson's, whose failures are all waited out in one way.
+MODES = {"once": (SEAM, False, 1), "lasting": (SEAM, True, 5), "heap": (HEAP, False, 101)}
+EVERY_STEP = "FAULT_EVERY_STEP" in os.environ
 modes = pytest.mark.parametrize("mode", MODES)
 kinds = pytest.mark.parametrize("kind", tiny.KINDS, ids=str)
 
@@ -27,11 +29,13 @@ kinds = pytest.mark.parametrize("kind", tiny.KINDS, ids=str)
 class Faulty:
     def __init__(self, server, switches):
         self.server, self.switches, self.client = server, switches, Client(server)
+        self.steps_failed = Counter()
         self.held_at_start = eventually(lambda: (now := self.held()) == self.held() and now)
 
-    def sweep(self, mode, request):
+    def sweep(self, mode, request, sparser=1):
         """Yields each reply to `request()`, or None where it was refused, as is checked here."""
         counted, lasting, stride = MODES[mode]
+        stride = 1 if EVERY_STEP else stride * sparser
         refusals = 0
         for step in itertools.count(1, stride):
             call = request()
@@ -43,7 +47,7 @@ class Faulty:
                 assert step <= 3, "only a request that cannot be set up goes unanswered"
                 reply = None
             if reply and reply.status == 202 and not lasting:
-                eventually(lambda: self.switches[1] <= 0 or self.is_settled())
+                self.await_fault_or_end(reply.json["id"])
             self.switches[0] = 0
             reached = self.switches[1] <= 0
             if reply and reply.status == 202:
@@ -56,11 +60,12 @@ class Faulty:
             yield reply
             if not reached:
                 break
+            self.steps_failed[mode] += 1
         assert refusals, "no fault was felt"
-        STEPS[mode] += (step - 1) // stride
 
-    def is_settled(self):
-        return self.server.log.rstrip().endswith(": succeeded")
+    def await_fault_or_end(self, job):
+        """By the log, since a request would use up steps."""
+        eventually(lambda: self.switches[1] <= 0 or f"job {job} " in self.server.log)
 
     def assert_nothing_held(self):
         for kind in tiny.KINDS:
@@ -71,9 +76,6 @@ class Faulty:
     def held(self):
         gauges = ("jobs_admitted", "jobs_running", "device_memory_bytes", "job_memory_bytes")
         return [self.client.gauge(name) for name in gauges]
-
-
-STEPS = dict.fromkeys(MODES, 0)
 
 
 @contextmanager
@@ -90,7 +92,7 @@ def faulty_server(folder):
 def shared_server(tmp_path_factory):
     with faulty_server(tmp_path_factory.mktemp("faults")) as faulty:
         yield faulty
-    print(f"\nsteps failed: {STEPS}")
+    print(f"\nsteps failed: {dict(faulty.steps_failed)}")
 
 
 @pytest.fixture
@@ -137,11 +139,10 @@ def test_every_other_route_answers_or_refuses(faulty, mode):
     lists = [Call("GET", path) for path in ("/v1/rigs", "/v1/scenes/a")]
     for read in tiny.other_reads("a") + lists:
         wanted = faulty.client(read).ok().body
+        plain = faulty.client(read.with_headers({"Accept-Encoding": None})).body
         for reply in faulty.sweep(mode, lambda read=read: read):
-            assert not reply or "content-encoding" not in reply.headers or reply.body == wanted
-            assert not reply or read.headers.get("Accept-Encoding") or reply.body == wanted, (
-                read.path
-            )
+            # Without memory to compress it, an answer is sent plain.
+            assert not reply or reply.body in (wanted, plain), read.path
         assert faulty.client(read).body == wanted
 
 
@@ -165,7 +166,8 @@ def test_a_change_happens_once_or_not_at_all(faulty, kind, way, mode):
     after = kind.content(client, "a")
     assert before != after
     start_again()
-    for reply in faulty.sweep(mode, change):
+    # An asynchronous job rests before it tries again.
+    for reply in faulty.sweep(mode, change, sparser=13 if way == "asynchronous" else 1):
         assert kind.content(client, "a") == (after if reply else before)
         if reply:
             start_again()
@@ -196,9 +198,8 @@ def test_a_lost_device_ends_the_server_and_loses_no_job(tmp_path):
         server, client = faulty.server, faulty.client
         tiny.RIGS.build(client, "a")
         wanted = tiny.RIGS.content(client, "a")
-        unfinished = tiny.project("a")
         faulty.switches[3] = 1
-        job = client.submit(unfinished)
+        job = client.submit(tiny.project("a"))
         assert server.process.wait(60) == 1
         assert "device 0 is lost" in server.log
 

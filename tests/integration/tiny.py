@@ -145,5 +145,5 @@ def other_reads(name):
         call("GET", f"/v1/heightmaps/{name}/observations"),
         estimate(name).with_query("format=tiff"),
         call("POST", "/v1/lidar/range", body=cloud()),
-        call("POST", "/v1/lidar/birdseye", body=cloud()),
+        call("POST", "/v1/lidar/birdseye", {"bounds": [-2, -2, 0, 2, 2, 6]}, cloud()),
     ]
