@@ -211,7 +211,18 @@ INLINE void advance(local struct fusion_icp_state *state, const struct fusion_ic
         state->settled_level = state->summed_level;
 }
 
-/* Weighs a match by the sensor's noise at its depth, and by Huber's loss. */
+/* The cosine between two normals to the 32nd power: a half at 12 degrees. Normals differ most at
+ * corners, which the model rounds off and which would pull the pose aside. */
+INLINE floats likeness(struct vectors a, struct vectors b) {
+    floats power = wide_inner(a, b);
+    power = power > 0.25f ? power : (floats)0;
+#pragma unroll
+    for (int i = 0; i < 5; i++)
+        power *= power;
+    return power;
+}
+
+/* Weighs a match by the sensor's noise at its depth, by Huber's loss and by its normals. */
 INLINE void add_matches(floats sums[FUSION_SUMS], const struct rows *rows,
                         const struct surfels *seen, float time, const struct fusion_twist *motion,
                         const struct fusion_icp_rules *rules) {
@@ -219,7 +230,9 @@ INLINE void add_matches(floats sums[FUSION_SUMS], const struct rows *rows,
     floats variance = rules->noise_floor * rules->noise_floor + spread * spread;
     floats limit = rules->robust_width * sqrt(variance);
     floats matched = count_of(rows->status == FUSION_MATCHED);
-    floats weight = matched * limit / (variance * (miss > limit ? miss : limit));
+    struct vectors normal = {rows->values[0], rows->values[1], rows->values[2]};
+    floats weight =
+        likeness(seen->normal, normal) * limit / (variance * (miss > limit ? miss : limit));
     add_rows(sums, rows, weight);
     sums[FUSION_SUM_WEIGHT] += weight;
     sums[FUSION_SUM_OVERLAP] += matched + count_of(rows->status >= FUSION_TOO_FAR);

@@ -143,6 +143,9 @@ struct rm_mat4 twin_icp_step(const struct rm_icp_settings *settings,
             hypot(settings->noise_floor, settings->noise_growth * pow(source->depth[at], 2));
         double weight =
             fmin(1, settings->robust_width * deviation / fabs(row[6])) / pow(deviation, 2);
+        struct rm_vec3 own, normal = {row[0], row[1], row[2]};
+        twin_normal(source, at % width, at / width, &own);
+        weight *= pow(rm_vec3_dot(rm_mat4_direction(pose, own), normal), 32);
         for (int i = 0; i < 6; i++) {
             for (int j = 0; j < 7; j++)
                 system[i][j] += weight * row[i] * row[j];
