@@ -113,11 +113,8 @@ static bool store_values(struct rm_task *task, struct rm_volume *volume,
     size_t batch = RM_MIN(depth, RM_MAX(UPLOAD_BYTES / slice_bytes, 1));
     union {
         float real;
-        int16_t pair[2];
         uint32_t word;
-    } nothing = {.pair = {DRR_VOID_HU, DRR_VOID_HU}};
-    if (volume->layout.is_float)
-        nothing.real = DRR_VOID_HU;
+    } nothing = {.real = volume->layout.is_float ? DRR_VOID_HU : 0};
     volume->voxels = rm_buffer_new(task, elements, size);
     struct rm_buffer *slices = rm_scratch(task, batch, slice_bytes);
     rm_fill(task, volume->voxels, 0, elements * size, nothing.word);

@@ -5,11 +5,24 @@
 /* Rays that cross z faces more often than this, in slabs, are quicker slab by slab. */
 #define GENTLE_GAP 3
 
+/* A 16-bit voxel's bits are a denormal float, of 2^-149 times its value. NVIDIA computes with those
+ * at full speed, so one fma does for its slow conversion and the offset. Sums are in this unit. */
+INLINE float sum_unit(const struct medium *medium) {
+    return RM_NVIDIA && !medium->is_float ? 0x1p23f : 1;
+}
+
 /* Written with branches, which a GPU turns into predicated instructions. */
 INLINE void add_voxel(const struct medium *medium, float *sum, int element, float length) {
-    float hu = hu_at(medium, element);
-    if (hu >= medium->cutoff_hu)
-        *sum += (hu + medium->offset_hu) * length;
+    if (sum_unit(medium) == 1) {
+        float hu = hu_at(medium, element);
+        if (hu >= medium->cutoff_hu)
+            *sum += (hu + medium->offset_hu) * length;
+        return;
+    }
+    uint stored = ((global const ushort *)medium->voxels)[element];
+    float amount = fma(as_float(stored), 0x1p126f, (medium->offset_hu + DRR_VOID_HU) * 0x1p-23f);
+    if (stored >= convert_uint_sat(ceil(medium->cutoff_hu) - DRR_VOID_HU))
+        *sum += amount * length;
 }
 
 /* Moves the rest of each slab in which the ray crosses a z face to the layer beyond that face. */
@@ -35,7 +48,8 @@ INLINE void pass_face_before(float end, struct crossing *crossing, int *element)
     }
 }
 
-/* Two voxels a slab instead of three, as if z changed only between slabs, then mended. */
+/* Two voxels a slab instead of three, as if z changed only between slabs. Mending comes first,
+ * since its scattered reads then fetch the block's cache lines all at once. */
 INLINE void cross_gentle_block(const struct medium *medium, float *total, struct walk *walk,
                                float y_slope) {
     float sum = 0;
@@ -51,7 +65,7 @@ INLINE void cross_gentle_block(const struct medium *medium, float *total, struct
     }
     walk->y.next -= DRR_BLOCK;
     walk->z.next -= DRR_BLOCK;
-    *total += sum;
+    *total += sum * sum_unit(medium);
 }
 
 INLINE struct tally trace_blocks(const struct medium *medium, struct ray ray,

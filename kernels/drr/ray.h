@@ -127,7 +127,8 @@ INLINE whole element_of(struct axis axis, real voxel, whole hits) {
 INLINE real hu_at(const struct medium *medium, whole element) {
     real hu = medium->is_float
                   ? gather(real, ((global const float *)medium->voxels), element)
-                  : to_real(gather(whole, ((global const short *)medium->voxels), element));
+                  : to_real(gather(whole, ((global const ushort *)medium->voxels), element)) +
+                        DRR_VOID_HU;
     if (!medium->labels)
         return hu;
     whole label = gather(whole, medium->labels, element), word = label >> 5;

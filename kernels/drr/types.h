@@ -28,7 +28,7 @@ enum drr_quantity { DRR_TRANSMISSION, DRR_ATTENUATION, DRR_MIP };
 /* Voxel (x, y, z) is element first + dot(stride, (x, y, z)). */
 struct drr_layout {
     rm_i32 size[3], stride[3], first;
-    rm_i32 is_float; /* else int16 */
+    rm_i32 is_float; /* else uint16, of HU - DRR_VOID_HU */
     float mm_from_voxel[9];
 };
 

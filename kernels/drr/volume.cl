@@ -16,7 +16,7 @@ kernel void drr_store_slices(global const void *slices, int first, int count,
     if (layout.is_float)
         ((global float *)voxels)[to] = ((global const float *)slices)[from];
     else
-        ((global short *)voxels)[to] = ((global const short *)slices)[from];
+        ((global ushort *)voxels)[to] = ((global const short *)slices)[from] - DRR_VOID_HU;
 }
 
 /* Gives each voxel the nearest label, or 0 outside the labels' own grid. The rows are those of

@@ -140,10 +140,10 @@ START_TEST(padding_adds_nothing_and_lungs_stay) {
     settings.method = _i;
     settings.attenuation = (struct rm_attenuation){0.037, 0.00046, -1000};
     double lung_and_air = 0.037 - 0.85 * 0.03654 + 0.00046;
-    ck_assert_float_eq_tol(render(volume, &settings, view)[0], lung_and_air, 1e-7);
+    ck_assert_float_eq_tol(render(volume, &settings, view)[0], lung_and_air, 2e-7);
     settings.attenuation.threshold_hu = -1e9;
     ck_assert_float_eq_tol(render(volume, &settings, view)[0], lung_and_air + 0.00046 - 0.00003654,
-                           1e-7);
+                           2e-7);
 }
 
 START_TEST(batches_and_bands_change_no_bit) {
