@@ -84,7 +84,7 @@ def test_ten_thousand_views_are_one_flat_job(server, torso, tmp_path):
         start = time.perf_counter()
         curl.post(f"{PATH}/drr", small).ok()
         waits.append(time.perf_counter() - start)
-        time.sleep(0.2)
+        time.sleep(0.05)
     assert (
         state["status"] == "succeeded" and progress == sorted(progress) and len(set(progress)) > 2
     )

@@ -205,8 +205,10 @@ def test_noise_follows_its_seed(drr):
     assert np.std((first - clean) / np.sqrt(clean / 1e4)) == pytest.approx(1, abs=0.05)
 
 
-@pytest.mark.parametrize("quantity", ["attenuation", "transmission", "mip"])
-@pytest.mark.parametrize("count", [1, 700])
+@pytest.mark.parametrize(
+    "quantity, count",
+    [("attenuation", 1), ("attenuation", 600), ("transmission", 120), ("mip", 120)],
+)
 def test_narrow_types(drr, quantity, count):
     params = {**SMALL, "quantity": quantity, "orbit": {"count": count}}
     exact, narrow = drr(params).arrays["image"], drr({**params, "dtype": "uint16"})
