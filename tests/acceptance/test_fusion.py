@@ -73,6 +73,15 @@ def test_the_real_path_is_true_and_repeats(curl, real):
     assert not lost.any() and error <= 0.012 and np.array_equal(poses, runs[1][0])
 
 
+@pytest.mark.parametrize("step, shutter, limit", [(3, "auto", 0.012), (1, 0, 0.0136)])
+def test_fewer_frames_and_an_ignored_shutter(curl, real, step, shutter, limit):
+    create(curl, real.camera, depth_scale=5000, tracker={"rolling_shutter": shutter})
+    poses, lost = send(curl, real.frames[::step])
+    error = path_error(poses[:, :3, 3], real.positions[::step])
+    print(f"\nstep {step}, shutter {shutter}: {1000 * error:.2f} mm")
+    assert not lost.any() and error <= limit
+
+
 def test_evo_agrees_and_open3d_opens_the_mesh(curl, real, tmp_path):
     o3d, _ = pytest.importorskip("open3d"), pytest.importorskip("evo")
     from evo.core import metrics, sync
@@ -104,7 +113,7 @@ def test_it_recovers_after_a_jump_back(curl, real, stop, back, blanks):
     before, _ = send(curl, real.frames[:stop])
     after, lost = send(curl, [0 * real.frames[0]] * blanks + real.frames[back : back + 20])
     gap = np.linalg.norm((after[blanks:] - before[back : back + 20])[:, :3, 3], axis=1)
-    print(f"\nfrom {stop} to {back}: {lost.sum() - blanks}  lost,  {1000 * gap.max():.1f} mm off")
+    print(f"\nfrom {stop} to {back}: {lost.sum() - blanks} lost, {1000 * gap.max():.1f} mm off")
     assert lost.tolist() == [True] * blanks + [False] * 20 and gap.max() < 0.03
 
 
@@ -149,4 +158,4 @@ def test_a_corridor_of_100_m_fits_and_does_not_slow_down(curl):
     print(f"{mesh['triangles']} triangles, trajectory error {1000 * error:.0f} mm")
     print("ms a frame, by tenth:", np.round(times, 2), "shutter", scene["rolling_shutter"])
     print("the end is off by", np.round(found[-1] - true[-1], 2), "m")
-    assert np.linalg.norm(found[-1] - true[-1]) < 3 and scene["device_bytes"] < 1 << 30
+    assert np.linalg.norm(found[-1] - true[-1]) < 1.5 and scene["device_bytes"] < 1 << 30
