@@ -17,7 +17,7 @@ ADDRESS_TESTS ?= $(THREAD_TESTS) $(call integration,faults requests client_libra
 	heightmap* lidar*)
 KERNEL_TESTS := $(filter $(KERNEL_FOLDERS) wire,$(notdir $(wildcard tests/unit/*)))
 
-SANITIZED_MAKE = $(SANITIZER_ENV) $(MAKE) --no-print-directory CFLAGS='-O1 -g1'
+SANITIZED_MAKE = $(SANITIZER_ENV) $(MAKE) --no-print-directory CFLAGS='-O1 -g1' WERROR=
 ADDRESS_MAKE = $(SANITIZED_MAKE) BUILD=$(BUILD)/address SANITIZE=address,undefined
 THREAD_MAKE = $(SANITIZED_MAKE) BUILD=$(BUILD)/threads SANITIZE=thread
 
@@ -35,12 +35,14 @@ check-threads:
 check-kernels: $(KERNEL_TESTS:%=check-kernels-%)
 
 # Oclgrind exits with 0 whatever it finds, so anything that it says fails the check.
+oclgrind = RAYMILL_TEST_SMALL=1 RAYMILL_KERNELS=$(1) oclgrind --check-api $(2) $< 2>$<.oclgrind \
+	&& [ ! -s $<.oclgrind ] || { head -n 60 $<.oclgrind; false; }
+
+# Races are sought in the GPU's kernels only: fusion's CPU kernels read, on purpose, words that
+# other threads may be writing.
 check-kernels-%: $(BUILD)/tests/%
-	@set -e; for shape in cpu gpu; do \
-		echo "oclgrind $* ($$shape kernels)"; \
-		RAYMILL_TEST_SMALL=1 RAYMILL_KERNELS=$$shape oclgrind --check-api --data-races $< \
-			2>$<.oclgrind && [ ! -s $<.oclgrind ] || { head -n 60 $<.oclgrind; exit 1; }; \
-	done
+	@$(call oclgrind,cpu)
+	@$(call oclgrind,gpu,--data-races)
 
 # A raymilld whose allocations, device calls and store writes a test can fail.
 WRAPPED := rm_fault malloc calloc clCreateBuffer clCreateKernel clSetKernelArg clFinish

@@ -107,7 +107,8 @@ def test_sighup_rereads_the_tokens_as_people_save_them(token_file):
             assert found == ["carol", "bob", None, None], text
         for content in ambiguous:
             assert not reload(server, token_file, content), content
-            assert "line " in server.log.splitlines()[-1] and tenant(server, ALICE) == "carol"
+            assert server.log.split(" the tokens ")[-1].startswith("stay as they were: line ")
+            assert tenant(server, ALICE) == "carol"
 
 
 def test_tenants_neither_see_nor_touch_each_other(token_file):
