@@ -63,7 +63,7 @@ kernel void fusion_convert(global const void *raw, struct fusion_readings rules,
 INLINE floats load_within(global const float *row, int x, int width) {
     if (x >= 0 && x + LANES <= width)
         return load_lanes(row + x);
-    ints at = x + LANE_NUMBERS, inside = clamp(at, 0, width - 1);
+    ints at = x + LANE_NUMBERS, inside = clamp(at, (ints)0, (ints)(width - 1));
     return at == inside ? gather(row, inside) : (floats)0;
 }
 

@@ -130,8 +130,10 @@ INLINE floats reading_weight(floats depth, floats distance) {
  * pixel each way, where that one lies on the same surface. */
 INLINE floats depth_between(global const float *metres, const struct fusion_pinhole *camera,
                             const struct pixels *pixel, float truncation) {
-    ints x = clamp(pixel->x + (pixel->off_x < 0 ? (ints)-1 : (ints)1), 0, camera->width - 1);
-    ints y = clamp(pixel->y + (pixel->off_y < 0 ? (ints)-1 : (ints)1), 0, camera->height - 1);
+    ints x = clamp(pixel->x + (pixel->off_x < 0 ? (ints)-1 : (ints)1), (ints)0,
+                   (ints)(camera->width - 1));
+    ints y = clamp(pixel->y + (pixel->off_y < 0 ? (ints)-1 : (ints)1), (ints)0,
+                   (ints)(camera->height - 1));
     ints at = pixel->y * camera->width + pixel->x;
     ints beside = pixel->y * camera->width + x, below = y * camera->width + pixel->x;
     floats depth = gather(metres, at), across = gather(metres, beside),

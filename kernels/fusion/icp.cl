@@ -369,7 +369,7 @@ kernel void fusion_sum_rows(global const float *jacobians, global const float *r
         return;
     floats sums[FUSION_SUMS] = {0};
     for (int next = first; next < end; next += LANES) {
-        ints at = min(next + LANE_NUMBERS, end - 1), within = next + LANE_NUMBERS < end;
+        ints at = min(next + LANE_NUMBERS, (ints)(end - 1)), within = next + LANE_NUMBERS < end;
         struct rows rows = {within ? to_ints(gather(statuses, at)) : (ints)FUSION_NO_INPUT};
 #pragma unroll
         for (int i = 0; i < 7; i++) {
