@@ -47,12 +47,14 @@ INLINE struct rows match_pixels(const struct images *images, const struct fusion
 
     *seen = (struct surfels){wide_turned(pose, own.normal), own.depth};
     floats facing = wide_inner(seen->normal, model.normal);
-    ints status = facing < gates->min_normal_dot ? (ints)FUSION_WRONG_NORMAL : (ints)FUSION_MATCHED;
-    status = wide_inner(gap, gap) > gates->max_distance * gates->max_distance ? (ints)FUSION_TOO_FAR
-                                                                              : status;
-    status = model.normal.x != model.normal.x ? (ints)FUSION_NO_MODEL : status;
-    status = pixel.inside ? status : (ints)FUSION_OUTSIDE;
-    status = own.normal.x != own.normal.x || column >= width ? (ints)FUSION_NO_INPUT : status;
+    /* Oclgrind miscomputes these as a chain of conditional operators. */
+    ints status =
+        select((ints)FUSION_MATCHED, (ints)FUSION_WRONG_NORMAL, facing < gates->min_normal_dot);
+    status = select(status, (ints)FUSION_TOO_FAR,
+                    wide_inner(gap, gap) > gates->max_distance * gates->max_distance);
+    status = select(status, (ints)FUSION_NO_MODEL, model.normal.x != model.normal.x);
+    status = select((ints)FUSION_OUTSIDE, status, pixel.inside);
+    status = select(status, (ints)FUSION_NO_INPUT, own.normal.x != own.normal.x || column >= width);
     return plane_rows(status, gap, model.normal, gates->jacobian_at_target ? partner : point);
 }
 
@@ -370,7 +372,7 @@ kernel void fusion_sum_rows(global const float *jacobians, global const float *r
     floats sums[FUSION_SUMS] = {0};
     for (int next = first; next < end; next += LANES) {
         ints at = min(next + LANE_NUMBERS, (ints)(end - 1)), within = next + LANE_NUMBERS < end;
-        struct rows rows = {within ? to_ints(gather(statuses, at)) : (ints)FUSION_NO_INPUT};
+        struct rows rows = {select((ints)FUSION_NO_INPUT, to_ints(gather(statuses, at)), within)};
 #pragma unroll
         for (int i = 0; i < 7; i++) {
             ints place = i < 6 ? 6 * at + i : at;
