@@ -241,7 +241,7 @@ static json_t *check_string(struct rm_task *task, const struct api_param *row,
     if (row->choices)
         return refuse(task, place, "must be one of %s, not %s", listed_choices(task, row),
                       shown(task, value));
-    /* In a query, crs=2154 arrives as a number. */
+    /* People write "crs": 2154. */
     if (json_is_number(value))
         return made(task, json_string(shown(task, value)));
     return json_is_string(value) ? json_incref(value)

@@ -63,10 +63,25 @@ static bool give_text(struct rm_task *task, json_t *given, const char *key, stru
     return give(task, given, key, value ? value : json_stringn(characters, text.size));
 }
 
-static bool give_query(struct rm_task *task, json_t *given, const struct api_request *request) {
+static const struct api_param *find_param(const struct api_param *const *tables, const char *name) {
+    const struct api_param *row = NULL;
+    for (; !row && *tables; tables++)
+        row = api_find_param(*tables, name);
+    return row;
+}
+
+/* Where a string is due, a name such as 1.10 or true must stay as it was typed. */
+static bool stays_text(const struct api_param *row, const char *value) {
+    return row && row->type == API_STRING && api_is_name(value) && strcmp(value, "null") != 0;
+}
+
+static bool give_query(struct rm_task *task, json_t *given, const struct api_request *request,
+                       const struct api_param *const *tables) {
     for (size_t i = 0; rm_ok(task) && i < request->query_count; i++) {
         const char *key = request->query[i].key, *value = request->query[i].value;
-        if (value)
+        if (value && stays_text(find_param(tables, key), value))
+            give(task, given, key, json_string(value));
+        else if (value)
             give_text(task, given, key, (struct rm_bytes){(const uint8_t *)value, strlen(value)});
         else if (*key)
             give(task, given, key, json_true());
@@ -105,21 +120,31 @@ static bool give_object(struct rm_task *task, json_t *given, struct rm_bytes tex
     return rm_ok(task);
 }
 
-/* Binary records may start with a brace, but are never free of control bytes for long. */
-static bool reads_as_json(struct rm_bytes body) {
-    struct rm_bytes text = without_lead(body);
-    if (!bytes_start_with(text, "{", 1))
-        return false;
+static bool has_control_bytes(struct rm_bytes text) {
     for (size_t i = 0; i < RM_MIN(text.size, API_MAX_JSON_BYTES); i++)
         if (text.data[i] < ' ' && text.data[i] != '\t' && text.data[i] != '\n' &&
             text.data[i] != '\r')
-            return false;
+            return true;
+    return false;
+}
+
+static bool opens_an_object(struct rm_bytes body) {
+    struct rm_bytes text = without_lead(body);
+    if (!bytes_start_with(text, "{", 1))
+        return false;
     text = without_lead((struct rm_bytes){text.data + 1, text.size - 1});
     return bytes_start_with(text, "\"", 1) || bytes_start_with(text, "}", 1);
 }
 
 static bool has_type(const struct api_request *request, const char *type) {
     return request->content_type && !strncasecmp(request->content_type, type, strlen(type));
+}
+
+/* A binary file may start with a brace, or come under a client's usual JSON type, but is never free
+ * of control bytes for long. Text that is meant as JSON gets the parser's message if it is not. */
+static bool is_meant_as_json(const struct api_request *request) {
+    return (has_type(request, "application/json") || opens_an_object(request->body)) &&
+           !has_control_bytes(request->body);
 }
 
 static bool keep_file(struct api_job *job, const char *name, struct rm_bytes bytes) {
@@ -138,8 +163,7 @@ static bool read_plain_body(struct api_job *job, const struct api_request *reque
         return keep_file(job, "export", request->body);
     bool never_json =
         json_object_get(given, "layout") || has_type(request, "application/octet-stream");
-    if (!input || !input->name ||
-        (!never_json && (has_type(request, "application/json") || reads_as_json(request->body))))
+    if (!input || !input->name || (!never_json && is_meant_as_json(request)))
         return give_object(&job->task, given, request->body, "the body");
     return keep_file(job, input->name, request->body);
 }
@@ -172,10 +196,8 @@ bool api_align(struct rm_task *task, struct rm_bytes *bytes) {
 }
 
 static bool is_parameter(const struct api_job *job, const struct api_file *part) {
-    for (const struct api_param *const *table = api_param_tables(job->operation); *table; table++)
-        if (api_find_param(*table, part->name))
-            return true;
-    return !strcmp(part->name, "params");
+    return find_param(api_param_tables(job->operation), part->name) ||
+           !strcmp(part->name, "params");
 }
 
 /* A part that is no input may be one parameter, as curl -F width=512 sends it. */
@@ -275,10 +297,11 @@ void api_choose_outputs(struct api_job *job) {
         job->output_count = RM_MIN(job->output_count, 1);
 }
 
-static json_t *gather_query(struct rm_task *task, const struct api_request *request) {
+static json_t *gather_query(struct rm_task *task, const struct api_request *request,
+                            const struct api_param *const *tables) {
     json_t *given = json_object();
     if (given)
-        give_query(task, given, request);
+        give_query(task, given, request, tables);
     else
         rm_fail(task, RM_FULL, "the server is out of memory for the parameters");
     return given;
@@ -286,15 +309,16 @@ static json_t *gather_query(struct rm_task *task, const struct api_request *requ
 
 json_t *api_read_query(struct rm_task *task, const struct api_request *request,
                        const struct api_param *table) {
-    json_t *given = gather_query(task, request);
-    json_t *checked = api_check_params(task, (const struct api_param *[]){table, NULL}, given);
+    const struct api_param *const tables[] = {table, NULL};
+    json_t *given = gather_query(task, request, tables);
+    json_t *checked = api_check_params(task, tables, given);
     json_decref(given);
     return checked;
 }
 
 bool api_read_request(struct api_job *job, const struct api_request *request) {
     struct rm_task *task = &job->task;
-    json_t *given = gather_query(task, request);
+    json_t *given = gather_query(task, request, api_param_tables(job->operation));
     if (rm_ok(task) && multipart_detect(request->content_type))
         read_parts(job, request, given);
     else if (rm_ok(task) && request->body.size)

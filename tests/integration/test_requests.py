@@ -33,9 +33,10 @@ def depth_of(reply):
         {"body": POINTS, "headers": {"Transfer-Encoding": "chunked"}},
         {"body": gzip.compress(POINTS.tobytes()), "headers": {"Content-Encoding": "gzip"}},
         {"body": zstd(npy_bytes(POINTS)), "headers": {"Content-Encoding": "zstd"}},
+        {"body": POINTS, "headers": {"Content-Type": "application/json"}},
         {"parts": {"points": POINTS}},
     ],
-    ids=["npy", "bare", "chunked", "gzip", "zstd", "multipart"],
+    ids=["npy", "bare", "chunked", "gzip", "zstd", "mislabelled", "multipart"],
 )
 def test_every_form_gives_the_same(curl, form):
     np.testing.assert_array_equal(depth_of(curl.post(PROJECT, RIG, **form)), DEPTH)
@@ -107,6 +108,16 @@ def test_a_parameter_given_twice_is_refused(curl):
     params = {**RIG, "min_depth": 1}
     curl.post(PROJECT + "?min_depth=1", params, parts={"points": POINTS}).refused(422, "twice")
     curl.put("/v1/heightmaps/x", body=b'{"dz": 1, "dz": 2}').refused(422, "twice")
+
+
+def test_names_that_look_like_json_page_as_text(curl):
+    names = ["1.0", "1.10", "1e3", "true"]
+    for name in names:
+        curl.put(f"/v1/rigs/{name}", RIG).ok()
+    for name in names:
+        listed = [rig["name"] for rig in curl.get(f"/v1/rigs?after={name}").json["rigs"]]
+        assert [rig for rig in listed if rig in names] == names[names.index(name) + 1 :]
+        curl.delete(f"/v1/rigs/{name}").ok()
 
 
 def test_routes_and_bodies_that_make_no_sense(curl):
