@@ -7,7 +7,7 @@ import time
 import tracemalloc
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from shutil import copytree
+from shutil import copy, copytree
 
 import numpy as np
 import pytest
@@ -260,18 +260,29 @@ def test_compresses_only_over_a_network():
     assert asked == [(None, {}), ("zstd", {"pack": "delta"})]
 
 
-def test_installs_from_a_wheel_built_from_git(tmp_path):
+def pip_install(source, site):
+    """The files that it installs."""
     if not all(map(importlib.util.find_spec, ("pip", "setuptools", "wheel"))):
         pytest.skip("needs pip, setuptools and wheel")
-    copytree(ROOT / "client/python", tmp_path / "repository/client/python")
-    git = ["git", "-C", tmp_path / "repository", "-c", "user.name=-x", "-c", "user.email=x"]
+    pip = [sys.executable, "-m", "pip", "-q", "--disable-pip-version-check", "install"]
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--no-compile"]
+    subprocess.run([*pip, *offline, "--target", site, source], check=True)
+    files = [*site.glob("*/METADATA"), *(f for f in site.rglob("*") if "dist-info" not in str(f))]
+    return {str(file.relative_to(site)): file.read_bytes() for file in files if file.is_file()}
+
+
+def test_the_repository_and_the_folder_install_the_same_package(tmp_path):
+    repository = tmp_path / "repository"
+    copytree(ROOT / "client/python", repository / "client/python")
+    copy(ROOT / "pyproject.toml", repository)
+    (repository / "build/lib").mkdir(parents=True)
+    (repository / "build/lib/libraymill.a").write_text("left by make")
+    git = ["git", "-C", repository, "-c", "user.name=-x", "-c", "user.email=x"]
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add the package"]):
         subprocess.run([*git, *step], check=True)
-    url = f"git+file://{tmp_path}/repository#subdirectory=client/python"
-    pip = [sys.executable, "-m", "pip", "-q", "--disable-pip-version-check"]
-    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
-    subprocess.run([*pip, "install", *offline, "--target", tmp_path / "site", url], check=True)
-    assert (tmp_path / "site/raymill/py.typed").exists()
+    installed = pip_install(f"git+file://{repository}", tmp_path / "site")
+    assert installed == pip_install(repository / "client/python", tmp_path / "other")
+    assert "raymill/py.typed" in installed
     script = "import raymill; print(raymill.__file__)"
     found = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path / "site")
     assert found.decode().startswith(str(tmp_path))
