@@ -102,7 +102,7 @@ static void load_run(const struct ct_image *image, size_t first, size_t count, d
         uint8_t bytes[RUN * sizeof(double)];
         int16_t shorts[RUN];
         float floats[RUN];
-    } native;
+    } native = {0};
     if (image->big_endian)
         for (size_t i = 0; i < count * size; i++)
             native.bytes[i] = from[i ^ (size - 1)];
@@ -157,7 +157,7 @@ static bool convert(struct rm_task *task, const struct ct_image *image, enum rm_
     if (!out->values.data)
         return false;
     for (size_t first = 0; first < count; first += RUN) {
-        double run[RUN] = {0};
+        double run[RUN];
         size_t length = RM_MIN(RUN, count - first), done = first + length;
         load_run(image, first, length, run);
         if (!store_run(run, first, length, &out->values, misfit)) {
