@@ -145,6 +145,18 @@ bool job_record_begin(struct job *job) {
     return rm_ok(task);
 }
 
+int64_t job_record_count_loss(const struct job *job) {
+    struct rm_task task = {0};
+    uint64_t version;
+    json_t *record = read_own(&task, job, &version), *kept = json_object_get(record, "private");
+    int64_t losses = api_integer(kept, "device_losses") + 1;
+    if (json_object_set_new(kept, "device_losses", json_integer(losses)) == 0)
+        record_write(&task, job_record_key(&task, job->tenant, job->id), record, 0, &version);
+    json_decref(record);
+    rm_task_release(&task);
+    return losses;
+}
+
 static json_t *outcome_of(const struct job *job, const struct rm_error *error) {
     char finished[TIME_TEXT_SIZE], timing[160];
     time_text(finished);

@@ -48,8 +48,11 @@ static void *run_detached(void *context) {
         sleep_seconds(0.5);
         start_over(&job->api);
     }
-    /* An abandoned job keeps its queue item, and so runs again after a restart or elsewhere. */
-    if (!(is_passing(job) && is_abandoned(job)))
+    /* An abandoned job keeps its queue item, and so runs again after a restart or elsewhere. But
+     * one that is itself what ends the device must not end every server after this one. */
+    bool suspect = error->cause == RM_DEVICE_FAULT && device_is_lost();
+    if (!(is_passing(job) && is_abandoned(job)) ||
+        (suspect && job_record_count_loss(job) >= MAX_FAULTS))
         while (!job_record_end(job) && !is_abandoned(job)) {
             /* On a full disk, the cure may be to delete this very resource. */
             resource_leave(job);

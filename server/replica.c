@@ -262,7 +262,8 @@ static bool take_turn(struct job *job, size_t device, struct turn *turn, bool al
  * failure kept, if that is not what is in the way. */
 static bool wait_for_room(struct job *job, struct turn *turn) {
     size_t others = at_work[job->device];
-    if (job->api.task.error.cause != RM_FULL || !others)
+    /* A helper's lead waits for it with memory in hand, and can do without it. */
+    if (job->api.task.error.cause != RM_FULL || !others || job->needless)
         return false;
     job->api.task.error = (struct rm_error){0};
     turn_leave(turn);

@@ -7,7 +7,7 @@ import mmap
 import os
 import uuid
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import harness.server
 import numpy as np
@@ -193,18 +193,21 @@ def test_a_key_is_free_again_after_the_store_refused_to_end_its_job(faulty):
     assert {faulty.client(request).status for request in sent} <= {200, 507}
 
 
-def test_a_lost_device_ends_the_server_and_loses_no_job(tmp_path):
+@pytest.mark.parametrize("losses", [1, 3])
+def test_a_lost_device_ends_the_server_and_its_job_gets_three_tries(tmp_path, losses):
     with faulty_server(tmp_path) as faulty:
         server, client = faulty.server, faulty.client
         tiny.RIGS.build(client, "a")
         wanted = tiny.RIGS.content(client, "a")
         faulty.switches[3] = 1
         job = client.submit(tiny.project("a"))
-        assert server.process.wait(60) == 1
-        assert "device 0 is lost" in server.log
-
-        server.start()
-        assert server.process.wait(60) == 1, "the stored job meets the same device"
-        faulty.switches[3] = 0
-        server.start()
-        assert tiny.bits(client.result(job)) == wanted
+        for loss in range(1, losses + 1):
+            assert server.process.wait(60) == 1 and "device 0 is lost" in server.log
+            faulty.switches[3] = loss < losses
+            with suppress(RuntimeError):  # it may have ended before it is seen to listen
+                server.start()
+        if losses < 3:
+            assert tiny.bits(client.result(job)) == wanted
+        else:
+            client.result(job).refused(503, "device failed")
+        assert tiny.RIGS.content(client, "a") == wanted
