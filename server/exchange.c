@@ -25,7 +25,7 @@ enum { LARGEST_BODIES_AT_ONCE = 8, MAX_QUERY_FIELDS = 256 };
 static atomic_size_t uploading[2]; /* of all tenants together */
 
 static void refund(struct exchange *exchange) {
-    if (!exchange->charged)
+    if (!exchange->job->tenant)
         return;
     bool spools = exchange->charged > BODY_IN_MEMORY;
     uploading[spools] -= exchange->charged;
