@@ -67,12 +67,26 @@ const char *output_format(struct session *session) {
     return named ? format(session, "%s", named) : NULL;
 }
 
+static bool same_file(const char *first, const char *second) {
+    struct stat a, b;
+    return !stat(first, &a) && !stat(second, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 static bool is_an_input(const struct session *session, const char *path) {
-    struct stat output, input;
-    for (size_t i = 0; i < session->argument_count && !stat(path, &output); i++)
-        if (!stat(session->arguments[i], &input) && input.st_dev == output.st_dev &&
-            input.st_ino == output.st_ino)
+    static const char *const file_options[] = {"photo", "calibration", "labels", "mask",
+                                               "grid",  "views",       "params"};
+    for (size_t i = 0; i < session->argument_count; i++)
+        if (same_file(path, session->arguments[i]))
             return true;
+    for (size_t i = 0; i < COUNT(file_options); i++) {
+        const json_t *values = json_object_get(session->given, file_options[i]);
+        for (size_t j = 0; j < json_array_size(values); j++) {
+            const char *value = json_string_value(json_array_get(values, j));
+            const char *equals = strchr(value, '='); /* CAMERA=FILE */
+            if (same_file(path, value) || (equals && same_file(path, equals + 1)))
+                return true;
+        }
+    }
     return false;
 }
 

@@ -191,6 +191,8 @@ def test_each_slip_gets_one_line(raymill, curl):
     raymill.fails("drr ct.nii.gz --primary 0,90 -o a.png", 1, "PNG")
     raymill.fails("heightmap dsm1.tif photo.jpg -o a.tif", 1, "photo.jpg", "GeoTIFF")
     raymill.fails("heightmap dsm1.tif dsm2.tif -o dsm2.tif", 2, "both an input and the output")
+    for photo in ("photo.jpg", "front=photo.jpg"):
+        raymill.fails(f"project scan.pcd --photo {photo} --format png -o photo.jpg", 2, "an input")
     raymill.fails("fuse ct.nii.gz -o a.ply", 1, "folder")
     raymill.fails("project scan.pcd --calibration photo.jpg -o a.png", 1, "calibration")
     raymill.fails("drr ct.nii.gz", 2, "-o FILE")
