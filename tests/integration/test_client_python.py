@@ -1,6 +1,7 @@
 import asyncio
 import importlib.util
 import json
+import re
 import subprocess
 import sys
 import time
@@ -66,6 +67,16 @@ def test_takes_arrays_in_any_memory_layout(client, name):
     assert images[0]["image"].min() < 0.9
     for other in images[1:]:
         np.testing.assert_allclose(other["image"], images[0]["image"], atol=1e-5)
+
+
+def test_a_folder_goes_in_natural_order_without_hidden_files(tmp_path):
+    for file in ("10.png", "9.png", "._9.png", ".DS_Store"):
+        (tmp_path / file).write_text(file)
+    with scripted_server(EMPTY_JSON) as server, raymill.Client(server.url) as client:
+        client.scene("a").add_frames(tmp_path)
+        with pytest.raises(ValueError, match="pipe or a device"):
+            client.scene("a").add_frames("/dev/null")
+    assert re.findall(b'filename="(.*)"', server.seen[0]["body"]) == [b"9.png", b"10.png"]
 
 
 def test_takes_a_dicom_folder(client, chest, name, tmp_path):

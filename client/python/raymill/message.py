@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import secrets
+import stat
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -58,19 +60,36 @@ _dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain
 
 def segment(name: str) -> str:
     """A user's name as one segment of a path."""
+    if not isinstance(name, str):
+        raise TypeError(f"a name is a str, not {name!r}")
     if not name:
         raise ValueError("a name cannot be empty")
     return quote(name, safe="")
+
+
+def _natural_key(path: Path) -> list[str | int]:
+    """Puts 2.png before 10.png."""
+    runs = re.split("([0-9]+)", str(path))
+    return [int(run) if i % 2 else run for i, run in enumerate(runs)]
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Without the hidden ones that desktops leave."""
+    files = [
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts)
+    ]
+    if not files:
+        raise FileNotFoundError(f"the folder {folder} holds no files")
+    return sorted(files, key=_natural_key)
 
 
 def _each(inputs: Inputs) -> Iterable[Input]:
     items: Sequence[Any] = inputs if isinstance(inputs, list | tuple) else [inputs]
     for item in items:
         if isinstance(item, str | os.PathLike) and os.path.isdir(item):
-            files = sorted(path for path in Path(item).rglob("*") if path.is_file())
-            if not files:
-                raise FileNotFoundError(f"the folder {item} holds no files")
-            yield from files
+            yield from _files_in(Path(item))
         else:
             yield item
 
@@ -100,7 +119,10 @@ def _pieces(given: Input) -> list[Piece]:
         return [memoryview(given).cast("B")]
     if isinstance(given, str | os.PathLike):
         with open(given, "rb") as file:
-            return [File(Path(given), os.fstat(file.fileno()).st_size)]
+            status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError(f"{given} is a pipe or a device; read it, and give the bytes")
+        return [File(Path(given), status.st_size)]
     if isinstance(given, np.ma.MaskedArray):
         return _npy_pieces(np.ma.filled(given.astype(np.result_type(given, np.float32)), np.nan))
     if not hasattr(given, "__array__"):
