@@ -83,6 +83,9 @@ async function open(files) {
   if (isSample) [parts, bench.fields.params.value, isSample] = [[], "", false];
   const added = files.map((file) => [partFor(file), file]);
   parts = [...parts.filter(([part]) => !added.some(([other]) => other === part)), ...added];
+  // If these files are refused, the last ones' picture must not pass for theirs.
+  bench.showNothing();
+  showFacts(bench.find("#lidar-counts"), {});
   listFiles();
   await bench.draw();
 }

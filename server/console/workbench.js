@@ -59,7 +59,7 @@ export class Workbench {
         this.pressed = false;
         this.#refine();
       });
-    this.#showNothing();
+    this.showNothing();
   }
 
   find(selector) {
@@ -145,6 +145,12 @@ export class Workbench {
     };
   }
 
+  showNothing() {
+    this.#showPicture(false);
+    this.#enableSettings(false);
+    this.command.show(curlCommand(this.view.example, `${this.name}.png`));
+  }
+
   #refine() {
     if (this.draft) this.draw();
   }
@@ -153,7 +159,7 @@ export class Workbench {
   async #drawOnce() {
     this.draft = Boolean(this.slow && (this.pressed || this.acting));
     const wanted = this.view.picture(this.draft);
-    if (!wanted) return this.#showNothing();
+    if (!wanted) return this.showNothing();
     this.#enableSettings(true);
     const start = performance.now();
     const response = await send(wanted.request);
@@ -178,12 +184,6 @@ export class Workbench {
     this.find(".picture").ariaLabel = `${caption}. ${this.find(".hint").textContent}`;
     if (this.find(".message:is(.drawing, :empty)"))
       this.#tell(warnings.join("\n"), "drawing warning");
-  }
-
-  #showNothing() {
-    this.#showPicture(false);
-    this.#enableSettings(false);
-    this.command.show(curlCommand(this.view.example, `${this.name}.png`));
   }
 
   #showPicture(shown) {

@@ -159,12 +159,17 @@ def test_lidar_overlays_dropped_files(page, tmp_path):
     page.wait_for(".caption", "on 0 pixels")
     assert page.read(".message.warning")
 
+    calibration.write_text("no camera")
+    page.drop(".stage", calibration)
+    page.wait_for(".message", "calibration")
+    assert page.read(".picture") is None
+
 
 def test_lidar_sample_fills_the_street(page):
     page.click(".sample")
     page.wait_for("#lidar-files", "street.npy")
-    wait_until_idle(page)
-    assert int(re.search(r"on ([\d,]+)", page.read(".caption"))[1].replace(",", "")) > 5000
+    caption = page.wait_for(".caption", "pixels")
+    assert int(re.search(r"on ([\d,]+)", caption)[1].replace(",", "")) > 5000
 
 
 def test_server_lists_and_cancels_jobs(page, server):
