@@ -33,8 +33,8 @@ $(LINTERS)/bin/ruff:
 
 lint-python: $(LINTERS)/bin/ruff
 	$(LINTERS)/bin/ruff check --no-cache .
-	$(LINTERS)/bin/ruff format --no-cache --check $(call find_code,-name '*.py')
-	$(LINTERS)/bin/mypy $(PYTHON_SOURCES)
+	@$(LINTERS)/bin/ruff format --no-cache --check $(call find_code,-name '*.py')
+	@$(LINTERS)/bin/mypy $(PYTHON_SOURCES)
 
 format: $(LINTERS)/bin/ruff
 	@clang-format -i $(FORMATTED)
