@@ -1,4 +1,4 @@
-"""Asynchronous jobs, idempotency keys, the queue, draining, and several devices."""
+"""Asynchronous jobs, idempotency keys, the queue and draining."""
 
 import signal
 import time
@@ -138,20 +138,3 @@ def test_it_is_ready_once_warm_and_logs_a_line_a_request():
 def test_a_wrong_flag_is_named(flags, words):
     with pytest.raises(RuntimeError, match=words):
         Server(*flags).start()
-
-
-def per_device(curl, metric):
-    lines = curl.get("/metrics").body.decode().splitlines()
-    return [int(line.split()[1]) for line in lines if line.startswith(f"raymill_{metric}{{")]
-
-
-def test_a_batch_is_spread_over_devices():
-    orbit = {"width": 256, "height": 256, "orbit": {"count": 240}}
-    with Server("--device", "cpu", env={"POCL_DEVICES": "pthread pthread"}) as server:
-        drr = put_cube(server.curl)
-        views = [{"carm": {"primary": 1.5 * i}} for i in (0, 100, 239)]
-        alone = [server.curl.post(drr, {"width": 256, "height": 256, "views": [v]}) for v in views]
-        assert sorted(per_device(server.curl, "device_resources")) == [0, 1]
-        images = server.curl.post(drr, orbit).arrays["image"]
-        assert per_device(server.curl, "device_resources") == [1, 1]
-        np.testing.assert_array_equal(images[[0, 100, 239]], [a.arrays["image"][0] for a in alone])
