@@ -144,6 +144,11 @@ def nanodrr_rows(curl: Curl, mu: np.ndarray) -> Iterator[Row]:
             yield row(
                 f"nanodrr, {samples} samples", timed(torch, drr, subject, rt_inv, samples), mine
             )
+        # Its fastest form in float32. Each shape takes long to compile, so only one size does.
+        if side == 512:
+            compiled = torch.compile(drr, mode="reduce-overhead", dynamic=False)
+            theirs = timed(torch, compiled, subject, rt_inv, 120)
+            yield row("nanodrr, 120 samples, compiled", theirs, mine)
 
 
 def diffdrr_rows(curl: Curl, mu: np.ndarray) -> Iterator[Row]:
