@@ -6,8 +6,9 @@
 #include <stdlib.h>
 
 #define SMALLEST 4096
-#define LARGEST (32 * RM_MIB)
-#define LIMIT (256 * RM_MIB)
+#define LARGEST (256 * RM_MIB)
+#define LARGEST_STEP (16 * RM_MIB)
+#define LIMIT (512 * RM_MIB)
 
 struct rm_staging {
     struct rm_staging *next;
@@ -70,10 +71,10 @@ static struct rm_staging *take_idle(size_t capacity) {
 struct rm_staging *rm_staging_take(size_t bytes, void **memory) {
     if (!owner || bytes < SMALLEST || bytes > LARGEST)
         return NULL;
-    /* Powers of two: sizes that follow the data, such as a scan's, then keep finding a block. */
+    /* Coarse steps: sizes that follow the data, such as a scan's, then keep finding a block. */
     size_t capacity = SMALLEST;
     while (capacity < bytes)
-        capacity *= 2;
+        capacity += RM_MIN(capacity, LARGEST_STEP);
     struct rm_staging *block = take_idle(capacity);
     while (!block && pinned_bytes + capacity > LIMIT) {
         struct rm_staging *oldest = take_idle(0);

@@ -127,9 +127,13 @@ void *rm_alloc(struct rm_task *task, size_t count, size_t size) {
     if (!block)
         return NULL;
     bool crowded = task->host_bytes - task->mapped_bytes > TASK_IN_MEMORY;
-    if (bytes > (crowded ? CROWDED_SPOOL_THRESHOLD : SPOOL_THRESHOLD) && spool_folder)
+    bool large = bytes > (crowded ? CROWDED_SPOOL_THRESHOLD : SPOOL_THRESHOLD) && spool_folder;
+    /* Pinned memory has a limit of its own, and a GPU fills it far faster than a spool file. */
+    if (!large || !crowded)
+        block->staging = rm_staging_take(bytes, &block->memory);
+    if (!block->staging && large)
         spool(task, block);
-    else if (!(block->staging = rm_staging_take(bytes, &block->memory)))
+    else if (!block->staging)
         block->memory = malloc(block->size);
     return adopt(task, block);
 }
