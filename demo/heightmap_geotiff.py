@@ -25,6 +25,8 @@ def place(
 
 
 def _encode(block: np.ndarray, order: ByteOrder, predictor: int) -> bytes:
+    if block.dtype == bool:
+        block = np.packbits(block, axis=1)
     if predictor == 3:
         planes = block.astype(block.dtype.newbyteorder(">")).view("u1").reshape(*block.shape, -1)
         block = planes.transpose(0, 2, 1).reshape(len(block), -1)
@@ -41,42 +43,63 @@ def write(
     predictor: int = 1,
     order: ByteOrder = "<",
     big: bool = False,
+    mask: np.ndarray | None = None,
 ) -> bytes:
-    """A Deflate TIFF in one strip, or in tiles. Tags are text or arrays."""
-    height, width = image.shape
-    rows, columns = (tile, tile) if tile else image.shape
-    padded = np.pad(image, ((0, -height % rows), (0, -width % columns)))
+    """A Deflate TIFF in one strip, or in tiles. Tags are text or arrays. `image` may have bands
+    as its last axis, and `mask` is false in holes."""
+    images = [(image, tags, predictor)]
+    if mask is not None:
+        own = {254: np.array([4], "u4"), 258: np.array([1], "u2"), 262: np.array([4], "u2")}
+        images.append((mask, own, 1))
+    version = struct.pack(f"{order}3H", 43, 8, 0) if big else struct.pack(f"{order}H", 42)
+    file = (b"II" if order == "<" else b"MM") + version
+    for values, own_tags, own_predictor in images:
+        file += _directory(len(file), values, own_tags, tile, own_predictor, order, big)
+    return file + bytes(8 if big else 4)
+
+
+def _directory(
+    start: int,
+    image: np.ndarray,
+    tags: Mapping[int, Any],
+    tile: int,
+    predictor: int,
+    order: ByteOrder,
+    big: bool,
+) -> bytes:
+    """What follows `start` bytes of a file: the offset of a directory, its data, and itself."""
+    word, word_size = ("Q", 8) if big else ("I", 4)
+    start += word_size
+    height, width = image.shape[:2]
+    rows, columns = (tile, tile) if tile else (height, width)
+    padded = np.pad(image, [(0, -height % rows), (0, -width % columns), (0, 0)][: image.ndim])
     blocks = [
         _encode(padded[y : y + rows, x : x + columns], order, predictor)
         for y in range(0, height, rows)
         for x in range(0, width, columns)
     ]
     sizes = np.array([len(block) for block in blocks], "u4")
-    starts = (16 + np.cumsum(sizes) - sizes).astype("u4")
+    starts = (start + np.cumsum(sizes) - sizes).astype("u4")
     shorts = {256: width, 257: height, 258: 8 * image.itemsize, 259: 8, 262: 1, 317: predictor}
-    shorts[339] = 1 + "uif".index(image.dtype.kind)
+    shorts[339] = 1 + "uif".index(image.dtype.kind.replace("b", "u"))
+    shorts[277] = image[0, 0].size
     shorts |= {322: tile, 323: tile} if tile else {278: height}
     fields = {tag: np.array([value], "u2") for tag, value in shorts.items()}
     fields |= {324: starts, 325: sizes} if tile else {273: starts, 279: sizes}
     for tag, value in tags.items():
         fields[tag] = np.frombuffer(f"{value}\0".encode(), "S1") if type(value) is str else value
 
-    word, word_size = ("Q", 8) if big else ("I", 4)
     body, entries = b"".join(blocks), b""
     for tag, values in sorted(fields.items()):
         data = values.astype(values.dtype.newbyteorder(order)).tobytes()
         entries += struct.pack(f"{order}HH{word}", tag, _TYPES[values.dtype.str[1:]], values.size)
         inline = len(data) <= word_size
         entries += (
-            data.ljust(word_size, b"\0") if inline else struct.pack(order + word, 16 + len(body))
+            data.ljust(word_size, b"\0") if inline else struct.pack(order + word, start + len(body))
         )
         body += b"" if inline else data
-    version = struct.pack(f"{order}3H", 43, 8, 0) if big else struct.pack(f"{order}H", 42)
-    header = (
-        (b"II" if order == "<" else b"MM") + version + struct.pack(order + word, 16 + len(body))
-    )
     count = struct.pack(order + ("Q" if big else "H"), len(fields))
-    return header.ljust(16, b"\0") + body + count + entries + bytes(word_size)
+    return struct.pack(order + word, start + len(body)) + body + count + entries
 
 
 def read(file: bytes) -> tuple[np.ndarray, dict[int, Any]]:

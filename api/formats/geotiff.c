@@ -53,6 +53,21 @@ static bool place(struct rm_task *task, const struct tags *tags, bool pixel_is_p
            rm_fail(task, RM_INVALID, "the GeoTIFF's pixel size or position is damaged");
 }
 
+/* The bits of the nearest finite float16, found by bisection since they order as the values do. */
+static uint16_t nearest_half(double value) {
+    uint16_t low = 0, high = 0x7bff;
+    while (low < high) {
+        uint16_t middle = (low + high) / 2, next = middle + 1;
+        double halfway =
+            (rm_dtype_load(RM_FLOAT16, &middle) + rm_dtype_load(RM_FLOAT16, &next)) / 2;
+        if (fabs(value) > halfway || (fabs(value) == halfway && middle % 2))
+            low = next;
+        else
+            high = middle;
+    }
+    return value < 0 ? low | 0x8000 : low;
+}
+
 /* Rounds the tag's number to the samples' own type, as its writer did. A number that the type
  * cannot hold matches no sample. */
 static bool read_nodata(struct rm_task *task, const char *tag, struct rm_raster *raster) {
@@ -69,10 +84,12 @@ static bool read_nodata(struct rm_task *task, const char *tag, struct rm_raster 
     } else if (dtype == RM_FLOAT32) {
         float narrow = (float)(fabs(value) > FLT_MAX ? copysign(FLT_MAX, value) : value);
         memcpy(&raster->nodata, &narrow, sizeof narrow);
+    } else if (dtype == RM_FLOAT16) {
+        raster->nodata = isfinite(value) ? nearest_half(value) : 0x7e00; /* or a NaN */
     } else if (value >= -0x1p63 && value < 0x1p63) {
         memcpy(&raster->nodata, &(int64_t){(int64_t)value}, rm_dtype_size(dtype));
     }
-    raster->has_nodata = dtype == RM_FLOAT64 || dtype == RM_FLOAT32 ||
+    raster->has_nodata = dtype == RM_FLOAT64 || dtype == RM_FLOAT32 || dtype == RM_FLOAT16 ||
                          rm_dtype_load(dtype, &raster->nodata) == value;
     return true;
 }
@@ -91,6 +108,33 @@ static bool read_scaling(struct rm_task *task, const char *metadata, const char 
                    TEXT_ARGUMENTS(text));
 }
 
+/* Masked pixels become NaN, so the samples become floats that hold them exactly. */
+static bool apply_mask(struct rm_task *task, const struct tiff_mask *mask,
+                       struct rm_raster *raster) {
+    struct rm_array *samples = &raster->samples;
+    double nodata = rm_dtype_load(samples->dtype, &raster->nodata);
+    bool wide = samples->dtype != RM_FLOAT32 && rm_dtype_size(samples->dtype) > 2;
+    double *doubles = wide ? (double *)rm_array_doubles(task, samples) : NULL;
+    float *floats = wide ? NULL : (float *)rm_array_floats(task, samples);
+    if (!doubles && !floats)
+        return false;
+    samples->dtype = wide ? RM_FLOAT64 : RM_FLOAT32;
+    samples->data = wide ? (void *)doubles : floats;
+    memcpy(&raster->nodata, wide ? (void *)&nodata : &(float){(float)nodata},
+           rm_dtype_size(samples->dtype));
+    for (size_t row = 0, at = 0; row < samples->shape.size[0]; row++) {
+        for (size_t column = 0; column < samples->shape.size[1]; column++, at++) {
+            if (!tiff_mask_hides(mask, row, column))
+                continue;
+            if (doubles)
+                doubles[at] = NAN;
+            else
+                floats[at] = NAN;
+        }
+    }
+    return true;
+}
+
 bool geotiff_read(struct rm_task *task, struct rm_bytes bytes, struct rm_raster *raster,
                   struct crs *crs) {
     struct tags tags = no_tags;
@@ -107,7 +151,9 @@ bool geotiff_read(struct rm_task *task, struct rm_bytes bytes, struct rm_raster 
         return false;
     if (raster->scale == 0)
         return rm_fail(task, RM_INVALID, "the GeoTIFF's scale is 0, so it holds no heights");
-    return tiff_read_sparse(task, bytes, &raster->nodata, &raster->samples);
+    struct tiff_mask mask = {0};
+    return tiff_read_masked(task, bytes, &raster->nodata, &raster->samples, &mask) &&
+           (!mask.values.data || apply_mask(task, &mask, raster));
 }
 
 /* The bands' names are the program's own, so nothing needs escaping. */

@@ -6,7 +6,7 @@
 #include "api/formats/crs.h"
 #include "compute/heightmap/observe.h"
 
-/* The first band. A TIFF that is not georeferenced gives a raster that is not placed. */
+/* The first band, NaN where masked. Without georeferencing, the raster is not placed. */
 bool geotiff_read(struct rm_task *task, struct rm_bytes bytes, struct rm_raster *raster,
                   struct crs *crs);
 

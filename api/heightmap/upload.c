@@ -23,6 +23,8 @@ static bool read_image(struct rm_task *task, struct rm_bytes bytes, const char *
     if (!(tiff_detect(bytes) ? geotiff_read(task, bytes, raster, crs)
                              : npy_read(task, bytes, samples)))
         return false;
+    if (samples->shape.rank == 3 && samples->shape.size[0] == 1) /* as rasterio reads one band */
+        samples->shape = RM_SHAPE(samples->shape.size[1], samples->shape.size[2]);
     size_t count = rm_shape_count(&samples->shape);
     if (samples->shape.rank != 2 || !count ||
         RM_MAX(samples->shape.size[0], samples->shape.size[1]) > RM_MAX_POINTS)

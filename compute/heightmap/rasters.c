@@ -120,6 +120,9 @@ static bool resample(struct rm_task *task, const struct rm_heightmap_grid *grid,
                        "the raster's pixels are out of all proportion to the map's cells; check "
                        "that both use the same units");
     struct hm_rect needed = cells_in_bounds(bounds, 1, pixels);
+    if (!rm_rect_area(needed))
+        return rm_fail_param(task, "variance",
+                             "the variance raster misses the heights; check its origin");
     struct rm_vec3 first = rm_mat4_point(&back, (struct rm_vec3){cells.x + 0.5, cells.y + 0.5, 0});
     struct hm_resampling map = {.first = {fixed(first.x - 0.5), fixed(first.y - 0.5 - needed.y)},
                                 .by_column = {fixed(back.m[0][0]), fixed(back.m[1][0])},

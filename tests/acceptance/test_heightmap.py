@@ -78,6 +78,34 @@ def test_files_written_by_gdal(curl, rasterio, tmp_path, options):
     assert_same_model(through(curl, rasterio, file), rasterio.open(file))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"tiled": True, "blockxsize": 16, "blockysize": 16, "sparse_ok": True},
+        {"driver": "COG", "blocksize": 128},
+        {"count": 2, "alpha": "yes", "interleave": "pixel"},
+        {"count": 2, "alpha": "yes", "interleave": "band", "tiled": True},
+        {"count": 2, "alpha": "yes", "interleave": "band"},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_masks_written_by_gdal(curl, rasterio, tmp_path, options):
+    profile = {"driver": "GTiff", "width": 301, "height": 200, "count": 1, "dtype": "uint16"}
+    profile |= {"crs": "EPSG:32632", "transform": rasterio.Affine(1, 0, 4e5, 0, -1, 5e6), **options}
+    random, file = np.random.default_rng(0), tmp_path / "model.tif"
+    heights, known = random.integers(0, 300, (200, 301)), random.random((200, 301)) < 0.8
+    known[:40, :50] = False
+    with rasterio.open(file, "w", **profile) as written:
+        written.write(heights, 1)
+        if "alpha" in options:
+            written.write(65535 * known, 2)
+        else:
+            written.write_mask(known)
+    got = through(curl, rasterio, file).read(1)
+    np.testing.assert_allclose(got, np.where(known, heights, np.nan), atol=0.05)
+
+
 @pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:7844", "EPSG:4647", "EPSG:32631+5773"])
 def test_gdal_knows_a_crs_given_by_code(curl, rasterio, crs):
     grid = {"width": 2, "height": 1, "origin": [3, 4], "z_min": 0, "z_max": 50, "crs": crs}

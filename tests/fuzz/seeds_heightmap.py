@@ -15,5 +15,7 @@ def seeds() -> dict[str, list[bytes]]:
         geotiff.write(
             image.astype("f8"), {**own_crs, geotiff.TRANSFORM: np.eye(4).ravel()}, big=True
         ),
+        geotiff.write(image.astype("i4"), place, mask=image > 5, tile=16),
+        geotiff.write(np.dstack([image, image]).astype("f2"), {338: np.array([2], "u2")}),
     ]
     return {"geotiff": files}

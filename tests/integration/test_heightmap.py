@@ -62,7 +62,7 @@ def test_observations_behave_as_resources(curl, path):
     assert curl.put(one, body=flat(3)).status == 200
     curl.put(one, body=flat(4)).refused(409, "replace=true")
     curl.put(one, {"sigma": 1}, body=flat(3)).refused(409)
-    curl.put(f"{path}/observations/b", body=flat(5)).ok()
+    curl.put(f"{path}/observations/b", body=flat(5)[None]).ok()
     replaced = curl.put(one, {"replace": True}, body=flat(5.25)).ok().json
     assert replaced["median_difference"] == pytest.approx(0.25, abs=0.01)
     assert curl.get(one).json["bounds"] == [100, 42, 112, 50]

@@ -37,6 +37,8 @@ def round_trip(curl, path, file):
         ("f4", -9999.9, "-9999.9", {"order": ">"}),
         ("f8", -9999.9, " -9999.9 ", {"order": ">", "big": True, "tile": 32}),
         ("f8", np.finfo("f8").min, "-1.7976931348623157e+308", {"predictor": 3}),
+        ("f2", -9999, "-9999", {}),
+        ("f2", np.nan, "nan", {}),
         ("i2", -32768, "-32768", {"predictor": 2, "order": ">"}),
         ("i4", 50, "50", {"tile": 16, "predictor": 2}),
     ],
@@ -48,6 +50,25 @@ def test_every_layout_gives_the_same_heights(curl, path, dtype, hole, tag, layou
         round_trip(curl, path, file), np.where(HOLE, np.nan, COAST), atol=1e-3
     )
     assert curl.get(f"{path}/observations/a").json["nodata"] == HOLE.sum()
+
+
+@pytest.mark.parametrize("dtype, tile", [("f4", 0), ("i2", 16), ("i4", 0), ("f8", 32)])
+@pytest.mark.parametrize("alpha", [False, True])
+def test_masks_and_alpha_bands_mark_holes_beside_nodata(curl, path, dtype, tile, alpha):
+    image, tags = np.where(HOLE, 0, COAST).astype(dtype), {**PLACE, NODATA: "9"}
+    if alpha:
+        bands = np.dstack([image, image, 255 * ~HOLE]).astype(dtype)
+        file = geotiff.write(bands, {**tags, 338: np.array([0, 2], "u2")}, tile=tile)
+    else:
+        file = geotiff.write(image, tags, tile=tile, mask=~HOLE)
+    wanted = np.where(HOLE | (image == 9), np.nan, COAST)
+    np.testing.assert_allclose(round_trip(curl, path, file), wanted, atol=1e-3)
+
+
+def test_a_variance_raster_that_misses_the_heights_is_refused(curl, path):
+    elsewhere = geotiff.write(COAST**2, geotiff.place((500000, 4700000), CELL, EPSG))
+    parts = {"height": geotiff.write(COAST, PLACE), "variance": elsewhere}
+    curl.put(f"{path}/observations/a", parts=parts).refused(422, "variance raster misses")
 
 
 def test_zero_is_a_height_even_if_the_nodata_tag_fits_no_sample(curl, path):
@@ -113,8 +134,11 @@ def test_another_grid_is_resampled_without_mixing_in_nodata(curl, path):
         (geotiff.write(COAST, {**PLACE, NODATA: "none"}), ["'none'"]),
         (geotiff.write(COAST, PLACE)[:200], ["cut short"]),
         (geotiff.write(COAST[:5], {}), ["[5, 40]"]),
+        (geotiff.write(COAST, PLACE, mask=HOLE[:5]), ["mask"]),
+        (geotiff.write(COAST, PLACE, mask=HOLE)[:-100], ["cut short"]),
+        (geotiff.write(np.ones((20, 40, 3), "u1"), {262: np.array([2], "u2")}), ["colour"]),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_wrong_files_are_refused_by_cause(curl, path, file, words):
     curl.put(f"{path}/observations/a", body=file).refused(422, *words)
