@@ -50,9 +50,11 @@ def observe(
     outliers: float = 0.2,
     holes: float = 0.15,
     patches: bool = False,
+    spread: float = 0,
 ) -> np.ndarray:
-    """With 0.5 m of noise. Outliers lie anywhere in the scene's range of heights, each on its own;
-    with `patches`, whole blobs are off by 3 to 20 m, and holes come in blobs too."""
+    """With 0.5 m of noise. Outliers lie anywhere in the scene's range of heights, each on its own,
+    or within `spread` metres of the truth; with `patches`, whole blobs are off by 3 to 20 m, and
+    holes come in blobs too."""
     shape = (truth.shape[0], truth.shape[1])
 
     def choose(share: float) -> np.ndarray:
@@ -62,6 +64,8 @@ def observe(
     if patches:
         error = smooth_noise(shape, 14, random)
         wrong = truth + np.sign(error) * np.minimum(3 + 7 * np.abs(error), 20)
+    elif spread:
+        wrong = truth + random.uniform(-spread, spread, shape)
     else:
         wrong = random.uniform(np.nanmin(truth), np.nanmax(truth), shape)
     seen = np.where(choose(outliers), wrong, truth) + random.normal(0, 0.5, shape)

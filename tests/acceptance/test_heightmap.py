@@ -138,7 +138,7 @@ def test_accuracy_on_nimes(curl, patches, share):
     truth, scores = np.array(Image.open(file)), []
     for seed in range(10):
         random = np.random.default_rng(seed)
-        models = [observe(truth, random, patches=patches) for _ in range(5)]
+        models = [observe(truth, random, patches=patches, spread=25) for _ in range(5)]
         curl.put(PATH, {"replace": True}, body=file).ok()
         for index, model in enumerate(models):
             curl.put(f"{PATH}/observations/{index}", body=model).ok()

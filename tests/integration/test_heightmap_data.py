@@ -82,7 +82,7 @@ def test_the_smoothing_vectors_are_met(curl, name, vectors):
 def test_noisy_copies_of_nimes_fuse_better_than_their_median(curl, name, data, patches, share):
     file, path = data / "elevation/nimes_lidar_dsm_1m.tif", f"/v1/heightmaps/{name}"
     truth, random = np.array(Image.open(file)), np.random.default_rng(0)
-    models = [observe(truth, random, patches=patches) for _ in range(5)]
+    models = [observe(truth, random, patches=patches, spread=25) for _ in range(5)]
     curl.put(path, body=file).ok()
     for index, model in enumerate(models):
         curl.put(f"{path}/observations/{index}", body=model).ok()
