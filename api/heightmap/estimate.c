@@ -71,6 +71,8 @@ static bool run(struct api_job *job) {
                                    .mode_radius = api_has(job->params, "mode_radius")
                                                       ? api_number(job->params, "mode_radius")
                                                       : fmax(2 * state->map.grid.dz, 1)};
+    if (api_boolean(job->params, "fill"))
+        estimate.fill_distance = (int)api_integer(job->params, "fill_distance");
     measure_cell(state, estimate.cell_metres);
     return heightmap_report_region(job, &estimate.cells) &&
            api_report(job, "beta", json_real(estimate.smoothing.beta)) &&
@@ -140,7 +142,13 @@ const struct api_operation heightmap_estimate = {
             {.name = "fill",
              .type = API_BOOLEAN,
              .fallback = "false",
-             .help = "Gives a cell without evidence the height that those within radius suggest."},
+             .help = "Gives a cell without evidence the height that those around it suggest."},
+            {.name = "fill_distance",
+             .type = API_INTEGER,
+             .unit = "cells",
+             .fallback = "100",
+             .max = RM_HEIGHTMAP_MAX_FILL_DISTANCE,
+             .help = "How far fill interpolates, beyond the radius that smoothing closes."},
             {.name = "beta",
              .type = API_NUMBER,
              .max = 100,

@@ -16,7 +16,7 @@ struct reader {
     int centre_tap;
     float rho;
     struct rm_buffer *heights, *variances, *confidences, *medians, *counts;
-    struct rm_buffer *surface, *slopes, *shades;
+    struct rm_buffer *surface, *filled, *slopes, *shades;
 };
 
 static bool read_cells(struct rm_task *task, const struct reader *reader,
@@ -124,6 +124,11 @@ static struct rm_buffer *scratch_for(struct rm_task *task, const void *wanted, s
     return wanted ? rm_scratch(task, cells, sizeof(float)) : NULL;
 }
 
+/* How far around a band heights are needed. */
+static int margin_of(const struct rm_estimate *estimate) {
+    return estimate->fill_distance + (estimate->slope || estimate->hillshade);
+}
+
 static bool allocate_band(struct rm_task *task, const struct rm_estimate *estimate, int rows,
                           struct reader *reader) {
     struct hm_rect band = {0, 0, estimate->cells.width, rows};
@@ -135,8 +140,12 @@ static bool allocate_band(struct rm_task *task, const struct rm_estimate *estima
     reader->counts = scratch_for(task, estimate->count, cells);
     reader->slopes = scratch_for(task, estimate->slope, cells);
     reader->shades = scratch_for(task, estimate->hillshade, cells);
-    if (estimate->slope || estimate->hillshade)
-        reader->surface = rm_scratch(task, rm_rect_area(rm_rect_grown(band, 1)), sizeof(float));
+    int margin = margin_of(estimate);
+    if (margin)
+        reader->surface =
+            rm_scratch(task, rm_rect_area(rm_rect_grown(band, margin)), sizeof(float));
+    if (estimate->fill_distance && margin > estimate->fill_distance)
+        reader->filled = rm_scratch(task, rm_rect_area(rm_rect_grown(band, 1)), sizeof(float));
     return rm_ok(task);
 }
 
@@ -176,14 +185,23 @@ static bool read_band(struct rm_task *task, const struct rm_estimate *estimate,
     const struct rm_heightmap_grid *grid = &tiling->map->grid;
     struct reader *reader = tiling->context;
     reader->reading.inner = band;
-    reader->reading.outer =
-        rm_rect_overlap(rm_rect_grown(band, reader->surface ? 1 : 0), grid->cells);
+    reader->reading.outer = rm_rect_overlap(rm_rect_grown(band, margin_of(estimate)), grid->cells);
     rm_heightmap_visit(task, tiling, reader->reading.outer);
-    if (reader->surface)
-        RM_LAUNCH(task, "heightmap_relief", rm_cell_grid(task, band), RM_BUFFER(reader->surface),
-                  RM_VALUE(reader->reading), RM_FLOAT(estimate->cell_metres[0]),
-                  RM_FLOAT(estimate->cell_metres[1]), RM_BUFFER(reader->slopes),
-                  RM_BUFFER(reader->shades));
+    struct hm_reading relief = reader->reading;
+    relief.outer =
+        rm_rect_overlap(rm_rect_grown(band, estimate->slope || estimate->hillshade), grid->cells);
+    if (estimate->fill_distance)
+        RM_LAUNCH(task, "heightmap_fill", rm_cell_grid(task, relief.outer),
+                  RM_BUFFER(reader->surface), RM_VALUE(reader->reading), RM_VALUE(relief.outer),
+                  RM_INT(estimate->fill_distance), RM_FLOAT(estimate->cell_metres[0]),
+                  RM_FLOAT(estimate->cell_metres[1]), RM_BUFFER(reader->filled),
+                  RM_BUFFER(reader->heights), RM_BUFFER(reader->variances),
+                  RM_BUFFER(reader->medians));
+    if (estimate->slope || estimate->hillshade)
+        RM_LAUNCH(task, "heightmap_relief", rm_cell_grid(task, band),
+                  RM_BUFFER(reader->filled ? reader->filled : reader->surface), RM_VALUE(relief),
+                  RM_FLOAT(estimate->cell_metres[0]), RM_FLOAT(estimate->cell_metres[1]),
+                  RM_BUFFER(reader->slopes), RM_BUFFER(reader->shades));
     return fetch_band(task, grid, estimate, reader);
 }
 
@@ -191,7 +209,8 @@ bool rm_heightmap_estimate(struct rm_task *task, const struct rm_heightmap *map,
                            const struct rm_estimate *estimate) {
     struct hm_rect cells = estimate->cells;
     int band_cells = rm_task_device(task)->is_gpu ? 1 << 20 : 1 << 18;
-    int rows = RM_MIN(RM_MAX(band_cells / cells.width, 16), cells.height);
+    int fewest_rows = RM_MAX(16, 4 * margin_of(estimate)); /* since margins are computed twice */
+    int rows = RM_MIN(RM_MAX(band_cells / cells.width, fewest_rows), cells.height);
     struct reader reader;
     struct rm_tiling tiling = start_reading(map, estimate->mode_radius, &reader);
     if (!start_smoothing(task, &estimate->smoothing, &tiling, &reader) ||

@@ -17,7 +17,8 @@ struct rm_estimate {
     struct hm_rect cells;
     struct rm_smoothing smoothing;
     double mode_radius;    /* m */
-    double cell_metres[2]; /* for slopes */
+    double cell_metres[2]; /* for slopes and filling */
+    int fill_distance;     /* cells; how far to interpolate across what smoothing leaves empty */
     struct rm_image_sink *height, *variance, *confidence, *median, *slope;
     int32_t *count;
     uint8_t *hillshade;

@@ -18,6 +18,7 @@
 #define RM_HEIGHTMAP_MIN_OUTLIER_RATE 1e-6
 #define RM_HEIGHTMAP_MAX_TRAVEL 500000000 /* cells from the first origin */
 #define RM_HEIGHTMAP_MAX_RADIUS 16
+#define RM_HEIGHTMAP_MAX_FILL_DISTANCE 250
 
 /* Cell (x, y) has its top-left corner at anchor + (x, -y) * cell_size, however the map moves. */
 struct rm_heightmap_grid {

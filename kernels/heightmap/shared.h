@@ -73,7 +73,8 @@ struct hm_neighbour {
 };
 
 struct hm_reading {
-    struct hm_rect inner, outer; /* of the results, and of the heights kept for slopes */
+    struct hm_rect inner,
+        outer; /* of the results, and of the heights kept for slopes and filling */
     float z_top, dz;
     float beta, empty_beta; /* for cells with evidence and without */
     rm_i32 neighbours, mode_layers;

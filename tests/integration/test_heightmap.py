@@ -110,6 +110,30 @@ def test_one_model_comes_back_as_it_went_in(curl, path):
     np.testing.assert_allclose(filled, np.nan_to_num(model), atol=0.15)
 
 
+def test_fill_closes_wide_holes_whatever_the_bounds(curl, name):
+    path, (y, x) = f"/v1/heightmaps/{name}", np.mgrid[:60, :90]
+    plane = 50 + 0.1 * x - 0.05 * y
+    hole = np.hypot(x - 30, y - 30) < 20
+    fuse(curl, path, [np.where(hole | (x >= 70), np.nan, plane)], dz=0.25)
+    params = {"fill": True, "outputs": "height,median,variance,confidence,count,slope"}
+    whole = curl.get(f"{path}/estimate", params).arrays
+    assert all(np.isfinite(values).all() for values in whole.values())
+    # Cells on the rim have neighbours on one side only.
+    np.testing.assert_allclose(whole["height"][hole], plane[hole], atol=0.3)
+    for output in ("height", "median"):
+        assert whole[output][30, 30] == pytest.approx(plane[30, 30], abs=0.05)
+    around, horn = whole["height"][29:32, 29:32], np.outer([1, 2, 1], [-1, 0, 1]) / 8
+    rise = np.hypot((around * horn).sum(), (around * horn.T).sum())
+    assert whole["slope"][30, 30] == pytest.approx(np.degrees(np.arctan(rise)), abs=0.01)
+    assert whole["variance"][30, 30] == pytest.approx(0.0125 * 20**2 / 2, rel=0.1)
+    assert whole["confidence"][30, 30] == 0 and not whole["count"][hole].any()
+    part = curl.get(f"{path}/estimate", {**params, "bounds": [25, -33, 32, -28]}).arrays
+    for output, values in whole.items():
+        np.testing.assert_array_equal(part[output], values[28:33, 25:32])
+    near = curl.get(f"{path}/estimate", {"fill": True, "fill_distance": 5}).arrays["height"]
+    np.testing.assert_array_equal(np.isnan(near[:, 60:]), x[:, 60:] > 75)
+
+
 def test_zero_variance_makes_no_holes(curl, path):
     model = np.linspace(1, 2, 24).reshape(4, 6)
     curl.put(f"{path}/observations/a", parts={"height": model, "variance": flat(0)}).ok()

@@ -126,3 +126,27 @@ void reference_enumerate_messages(int layers, const double *evidence, const doub
         messages[layer] = log(sums[1] / sums[0]);
     }
 }
+
+struct reference_surface reference_fill(const float *heights, int width, int height, int x, int y,
+                                        int distance) {
+    const int directions[8][2] = {{1, 0},  {1, 1},   {0, 1},  {-1, 1},
+                                  {-1, 0}, {-1, -1}, {0, -1}, {1, -1}};
+    double weights = 0, sum = 0, squares = 0;
+    for (int i = 0; i < 8; i++) {
+        int column = x, row = y;
+        while (column >= 0 && column < width && row >= 0 && row < height) {
+            double value = heights[row * width + column], away = hypot(column - x, row - y);
+            if (!isnan(value)) {
+                double weight = away <= distance ? 1 / away : 0;
+                weights += weight;
+                sum += weight * value;
+                squares += weight * value * value;
+                break;
+            }
+            column += directions[i][0];
+            row += directions[i][1];
+        }
+    }
+    return (struct reference_surface){.height = sum / weights,
+                                      .variance = squares / weights - pow(sum / weights, 2)};
+}

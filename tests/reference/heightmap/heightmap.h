@@ -24,6 +24,10 @@ struct reference_surface reference_read_out(struct reference_column column, cons
                                             const struct rm_smoothing *smoothing,
                                             double mode_radius);
 
+/* The height and variance that filling gives cell (x, y) of [height, width] square cells. */
+struct reference_surface reference_fill(const float *heights, int width, int height, int x, int y,
+                                        int distance);
+
 /* Each layer's message, by adding up all 2^layers states of occupancy. Evidence is in nats. */
 void reference_enumerate_messages(int layers, const double *evidence, const double *prior,
                                   double *messages);

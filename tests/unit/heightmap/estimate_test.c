@@ -94,6 +94,43 @@ START_TEST(estimates_match_the_twin) {
 }
 END_TEST
 
+START_TEST(filling_matches_the_twin) {
+    struct random random = random_seeded(9);
+    int width = test_small() ? 9 : 37, height = test_small() ? 3 : 19;
+    struct rm_heightmap map = scene_map(width, height, 40);
+    float *heights = scene_heights(&map, &random);
+    for (int i = 0; i < width * height; i++)
+        heights[i] = i % 23 == 1 ? (float)random_between(&random, 85, 95) : NAN;
+    add_heights(&map, heights);
+    const float *bare = scene_estimate(&map, map.grid.cells, (struct rm_smoothing){0}).height->data;
+    struct rm_estimate got = {.cells = map.grid.cells,
+                              .mode_radius = 1,
+                              .cell_metres = {1, 1},
+                              .fill_distance = 4,
+                              .height = scene_sink(rm_rect_area(map.grid.cells)),
+                              .variance = scene_sink(rm_rect_area(map.grid.cells))};
+    assert_ok(test_task(),
+              rm_heightmap_estimate(test_task(), &map, &got) && rm_finish(test_task()));
+    int filled = 0;
+    for (int i = 0; i < width * height; i++) {
+        if (!isnan(bare[i])) {
+            ck_assert_float_eq(value_at(got.height, i), bare[i]);
+            continue;
+        }
+        struct reference_surface wanted =
+            reference_fill(bare, width, height, i % width, i / width, 4);
+        ck_assert_int_eq(isnan(value_at(got.height, i)) != 0, isnan(wanted.height) != 0);
+        if (isnan(wanted.height))
+            continue;
+        filled++;
+        ck_assert_double_eq_tol(value_at(got.height, i), wanted.height, 1e-4);
+        ck_assert_double_eq_tol(value_at(got.variance, i), wanted.variance + 0.25 / 12, 1e-3);
+    }
+    ck_assert_int_ge(filled, width * height / 3);
+    rm_heightmap_release(&map);
+}
+END_TEST
+
 START_TEST(messages_match_enumeration) {
     enum { LAYERS = 10, CELLS = 12 };
     struct random random = random_seeded(20);
@@ -231,6 +268,7 @@ END_TEST
 
 TEST_CASE(estimate) {
     tcase_add_loop_test(tests, estimates_match_the_twin, 0, test_small() ? 2 : RM_COUNT(cases));
+    tcase_add_test(tests, filling_matches_the_twin);
     tcase_add_loop_test(tests, messages_match_enumeration, 0, 3);
     tcase_add_test(tests, order_tiles_and_bounds_change_no_bit);
     tcase_add_test(tests, a_plane_has_its_slope_and_shade);
