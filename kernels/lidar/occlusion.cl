@@ -4,14 +4,16 @@
  *
  * Inside a surface, a patch hides whatever is well behind it. Past the surface's last point the
  * true edge is unknown, except that it lay between the two points as the lidar saw them: there a
- * patch hides only what parallax has brought much closer to it. */
+ * patch hides only what parallax has brought much closer to it. A surface that the highest scan
+ * line hits is taken to go on upward. */
 #include "kernels/lidar/board.h"
 
 #define INNER_SHARE 0.6f  /* of the gap to the next point */
 #define OUTER_SHARE 0.85f /* of the spacing */
-#define CLOSED_IN 0.8f    /* the share of the lidar's gap that is left in the camera's view */
+#define CLOSED_IN 0.9f    /* the share of the lidar's gap that is left in the camera's view */
 #define WIDEST_STEP 2.2f  /* a gap more than this times the one opposite is the surface's edge */
 #define SAME_SURFACE 0.1f /* of the depth */
+#define UPWARD_REACHES 4  /* how far up parallax may lift the background, in widest gaps */
 
 /* For each winner, its place in the image, and its place were the camera at the lidar. */
 kernel void lidar_sight(global const float *records, struct lidar_records layout,
@@ -109,6 +111,17 @@ static inline float recession(const struct axis *axis, float offset) {
     return fabs(offset) * (offset < 0 ? axis->ahead.slope : axis->back.slope);
 }
 
+/* Whether the lidar saw any of the pixels from `first` to `last` higher than the row `limit`. */
+static inline bool saw_above(const struct search *search, int2 first, int2 last, float limit) {
+    for (int row = last.y; row >= first.y; row--)
+        for (int column = first.x; column <= last.x; column++) {
+            int pixel = row * search->size.x + column;
+            if (search->board[pixel] && !(search->places[pixel].w >= limit))
+                return true;
+        }
+    return false;
+}
+
 /* `cover` starts as zeros. Each filled pixel gets the nearness of the nearest patch over it. */
 kernel void lidar_cover(struct lidar_view view, global const ulong *board, int first_row, int reach,
                         global const float4 *places, global uint *cover) {
@@ -128,13 +141,17 @@ kernel void lidar_cover(struct lidar_view view, global const ulong *board, int f
         max(at - convert_int2_rtp((float2)(outer_reach(&x, -1), outer_reach(&y, -1))), (int2)0);
     int2 last =
         min(at + convert_int2_rtp((float2)(outer_reach(&x, 1), outer_reach(&y, 1))), size - 1);
-    for (int row = first.y; row <= last.y; row++)
+    int2 top = (int2)(first.x, max(at.y - UPWARD_REACHES * reach, 0));
+    bool goes_on = y.back.gap == 0 && !saw_above(&search, top, (int2)(last.x, at.y - 1),
+                                                 places[own].w - y.spacing / 2);
+    for (int row = goes_on ? top.y : first.y; row <= last.y; row++)
         for (int pixel = row * size.x + first.x; pixel <= row * size.x + last.x; pixel++) {
             if (!board[pixel])
                 continue;
             float4 offset = places[pixel] - places[own];
             float inverse = 1 / search.depth - recession(&x, offset.x) - recession(&y, offset.y);
-            if (inverse > 0 && is_covered(&x, &y, offset))
+            bool over = goes_on && offset.y < 0 && fabs(offset.x) < INNER_SHARE * x.spacing;
+            if (inverse > 0 && (over || is_covered(&x, &y, offset)))
                 atomic_max(&cover[pixel], nearness_of(1 / inverse));
         }
 }

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from harness import Server
 
-from demo.lidar_street import make_camera, make_street
+from demo.lidar_street import LASERS_128, make_camera, make_street, unit
 
 PROJECT = "/v1/lidar/project"
 SPREADS = {
@@ -68,16 +68,15 @@ def test_lens_models_agree_with_opencv(curl, model):
     assert errors.max() < 0.01
 
 
-# The least share of hidden points removed. Above the lidar, a camera's view is partly blocked by
-# things that the lidar's highest laser passes under.
 EYES = {
-    "left": ((0, 0.5, 0), 0.9),
-    "right": ((0, -0.5, 0), 0.9),
-    "below": ((0, 0, -0.5), 0.9),
-    "ahead": ((0.5, 0, 0), 0.9),
-    "ahead, right and below": ((0.29, -0.29, -0.29), 0.9),
-    "above": ((0, 0, 0.5), 0.7),
+    "left": (0, 0.5, 0),
+    "right": (0, -0.5, 0),
+    "below": (0, 0, -0.5),
+    "ahead": (0.5, 0, 0),
+    "ahead, right and below": (0.29, -0.29, -0.29),
+    "left and above": (0, 0.35, 0.35),
 }
+ABOVE = (0, 0, 0.5)
 
 
 @pytest.fixture(scope="module")
@@ -85,20 +84,44 @@ def streets():
     return [(street, street.scan()) for street in map(make_street, range(100, 110))]
 
 
-@pytest.mark.parametrize("place", EYES)
-def test_occlusion(curl, streets, place):
-    eye, least = EYES[place]
+def is_blocked_above(street, scan, points, eye):
+    """Whether what hides each point from the eye is higher than any ray of the scan."""
+    rays = unit(points[:, :3] - np.array(eye))
+    blocked_at = eye + rays * street.cast(np.array(eye, float), rays)[0][:, None]
+    return unit(blocked_at)[:, 2] > unit(scan[:, :3])[:, 2].max()
+
+
+def check_occlusion(curl, place, eye, streets):
     params = {"camera": make_camera(eye), "occlusion": True, "outputs": "uv,visible"}
     shares = []
     for street, scan in streets:
         arrays = curl.post(PROJECT, params, body=scan).arrays
         inside = ((arrays["uv"] >= -0.5) & (arrays["uv"] < (1241.5, 374.5))).all(1)
         hidden, removed = street.hidden(scan[inside], eye), ~arrays["visible"][inside]
-        shares.append((removed[hidden].mean(), removed[~hidden].mean()))
-    of_hidden, of_visible = np.transpose(shares)
+        unseen = is_blocked_above(street, scan, scan[inside][hidden & ~removed], eye)
+        shares.append(
+            (removed[hidden].mean(), removed[~hidden].mean(), unseen.sum() / hidden.sum())
+        )
+    of_hidden, of_visible, above_scan = np.transpose(shares)
     print(f"\n{place}: hidden {of_hidden.mean():.1%} (least {of_hidden.min():.1%}), ", end="")
     print(f"visible {of_visible.mean():.2%} (most {of_visible.max():.2%})")
-    assert of_hidden.mean() >= least and of_visible.mean() <= 0.02
+    print(f"{above_scan.mean():.1%} of the hidden stay, behind something above the highest laser")
+    assert of_hidden.mean() >= 0.9 and of_visible.mean() <= 0.02
+
+
+@pytest.mark.parametrize("place", EYES)
+def test_occlusion(curl, streets, place):
+    check_occlusion(curl, place, EYES[place], streets)
+
+
+@pytest.mark.xfail(strict=True, reason="the highest laser passes under the crowns of trees")
+def test_occlusion_from_above_a_low_scan(curl, streets):
+    check_occlusion(curl, "above", ABOVE, streets)
+
+
+def test_occlusion_from_above(curl, streets):
+    taller = [(street, street.scan(LASERS_128)) for street, _ in streets]
+    check_occlusion(curl, "above, 128 lasers", ABOVE, taller)
 
 
 def cpu_seconds(server):

@@ -56,6 +56,7 @@ static double depth_at(const struct twin_image *image, int column, int row) {
 /* A patch along one image axis. Side 0 is toward smaller coordinates. */
 struct span {
     double gap[2], slope[2], spacing;
+    int rows_up; /* of the vertical span: how far a surface goes on above the highest scan line */
 };
 
 /* A pixel of the same surface, `distance` along the axis and at most half that aside, or -1. */
@@ -87,6 +88,20 @@ static struct span measure_span(const struct twin_image *image, int own, int axi
     return span;
 }
 
+static bool is_on_highest_line(const struct twin_image *image, const struct span spans[2], int own,
+                               int rows) {
+    int column = own % image->width, row = own / image->width;
+    double left = ceil(fmax(0.6 * spans[0].gap[0], 0.85 * spans[0].spacing));
+    double right = ceil(fmax(0.6 * spans[0].gap[1], 0.85 * spans[0].spacing));
+    double limit = image->places[own].from_lidar[1] - spans[1].spacing / 2;
+    for (int y = row - rows; y < row; y++)
+        for (int x = column - (int)left; x <= column + (int)right; x++)
+            if (depth_at(image, x, y) > 0 &&
+                image->places[y * image->width + x].from_lidar[1] < limit)
+                return false;
+    return spans[1].gap[0] == 0;
+}
+
 /* The depth of `own`'s patch at the point of `other`, or INFINITY if it does not reach there. */
 static double patch_depth(const struct twin_image *image, const struct span spans[2], int own,
                           int other) {
@@ -104,8 +119,11 @@ static double patch_depth(const struct twin_image *image, const struct span span
             fmax(for_lidar, fabs(to->from_lidar[axis] - from->from_lidar[axis]) / span->spacing);
         inverse -= offset * span->slope[!side];
     }
-    return inverse > 0 && (inner || (outer && for_camera < 0.8 * for_lidar)) ? 1 / inverse
-                                                                             : INFINITY;
+    bool over = spans[1].rows_up && own / image->width - other / image->width <= spans[1].rows_up &&
+                to->seen[1] < from->seen[1] &&
+                fabs(to->seen[0] - from->seen[0]) < 0.6 * spans[0].spacing;
+    bool covered = inner || over || (outer && for_camera < 0.9 * for_lidar);
+    return inverse > 0 && covered ? 1 / inverse : INFINITY;
 }
 
 void twin_cover(const struct twin_image *image, int reach, double *cover) {
@@ -118,6 +136,7 @@ void twin_cover(const struct twin_image *image, int reach, double *cover) {
                                 measure_span(image, own, 1, reach)};
         if (spans[0].spacing > 2 * spans[1].spacing)
             spans[0] = (struct span){.spacing = spans[1].spacing};
+        spans[1].rows_up = is_on_highest_line(image, spans, own, 4 * reach) ? 4 * reach : 0;
         for (int other = 0; other < pixels; other++)
             if (image->depth[other] > 0)
                 cover[other] = fmin(cover[other], patch_depth(image, spans, own, other));

@@ -1,7 +1,8 @@
 #include "tests/unit/lidar/scene.h"
 
 enum { WIDTH = 41, HEIGHT = 27, PIXELS = WIDTH * HEIGHT, FOCAL = 200, REACH = 7 };
-#define BASELINE 0.1 /* the lidar is so far above the camera */
+#define ABOVE 0.1 /* where the lidar is, in metres above the camera */
+#define BELOW (-0.1)
 #define MAX_GAP ((REACH - 0.5) / FOCAL)
 
 static double depths[PIXELS];
@@ -9,7 +10,7 @@ static struct twin_place places[PIXELS];
 static const struct twin_image image = {WIDTH, HEIGHT, depths, places};
 
 /* Fills `image` from a function, and makes a board with just those depths. */
-static struct rm_lidar_board board_of(double (*depth_at)(int column, int row)) {
+static struct rm_lidar_board board_of(double (*depth_at)(int column, int row), double baseline) {
     struct rm_task *task = test_task();
     struct random random = random_seeded(3);
     struct point *points = rm_alloc(task, PIXELS, sizeof *points);
@@ -18,11 +19,11 @@ static struct rm_lidar_board board_of(double (*depth_at)(int column, int row)) {
         double z = depths[i] = (float)depth_at(column, row);
         double u = column + random_between(&random, -0.1, 0.1),
                v = row + random_between(&random, -0.1, 0.1);
-        points[i] = (struct point){u * z / FOCAL, v * z / FOCAL + BASELINE, z, 0};
-        places[i] = (struct twin_place){{u, v}, {u, v + FOCAL * BASELINE / z}};
+        points[i] = (struct point){u * z / FOCAL, v * z / FOCAL + baseline, z, 0};
+        places[i] = (struct twin_place){{u, v}, {u, v + FOCAL * baseline / z}};
     }
     struct rm_lidar_camera camera = plain_camera(WIDTH, HEIGHT, FOCAL);
-    camera.camera_from_lidar.m[1][3] = -BASELINE;
+    camera.camera_from_lidar.m[1][3] = -baseline;
     struct rm_lidar_board board;
     assert_ok(task, rm_lidar_project(task, upload(cloud_of(points, PIXELS)), &camera, ANY_DEPTH,
                                      1 << LIDAR_PIXELS, &board));
@@ -43,6 +44,12 @@ static double sign_before_wall(int column, int row) {
     return column % 2 ? 0 : row % 6 == 3 ? 20 : row % 6 == 0 && on_sign ? 5 : 0;
 }
 
+/* From below, the lidar sees nothing higher than the pole at 2 m, though the camera does. */
+static double pole_before_wall(int column, int row) {
+    bool by_pole = column >= 18 && column <= 22;
+    return column % 2 ? 0 : row == 14 || row == 16 ? 20 : by_pole && row == 22 ? 2 : 0;
+}
+
 static double two_walls(int column, int row) {
     return column % 2 || row % 5 ? 0 : column < 20 ? 5 : 20;
 }
@@ -55,7 +62,7 @@ static const float *densify(const struct rm_lidar_board *board) {
 }
 
 START_TEST(occlusion_matches_the_twin) {
-    struct rm_lidar_board board = board_of(scattered);
+    struct rm_lidar_board board = board_of(scattered, _i ? 10 * BELOW : ABOVE);
     assert_ok(test_task(), rm_lidar_occlude(test_task(), &board, MAX_GAP, 0.05));
     struct images images = read_images(&board);
     static double cover[PIXELS];
@@ -75,7 +82,7 @@ START_TEST(occlusion_matches_the_twin) {
 END_TEST
 
 START_TEST(occlusion_closes_a_sign) {
-    struct rm_lidar_board board = board_of(sign_before_wall);
+    struct rm_lidar_board board = board_of(sign_before_wall, ABOVE);
     assert_ok(test_task(), rm_lidar_occlude(test_task(), &board, MAX_GAP, 0.05));
     struct images images = read_images(&board);
     for (int i = 0; i < PIXELS; i++) {
@@ -86,8 +93,19 @@ START_TEST(occlusion_closes_a_sign) {
 }
 END_TEST
 
+START_TEST(occlusion_continues_a_pole_above_the_scan) {
+    struct rm_lidar_board board = board_of(pole_before_wall, BELOW);
+    assert_ok(test_task(), rm_lidar_occlude(test_task(), &board, MAX_GAP, 0.05));
+    struct images images = read_images(&board);
+    for (int i = 0; i < PIXELS; i++) {
+        bool behind_pole = i % WIDTH >= 18 && i % WIDTH <= 22 && depths[i] == 20;
+        ck_assert_float_eq(images.depth[i], behind_pole ? 0 : depths[i]);
+    }
+}
+END_TEST
+
 START_TEST(dense_depth_matches_the_twin) {
-    struct rm_lidar_board board = board_of(scattered);
+    struct rm_lidar_board board = board_of(scattered, ABOVE);
     const float *dense = densify(&board);
     int differing = 0, empty = 0;
     for (int i = 0; i < PIXELS; i++) {
@@ -101,7 +119,7 @@ START_TEST(dense_depth_matches_the_twin) {
 END_TEST
 
 START_TEST(dense_depth_keeps_an_edge) {
-    struct rm_lidar_board board = board_of(two_walls);
+    struct rm_lidar_board board = board_of(two_walls, ABOVE);
     const float *dense = densify(&board);
     for (int i = 0; i < PIXELS; i++) {
         bool between = i % WIDTH == 19;
@@ -112,7 +130,7 @@ END_TEST
 
 START_TEST(overlay_draws_near_over_far) {
     struct rm_task *task = test_task();
-    struct rm_lidar_board board = board_of(sign_before_wall);
+    struct rm_lidar_board board = board_of(sign_before_wall, ABOVE);
     uint8_t *photo = memset(rm_alloc(task, PIXELS, 3), 77, PIXELS * 3);
     uint8_t *overlay = rm_alloc(task, PIXELS, 3);
     assert_ok(task, rm_lidar_overlay(task, &board, photo, (struct rm_overlay_style){2, {5, 20}},
@@ -151,8 +169,9 @@ START_TEST(colors_come_from_the_best_camera) {
 END_TEST
 
 TEST_CASE(filters) {
-    tcase_add_test(tests, occlusion_matches_the_twin);
+    tcase_add_loop_test(tests, occlusion_matches_the_twin, 0, 2);
     tcase_add_test(tests, occlusion_closes_a_sign);
+    tcase_add_test(tests, occlusion_continues_a_pole_above_the_scan);
     tcase_add_test(tests, dense_depth_matches_the_twin);
     tcase_add_test(tests, dense_depth_keeps_an_edge);
     tcase_add_test(tests, overlay_draws_near_over_far);
