@@ -24,6 +24,8 @@ static const struct api_param layout_params[] = {
      .help = "By name. x, y and z are float32 at 0, 4 and 8 unless listed."},
     {"height", API_INTEGER, .fallback = "1", .min = 1, .max = RM_MAX_POINTS,
      .help = "The rows of an organised cloud."},
+    {"width", API_INTEGER, .max = RM_MAX_POINTS,
+     .help = "The points in a row. If given, the cloud's length is checked against it."},
     {"is_bigendian", API_BOOLEAN, .fallback = "false", .help = "The byte order of the values."},
     {0},
 };

@@ -114,6 +114,14 @@ static bool fits_layout(const struct cloud_source *source, struct rm_bytes bytes
                          source->count, source->rows);
 }
 
+static bool fits_width(const struct cloud_source *source, const json_t *layout) {
+    size_t width = (size_t)api_integer(layout, "width");
+    return !api_has(layout, "width") || source->count / source->rows == width ||
+           rm_fail_param(source->task, "layout",
+                         "the cloud has %zu points, but its layout has width %zu times height %zu",
+                         source->count, width, source->rows);
+}
+
 bool records_read(struct cloud_source *source, struct rm_bytes bytes, const json_t *layout) {
     const char *other = layout ? NULL : other_content(bytes);
     if (other)
@@ -128,5 +136,5 @@ bool records_read(struct cloud_source *source, struct rm_bytes bytes, const json
     if (source->stride == KITTI_STEP && has_ring_column(bytes))
         source->warning = "the cloud was read as four floats a point, but every fifth float looks "
                           "like a ring number, as in a nuScenes scan: set layout=nuscenes";
-    return fits_layout(source, bytes);
+    return fits_layout(source, bytes) && fits_width(source, layout);
 }

@@ -29,7 +29,7 @@ const struct api_param lidar_camera_params[] = {
     {"cameras", API_MAP, .min_count = 1, .max_count = LIDAR_MAX_CAMERAS,
      .item = &(const struct api_param){.type = API_OBJECT, .fields = camera_fields},
      .help = "Several cameras, by name."},
-    {.type = API_INCLUDE, .fields = mounting_params},
+    {.type = API_INCLUDE, .fields = camera_fields},
     {0},
 };
 
@@ -126,16 +126,22 @@ static bool read_camera(struct rm_task *task, const json_t *fields,
     return api_camera(task, fields, param, &camera->mounted.camera);
 }
 
+static bool inherit(json_t *params, const struct api_param *table, json_t *fields) {
+    for (const struct api_param *row = table; row->name; row++)
+        if (api_has(params, row->name) && !api_has(fields, row->name) &&
+            json_object_set(fields, row->name, json_object_get(params, row->name)))
+            return false;
+    return true;
+}
+
 static bool make_camera(struct rm_task *task, json_t *params, struct api_job *job,
                         size_t camera_count, struct lidar_named_camera *camera) {
     json_t *own = camera->name[0]
                       ? json_object_get(json_object_get(params, "cameras"), camera->name)
                       : json_object_get(params, "camera");
     json_t *fields = own ? json_copy(own) : json_object();
-    bool made = fields;
-    for (const struct api_param *row = mounting_params; made && row->name; row++)
-        if (api_has(params, row->name) && !api_has(fields, row->name))
-            made = !json_object_set(fields, row->name, json_object_get(params, row->name));
+    bool made = fields && inherit(params, api_camera_fields, fields) &&
+                inherit(params, mounting_params, fields);
     if (!made)
         rm_fail(task, RM_FULL, "the server is out of memory for a camera");
     else if (job)

@@ -20,13 +20,34 @@ const struct api_param lidar_sweep_params[] = {
     {"motion_times", API_NUMBERS, "s", .min_count = 2, .max_count = 2,
      .help = "Those instants; the first and last point's unless given."},
     {"poses", API_POSES, "m", .min_count = 1, .max_count = LIDAR_MAX_SWEEPS,
-     .help = "world_from_lidar for each points part, to accumulate sweeps."},
+     .help = "world_from_lidar for each points part, to accumulate sweeps. Two for one timed sweep "
+             "are its motion_poses."},
     {"pose_times", API_NUMBERS, "s", .min_count = 1, .max_count = LIDAR_MAX_SWEEPS,
      .help = "With time_field: the instant of each of poses; its last point's unless given."},
     {"photo_pose", API_POSE, "m",
      .help = "world_from_lidar when the photo was taken; the identity unless given."},
     {0},
 };
+
+/* Two poses of one timed sweep can only be its motion. */
+static bool take_poses_as_motion(struct api_job *job, size_t sweep_count) {
+    static const char *const renamed[][2] = {{"poses", "motion_poses"},
+                                             {"pose_times", "motion_times"}};
+    json_t *params = job->params;
+    if (sweep_count != 1 || json_array_size(json_object_get(params, "poses")) != 2 ||
+        !api_has(params, "time_field") || api_has(params, "twist") ||
+        api_has(params, "motion_poses"))
+        return true;
+    for (size_t i = 0; i < RM_COUNT(renamed); i++) {
+        json_t *pair = json_object_get(params, renamed[i][0]);
+        if (pair && json_array_size(pair) != 2)
+            return rm_fail_param(&job->task, renamed[i][0], "give two pose_times for two poses");
+        if (pair && json_object_set(params, renamed[i][1], pair))
+            return rm_fail(&job->task, RM_FULL, "the server is out of memory for a motion");
+        json_object_del(params, renamed[i][0]);
+    }
+    return true;
+}
 
 static bool check_combination(struct api_job *job, size_t sweep_count) {
     static const char *const needs[][2] = {
@@ -45,8 +66,7 @@ static bool check_combination(struct api_job *job, size_t sweep_count) {
     if (api_has(params, "poses") && api_has(params, "photo_time"))
         return rm_fail_param(task, "photo_time",
                              "with poses, each sweep is moved to its pose's instant: give "
-                             "pose_times and photo_pose instead of photo_time, or, for two poses "
-                             "of one sweep, motion_poses");
+                             "pose_times and photo_pose instead of photo_time");
     static const char *const lists[] = {"poses", "pose_times"};
     for (size_t i = 0; i < RM_COUNT(lists); i++) {
         size_t given = json_array_size(json_object_get(params, lists[i]));
@@ -149,7 +169,8 @@ static bool set_poses(struct api_job *job, struct lidar_sweeps *sweeps) {
 bool lidar_decode_sweeps(struct api_job *job, struct lidar_sweeps *sweeps) {
     *sweeps = (struct lidar_sweeps){.count = api_file_count(job, "points")};
     sweeps->items = rm_alloc_zeroed(&job->task, sweeps->count, sizeof *sweeps->items);
-    if (!sweeps->items || !check_combination(job, sweeps->count) || !read_clouds(job, sweeps))
+    if (!sweeps->items || !take_poses_as_motion(job, sweeps->count) ||
+        !check_combination(job, sweeps->count) || !read_clouds(job, sweeps))
         return false;
     bool moves = api_has(job->params, "time_field");
     bool posed = api_has(job->params, "poses") || api_has(job->params, "photo_pose");

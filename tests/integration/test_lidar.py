@@ -153,7 +153,11 @@ def test_motion_moves_points_to_the_photos_time(curl):
     params["photo_time"] = epoch + 0.135
     twist = {"twist": [10, 0, 0, 0, 0, np.degrees(0.5)]}
     poses = {"motion_poses": [yawed(*on_the_bend(0)), yawed(*on_the_bend(0.1))]}
-    for motion in twist, poses:
+    timed = {
+        "poses": [yawed(*on_the_bend(s)) for s in (-1, 1)],
+        "pose_times": [epoch - 1, epoch + 1],
+    }
+    for motion in twist, poses, {"poses": poses["motion_poses"]}, timed:
         reply = curl.post(PROJECT, {**params, **motion}, body=files.pcd(cloud))
         assert np.abs(reply.arrays["vertices"] - seen_from_the_bend(0.135)).max() < 1e-4
         assert reply.summary["warnings"] == []

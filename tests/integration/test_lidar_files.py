@@ -70,10 +70,12 @@ def test_point_cloud_2_layout(curl):
         name: {"offset": offset, "type": dtype.name}
         for name, (dtype, offset) in MIXED.dtype.fields.items()
     }
-    layout = {"point_step": MIXED.itemsize, "fields": fields, "height": 2}
+    layout = {"point_step": MIXED.itemsize, "fields": fields, "width": 2, "height": 2}
     assert_is_the_cloud(curl.post(PROJECT, {**PLAIN, "layout": layout}, body=MIXED.tobytes()))
     red = {**PLAIN, "layout": layout, "intensity_field": "red"}
     assert (curl.post(PROJECT, red, body=MIXED.tobytes()).arrays["intensity"] == 7).all()
+    halved = MIXED[:2].tobytes()
+    curl.post(PROJECT, {**PLAIN, "layout": layout}, body=halved).refused(422, "has 2 points")
     short = {**PLAIN, "layout": {**layout, "point_step": 18}}
     curl.post(PROJECT, short, body=MIXED.tobytes()).refused(422, "intensity", "does not fit")
 
@@ -180,6 +182,11 @@ def test_autoware_matrix_is_lidar_from_camera(curl):
 def test_parameters_override_files(curl):
     params = {"camera": {"distortion": [0.5, 0, 0, 0]}, "camera_from_lidar": np.eye(4)}
     assert_camera(calibrate(curl, params, AUTOWARE), np.eye(4), [0.5, 0, 0, 0, 0])
+
+
+def test_a_cameras_fields_may_stand_at_the_top_level(curl):
+    params = {"width": 40, "height": 99, "camera": {"height": 30}, "select": "P3"}
+    assert_camera(calibrate(curl, params, KITTI), RECTIFIED_POSE, 0)
 
 
 def test_a_fisheye_with_no_model_is_suspected(curl):
