@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <sstream>
 #include <stdexcept>
@@ -25,6 +26,9 @@ using gdcm::Tag;
 
 constexpr rlim_t memory_limit = rlim_t{4} << 30;
 constexpr unsigned seconds_per_file = 20, bytes_per_extra_second = 1 << 20, seconds_in_all = 900;
+// No one block may exceed what the file in hand could unpack to. Deflate's best is near 1,000 to 1.
+constexpr size_t block_for_any_file = size_t{128} << 20, block_per_file_byte = 1024;
+size_t largest_block = block_for_any_file;
 
 const Tag pixel_data(0x7fe0, 0x0010), rows(0x0028, 0x0010), image_type(0x0008, 0x0008),
     modality(0x0008, 0x0060), instance_uid(0x0008, 0x0018), series_uid(0x0020, 0x000e),
@@ -176,6 +180,8 @@ void emit_frames(const DataSet &set, const gdcm::Image &image) {
         throw Damage("has pixels that cannot be decoded");
     dicom_record record = describe(set, image);
     size_t size = size_t{record.rows} * record.columns * record.pixel_bytes;
+    if (size == 0)
+        throw Damage("has an unusable pixel format");
     DataSet shared = item_of(set, shared_groups, 0);
     for (size_t index = 0; (index + 1) * size <= pixels.size(); index++) {
         Frame frame{set, shared, item_of(set, per_frame_groups, index)};
@@ -235,6 +241,23 @@ void limit(int resource, rlim_t value) {
 
 } // namespace
 
+// GDCM allocates and clears whatever length an element claims before it reads it, so one wrong
+// byte in a small file would cost gigabytes and many seconds.
+void *operator new(size_t size) {
+    if (void *block = size <= largest_block ? malloc(size ? size : 1) : nullptr)
+        return block;
+    throw std::bad_alloc();
+}
+
+// Inlined, these would look to GCC like a free of what `new` gave.
+[[gnu::noinline]] void operator delete(void *block) noexcept {
+    free(block);
+}
+
+[[gnu::noinline]] void operator delete(void *block, size_t) noexcept {
+    free(block);
+}
+
 int main(int count, char **arguments) {
     if (count != 2) {
         fputs("raymill-dicom is started by raymilld, to decode DICOM files\n", stderr);
@@ -249,6 +272,7 @@ int main(int count, char **arguments) {
     try {
         for (uint64_t size; fread(&size, sizeof size, 1, stdin) == 1;) {
             alarm(seconds_per_file + size / bytes_per_extra_second);
+            largest_block = block_for_any_file + size * block_per_file_byte;
             emit({}, DICOM_OPENED);
             std::string bytes(size, 0);
             if (fread(bytes.data(), 1, size, stdin) != size)
@@ -258,7 +282,7 @@ int main(int count, char **arguments) {
     } catch (const Damage &damage) {
         emit_reason(DICOM_DAMAGED, damage.what());
     } catch (const std::bad_alloc &) {
-        emit_reason(DICOM_DAMAGED, "is damaged, or needs over 4 GiB to decode");
+        emit_reason(DICOM_DAMAGED, "is damaged, or needs more memory than the decoder may use");
     }
     return 0;
 }
