@@ -1,5 +1,7 @@
 #include "compute/drr/view.h"
 
+#include <float.h>
+
 /* How far from the volume a ray may start or end, in voxels. Within it, float32 keeps a ray inside
  * the volume's margin, and fixed point does not overflow. */
 #define REACH_VOXELS 500000.0
@@ -45,13 +47,19 @@ const char *rm_view_of_projection(const double P[12], struct rm_vec3 in_front,
                                   struct rm_view *view) {
     *view = (struct rm_view){rm_mat4_identity(), false, INFINITY};
     struct rm_mat4 *matrix = &view->image_from_world;
-    struct rm_vec3 axis = {P[8], P[9], P[10]};
-    double w = rm_vec3_dot(axis, in_front) + P[11];
+    /* Brought near 1 first, or the squares of a very small P would underflow. */
+    double largest = DBL_MIN;
+    for (int i = 0; i < 12; i++)
+        largest = fmax(largest, fabs(P[i]));
+    for (int i = 0; i < 12; i++)
+        matrix->m[i / 4][i % 4] = ldexp(P[i], -ilogb(largest));
+    struct rm_vec3 axis = row_of(matrix, 2);
+    double w = rm_vec3_dot(axis, in_front) + matrix->m[2][3];
     /* A source more than 1e12 mm away is a parallel beam with rounding in its last row. */
     view->parallel = rm_vec3_length(axis) <= 1e-12 * fabs(w);
     double scale = view->parallel ? 1 / w : (w < 0 ? -1 : 1) / rm_vec3_length(axis);
     for (int i = 0; i < 12; i++)
-        matrix->m[i / 4][i % 4] = P[i] * scale;
+        matrix->m[i / 4][i % 4] *= scale;
     if (view->parallel)
         set_row(matrix, 2, rm_vec3_unit(rm_vec3_cross(row_of(matrix, 1), row_of(matrix, 0))), 0);
     return singular_fault(view);

@@ -81,6 +81,15 @@ def test_a_bead_appears_where_p_says(bead, kind):
     assert np.abs(again - image).max() < 1e-5 * image.max()
 
 
+def test_p_has_any_scale_and_sign(bead):
+    views = [VIEWS["P"], VIEWS["parallel"]]
+    reply = bead({**SMALL, "views": views})
+    for scale in -1e-290, 1e-170, -1, 1e24:
+        scaled = [{"P": np.multiply(view["P"], scale)} for view in reply.summary["views"]]
+        images = bead({**SMALL, "views": scaled}).arrays["image"]
+        assert np.abs(images - reply.arrays["image"]).max() < 1e-5 * images.max()
+
+
 @pytest.mark.parametrize("kind", ["isocenter", "K", "P"])
 def test_a_request_in_ras_gives_the_same_image(bead, kind):
     in_ras = {
