@@ -19,8 +19,21 @@ struct study {
     float *scores;
 };
 
-/* As float32 [height, width]. */
-static bool read_picture(struct rm_task *task, const struct api_file *file, struct rm_array *out) {
+static bool refuse_image_count(struct api_job *job) {
+    return rm_fail_param(&job->task, "image",
+                         "there are %zu views and %zu image parts: send one for each view, or one "
+                         "npy [views, height, width]",
+                         drr_view_count(job->params), api_file_count(job, "image"));
+}
+
+/* View `index`'s picture, as float32 [height, width]. A lone part may hold those of all views, as
+ * a render's npy does. */
+static bool read_picture(struct api_job *job, const char *part, size_t index,
+                         struct rm_array *out) {
+    struct rm_task *task = &job->task;
+    size_t views = drr_view_count(job->params);
+    bool is_lone = api_file_count(job, part) == 1;
+    const struct api_file *file = api_file(job, part, is_lone ? 0 : index);
     struct rm_array array;
     bool (*read)(struct rm_task *, struct rm_bytes, struct rm_array *) =
         npy_detect(file->bytes)    ? npy_read
@@ -31,6 +44,12 @@ static bool read_picture(struct rm_task *task, const struct api_file *file, stru
         return rm_fail(task, RM_UNKNOWN_FORMAT, "the %s part is not npy, PNG or TIFF", file->name);
     if (!read(task, file->bytes, &array))
         return false;
+    if (is_lone && read == npy_read && array.shape.rank == 3 && array.shape.size[0] == views) {
+        array.shape = RM_SHAPE(array.shape.size[1], array.shape.size[2]);
+        array.data = (char *)array.data + index * rm_array_bytes(&array);
+    } else if (is_lone && views > 1 && !strcmp(part, "image")) {
+        return refuse_image_count(job);
+    }
     int rank = array.shape.rank;
     bool is_colour = read == png_read && rank == 3;
     const size_t *size = array.shape.size + (rank == 3 && array.shape.size[0] == 1 && !is_colour);
@@ -54,8 +73,8 @@ static bool read_xray(struct api_job *job, size_t index, struct rm_xray *xray) {
     struct rm_task *task = &job->task;
     size_t masks = api_file_count(job, "mask");
     struct rm_array image = {0}, mask = {0};
-    if (!read_picture(task, api_file(job, "image", index), &image) ||
-        (masks && !read_picture(task, api_file(job, "mask", masks > 1 ? index : 0), &mask)))
+    if (!read_picture(job, "image", index, &image) ||
+        (masks && !read_picture(job, "mask", index, &mask)))
         return false;
     *xray = (struct rm_xray){.width = image.shape.size[1],
                              .height = image.shape.size[0],
@@ -78,10 +97,8 @@ static bool read_xray(struct api_job *job, size_t index, struct rm_xray *xray) {
 static bool decode(struct api_job *job) {
     size_t count = drr_view_count(job->params), images = api_file_count(job, "image");
     size_t masks = api_file_count(job, "mask");
-    if (images != count)
-        return rm_fail_param(&job->task, "image",
-                             "there are %zu views and %zu image parts: send one for each view",
-                             count, images);
+    if (images > 1 && images != count)
+        return refuse_image_count(job);
     if (masks > 1 && masks != count)
         return rm_fail_param(&job->task, "mask",
                              "there are %zu views and %zu masks: send one for all, or one for each",
@@ -246,7 +263,7 @@ static const struct api_param comparison_params[] = {
 
 static const struct api_input inputs[] = {
     {"image", .required = true, .repeated = true,
-     .help = "An X-ray for each view, in order: npy, PNG or TIFF."},
+     .help = "An X-ray for each view, in order: npy, PNG or TIFF. Or one npy of them all."},
     {"mask", .repeated = true,
      .help = "Nonzero where pixels count: one for all images, or one for each."},
     {0},

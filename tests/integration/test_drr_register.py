@@ -100,6 +100,14 @@ def test_ncc_is_the_correlation_of_the_integrals(curl, xrays):
         assert score == pytest.approx(np.corrcoef(-np.log(xray).ravel(), image.ravel())[0, 1], 1e-4)
 
 
+def test_one_npy_may_hold_all_images_or_masks(curl, xrays):
+    masks = [np.tri(96, dtype=bool), np.tri(96, dtype=bool).T]
+    apart = ask(curl, "score", xrays, masks, poses=[TRUTH]).arrays["scores"]
+    stacked = ask(curl, "score", [np.stack(xrays)], [np.stack(masks)], poses=[TRUTH])
+    assert apart.min() > 0.9 and np.array_equal(stacked.arrays["scores"], apart)
+    ask(curl, "register", [np.stack(xrays * 2)]).refused(422, "[views, height, width]")
+
+
 def test_wrong_requests_name_their_cause(curl, xrays):
     ask(curl, "register", xrays[:1]).refused(422, "2 views and 1 image")
     ask(curl, "register", [xrays[0], np.stack(xrays)]).refused(422, "one picture")
