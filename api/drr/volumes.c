@@ -113,8 +113,14 @@ static bool read_dicom(struct api_job *job, const char *part, struct rm_bytes fi
     const char *wanted = json_is_integer(series)
                              ? rm_format(task, "%lld", (long long)json_integer_value(series))
                              : api_string(job->params, "series_uid");
+    size_t found = slices.count;
     if (!decoded || !dicom_stack(task, &slices, wanted, image))
         return false;
+    if (files.passed_over)
+        api_warn(job, "%zu files were skipped: they are not DICOM", files.passed_over);
+    if (!wanted && slices.count < found)
+        api_warn(job, "%zu slices were skipped: each is a second copy, or alone in its series",
+                 found - slices.count);
     if (slices.skipped)
         api_warn(job, "%zu DICOM files were skipped: %s", slices.skipped, slices.first_skipped);
     return true;
@@ -240,8 +246,9 @@ static bool decode_volume(struct api_job *job) {
         return false;
     if (image.warning)
         api_warn(job, "%s", image.warning);
-    if (image.intercept == 0 && !strncmp(rm_dtype_name(image.voxels.values.dtype), "uint", 4))
-        api_warn(job, "the values are unsigned, and air is -1000 HU: is this a CT?");
+    if (ct_lacks_air(&hu.values))
+        api_warn(job, "no value is near -1000 HU, which is air: is this a CT, and is it in "
+                      "Hounsfield units, not normalised or shifted?");
     const size_t *size = hu.values.shape.size;
     json_t *place = placement(job->params, &hu.world_from_voxel,
                               (double[]){(double)size[2], (double)size[1], (double)size[0]});

@@ -7,8 +7,9 @@
 #include <string.h>
 
 #define SEPARATORS " \t\r\n,;()"
+#define AIRY_HU (-200) /* below fat */
 #define RUN 4096
-#define SHED_VALUES (1024 * RUN)
+#define SHED_VALUES ((size_t)1024 * RUN)
 
 struct ct_image ct_image_blank(void) {
     return (struct ct_image){.voxels.world_from_voxel = rm_mat4_identity(), .slope = 1};
@@ -186,6 +187,22 @@ bool ct_hounsfield(struct rm_task *task, const struct ct_image *image, struct rm
            convert(task, image, RM_FLOAT32, hu, &misfit) ||
            refuse(task, image, "volume", misfit,
                   "Hounsfield units are finite and within 1e6; write air as -1000, not NaN");
+}
+
+bool ct_lacks_air(const struct rm_array *hu) {
+    size_t count = rm_shape_count(&hu->shape), size = rm_dtype_size(hu->dtype);
+    double first = rm_dtype_load(hu->dtype, hu->data);
+    bool varies = false;
+    for (size_t i = 0; i < count; i++) {
+        double value = hu->dtype == RM_INT16 ? ((const int16_t *)hu->data)[i]
+                                             : (double)((const float *)hu->data)[i];
+        if (value < AIRY_HU)
+            return false;
+        varies |= value != first;
+        if (i % SHED_VALUES == 0)
+            rm_shed(hu->data, i * size);
+    }
+    return varies;
 }
 
 bool ct_labels(struct rm_task *task, const struct ct_image *image, struct rm_voxels *labels) {

@@ -32,6 +32,8 @@ bool ct_sizes(struct rm_bytes text, struct rm_shape *shape);
 
 /* As int16 where every value fits exactly, else float32. */
 bool ct_hounsfield(struct rm_task *task, const struct ct_image *image, struct rm_voxels *hu);
+/* Whether stored values vary and yet hold nothing like air, as in an MRI or a normalised CT. */
+bool ct_lacks_air(const struct rm_array *hu);
 bool ct_labels(struct rm_task *task, const struct ct_image *image, struct rm_voxels *labels);
 
 bool nifti_detect(struct rm_bytes bytes);

@@ -1,12 +1,17 @@
 """DICOM series, generated and real."""
 
 import io
+import os
+import re
+import resource
 import struct
+import subprocess
 import tarfile
 import zipfile
 
 import numpy as np
 import pytest
+from harness.server import BIN
 from PIL import Image, features
 
 from demo.drr_files import CT_STORAGE, DEFLATED, IMPLICIT, dicom, dicom_series
@@ -99,6 +104,25 @@ def test_every_form_gives_the_same_volume(curl, name, kind):
     assert np.array_equal(curl.get(f"/v1/volumes/{name}/export").arrays["values"], HU)
 
 
+def test_skipped_files_are_counted(curl, name):
+    warnings = put(curl, name, UPLOADS["zip with strays"]()).ok().json["warnings"]
+    counts = [warning.split(" were skipped")[0] for warning in warnings]
+    assert counts == ["2 files", "1 slices", "2 DICOM files"]
+
+
+def test_a_wrong_length_costs_the_decoder_little_memory():
+    length = struct.pack("<I", HU[0].nbytes)
+    file = SERIES[0].replace(b"OW\0\0" + length, b"OW\0\0" + struct.pack("<I", 1 << 30))
+    command = [BIN / "raymill-dicom", str(1 << 30)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdin.write(struct.pack("<Q", len(file)) + file)
+        child.stdin.close()
+        assert re.search(b"damaged|cut short", child.stdout.read())
+        peak_kib = os.wait4(child.pid, 0)[2].ru_maxrss
+    # A child's peak starts from its parent's.
+    assert peak_kib < resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 256 * 1024
+
+
 def test_padding_is_air_whatever_its_value(curl, name):
     stored = np.where(HU > 1500, 60000, STORED).astype(np.uint16)
     files = dicom_series(stored, AFFINE, RescaleIntercept=-1024, PixelPaddingValue=60000)
@@ -171,6 +195,7 @@ def test_a_file_cut_anywhere_is_named(curl, name, kind):
         (dicom_series(HU, AFFINE, ImageOrientationPatient=[1, 0, 0, 1, 0, 0]), 422, "singular"),
         (SERIES + dicom_series(HU[:1], AFFINE, SOPInstanceUID="2.25.9"), 422, "same position"),
         (SERIES + dicom_series(HU[:1, :8], AFFINE), 422, "differ in size"),
+        (dicom_series(HU, AFFINE, BitsAllocated=1, BitsStored=1, HighBit=0), 422, "DICOM file"),
         ([zipped([b"Read me"])], 415, "DICOM"),
         ([tarred(SERIES, "xz")[:-2000]], 422, "archive"),
         ([zipped(SERIES)[:-2000]], 422, "archive"),

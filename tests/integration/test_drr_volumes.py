@@ -133,7 +133,9 @@ def test_the_slab_s_labels_pick_the_right_side(curl, name, data):
     "file, words",
     [
         (nifti(HU, AFFINE, codes=[0, 0]), "neither an sform nor a qform"),
-        (nifti(HU.astype(np.uint8), AFFINE), "is this a CT?"),
+        (nifti(HU.astype(np.uint8), AFFINE), "is this a CT"),
+        (nifti((HU + 1024).clip(0), AFFINE), "shifted"),
+        (nifti(np.float32(HU > 0) / 2, AFFINE), "normalised"),
         (nrrd(HU, AFFINE, space=None), "taken as LPS"),
         (metaimage(HU, AFFINE, ElementSpacing=None), "1 mm"),
     ],
