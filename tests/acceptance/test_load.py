@@ -1,4 +1,4 @@
-"""256 clients offer ten times what the server can do. LOAD_SECONDS shortens the run."""
+"""256 clients offer over ten times what the server can do. LOAD_SECONDS shortens the run."""
 
 import os
 import random
@@ -31,17 +31,20 @@ def test_overload_gives_only_answers_and_429s():
         render = call("POST", "/v1/volumes/a/drr", views)
         wanted = watcher(render).ok().body
         at_rest = descriptors(server)
-        start = time.monotonic()
-        for _ in range(10):
-            watcher(render).ok()
-        capacity = 10 / (time.monotonic() - start)
-        # A little under, so that those who wait for an answer do not thin the load below tenfold.
-        pause = CLIENTS / (11 * capacity)
+        start, answers = time.monotonic(), []
+        while len(answers) < 10:
+            answers.append(watcher(render).ok().status)
         end = time.monotonic() + SECONDS
+
+        def capacity():
+            """Answers a second so far. The load follows it, as the machine may be shared."""
+            return len(answers) / (time.monotonic() - start)
 
         def offer(seed):
             chance, client, seen = random.Random(seed), Client(server), Counter()
-            while (due := time.monotonic() + chance.uniform(0, 2 * pause)) < end:
+            while (
+                due := time.monotonic() + chance.uniform(0, 2) * CLIENTS / 12 / capacity()
+            ) < end:
                 time.sleep(max(0, due - time.monotonic()))
                 if chance.random() < 0.03:
                     with connect(server) as opened:
@@ -51,6 +54,8 @@ def test_overload_gives_only_answers_and_429s():
                 reply = client(render)
                 assert reply.body == wanted if reply.status == 200 else reply.status == 429
                 seen[reply.status] += 1
+                if reply.status == 200:
+                    answers.append(200)
             client.close()
             return seen
 
@@ -65,8 +70,9 @@ def test_overload_gives_only_answers_and_429s():
         seen = sum((each.result() for each in running), Counter())
         fifth = len(resident) // 5
         levels = [statistics.median(resident[i * fifth : (i + 1) * fifth]) for i in range(5)]
-        print(f"{dict(seen)}; capacity {capacity:.1f}/s; resident MiB by fifths {levels}")
+        print(f"{dict(seen)}; capacity {capacity():.1f}/s; resident MiB by fifths {levels}")
         print(f"/healthz median {statistics.median(health):.4f} s, worst {max(health):.3f} s")
-        assert seen[429] >= 8 * seen[200] > 0
-        assert levels[4] < 1.05 * levels[1]
+        assert seen[429] >= 9 * seen[200] > 0
+        # The allocator's arenas take the first minutes to reach their size.
+        assert levels[4] < 1.05 * levels[2]
         eventually(lambda: watcher.gauge("jobs_admitted") == 0 and descriptors(server) <= at_rest)

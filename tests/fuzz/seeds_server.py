@@ -40,6 +40,7 @@ def seeds() -> dict[str, list[bytes]]:
         "tokens": [
             b"\xef\xbb\xbf# robots\r\ntenant,token\r\narm;0123456789abcdef # left\r\n",
             b"Bearer 0123456789abcdef\nlab 0123456789abcdeg\n",
+            b"lab \0\n",
             b"http://[::1]:8080",
             b"https://gpu.example",
         ],

@@ -40,12 +40,12 @@ def test_the_oldest_leave_first_and_concurrent_reads_stay_right():
 def test_a_job_waits_for_the_memory_that_a_long_one_holds():
     with Server("--workers=1") as server:
         client = Client(server)
-        client(tiny.volume("a", side=150)).ok()
+        client(tiny.volume("a", side=200)).ok()
         server.flags.append(f"--device-memory={1.9 * client.gauge('device_memory_bytes'):.0f}")
         wanted = tiny.VOLUMES.content(client, "a")
         server.kill()
         server.start()
-        client(tiny.volume("b", side=150)).ok()
+        client(tiny.volume("b", side=200)).ok()
         long = client.submit(tiny.endless("b"))
         eventually(lambda: client.get(long).json["progress"])
         waiting = client.submit(tiny.drr("a"))

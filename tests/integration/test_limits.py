@@ -147,12 +147,14 @@ def test_a_scene_without_a_log_outlasts_a_client_that_leaves_during_a_change(ser
     rival = client.submit(tiny.endless("big"))
     with connect(server) as opened:
         opened.sendall(change.head() + change.body)
-        eventually(
-            lambda: any(
-                0 < job["progress"] and job["path"] == change.path
-                for job in client.get("/v1/jobs").json["jobs"]
-            )
-        )
+
+        def has_begun():
+            """A fast device may also have answered by now."""
+            jobs = client.get("/v1/jobs").json["jobs"]
+            under_way = any(job["progress"] and job["path"] == change.path for job in jobs)
+            return under_way or select.select([opened], [], [], 0)[0]
+
+        eventually(has_begun)
     time.sleep(0.2)
     client(Call("DELETE", rival)).ok()
     assert client.get("/v1/scenes/brief").ok().json["frames"] == 60

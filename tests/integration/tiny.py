@@ -29,9 +29,9 @@ def drr(name, side=8):
 
 
 def endless(name):
-    """Minutes of work in short slices, on `volume(name, side=64)`."""
+    """Minutes of work even for a GPU, in short slices, on `volume(name, side=64)`."""
     orbit = {"from": 0, "to": 360, "count": 4000}
-    params = {"width": 512, "height": 512, "orbit": orbit, "format": "json"}
+    params = {"width": 16384, "height": 16384, "orbit": orbit, "format": "json"}
     return call("POST", f"/v1/volumes/{name}/drr", params)
 
 
