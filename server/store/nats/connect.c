@@ -4,14 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-static const struct {
-    const char *name;
-    bool last_only; /* a subject keeps only its last message */
-} streams[NATS_STREAMS] = {
-    [NATS_SLOTS] = {"slots", true},
-    [NATS_LOGS] = {"logs", false},
-    [NATS_CHUNKS] = {"chunks", false},
-    [NATS_QUEUE] = {"queue", true},
+static const char *const stream_names[NATS_STREAMS] = {
+    [NATS_SLOTS] = "slots",
+    [NATS_LOGS] = "logs",
+    [NATS_CHUNKS] = "chunks",
+    [NATS_QUEUE] = "queue",
 };
 
 /* A subject's tokens are parted by dots, so a key's own dots become '~'. */
@@ -21,7 +18,7 @@ const char *nats_subject(struct rm_task *task, const struct nats_link *link,
     bool filter = length == 0 || key[length - 1] == '/';
     if (strpbrk(key, " \t\r\n*>~") || strstr(key, "//") || key[0] == '/')
         rm_fail(task, RM_INTERNAL, "the store was given an illegal key");
-    char *subject = rm_format(task, "%s.%s.%s%s%s%s", link->prefix, streams[stream].name,
+    char *subject = rm_format(task, "%s.%s.%s%s%s%s", link->prefix, stream_names[stream],
                               group ? group : "", group ? "." : "", key, filter ? ">" : "");
     if (subject)
         for (char *at = subject + strlen(subject) - length - filter; *at; at++)
@@ -95,7 +92,7 @@ static bool set_options(struct rm_task *task, natsOptions *options, struct nats_
 static bool open_stream(struct rm_task *task, struct nats_link *link, enum nats_stream stream,
                         const struct nats_address *address) {
     snprintf(link->streams[stream], sizeof link->streams[stream], "%s_%s", address->prefix,
-             streams[stream].name);
+             stream_names[stream]);
     const char *subjects = nats_subject(task, link, stream, NULL, "");
     jsStreamConfig config;
     jsStreamConfig_Init(&config);
@@ -103,7 +100,9 @@ static bool open_stream(struct rm_task *task, struct nats_link *link, enum nats_
     config.Subjects = &subjects;
     config.SubjectsLen = 1;
     config.Replicas = address->replicas ? address->replicas : address->server_count >= 3 ? 3 : 1;
-    config.MaxMsgsPerSubject = streams[stream].last_only ? 1 : -1;
+    /* What this limit drops can come back when NATS 2.10 restarts after a crash. That is harmless
+     * for a queue item, but would undo a slot's deletion: slots remove their own old heads. */
+    config.MaxMsgsPerSubject = stream == NATS_QUEUE ? 1 : -1;
     config.AllowDirect = stream == NATS_CHUNKS;
     config.DenyPurge = true; /* see nats_remove_all */
     jsStreamInfo *info = NULL;

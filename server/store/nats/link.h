@@ -57,8 +57,9 @@ enum nats_outcome nats_publish(struct rm_task *task, struct nats_link *link,
 /* Refused if the message is not there. Of several callers, one is told NATS_DONE. */
 enum nats_outcome nats_remove(struct rm_task *task, struct nats_link *link, enum nats_stream stream,
                               uint64_t sequence);
+/* Those before that sequence, which may be UINT64_MAX. */
 bool nats_remove_all(struct rm_task *task, struct nats_link *link, enum nats_stream stream,
-                     const char *filter);
+                     const char *filter, uint64_t before);
 bool nats_get(struct rm_task *task, struct nats_link *link, enum nats_stream stream,
               uint64_t sequence, struct nats_message *message);
 bool nats_get_last(struct rm_task *task, struct nats_link *link, enum nats_stream stream,

@@ -85,8 +85,9 @@ static uint64_t first_after(struct rm_task *task, struct nats_link *link, enum n
 /* Never by a purge: a NATS 2.9.10 replica that restarts replays the purge of one subject as a purge
  * of its whole stream. And oldest first: it loses track of a subject whose last message goes. */
 bool nats_remove_all(struct rm_task *task, struct nats_link *link, enum nats_stream stream,
-                     const char *filter) {
-    for (uint64_t sequence = 0; (sequence = first_after(task, link, stream, filter, sequence));)
+                     const char *filter, uint64_t before) {
+    for (uint64_t sequence = 0;
+         (sequence = first_after(task, link, stream, filter, sequence)) && sequence < before;)
         nats_remove(task, link, stream, sequence);
     return rm_ok(task);
 }

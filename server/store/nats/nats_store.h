@@ -1,6 +1,6 @@
 /* The store of many hosts, in four JetStream streams. NATS does all ordering and replication.
  *
- *   slots.record.KEY, slots.blob.KEY, slots.own.NAME   one head each, replaced by compare-and-set
+ *   slots.record.KEY, slots.blob.KEY, slots.own.NAME   the last head counts; compare-and-set
  *   slots.format                                       the format version
  *   logs.KEY                                           a head an entry, linked to the one before
  *   chunks.SECONDS.WRITE.POSITION.KEY                  the bytes that do not fit a head
@@ -24,6 +24,7 @@ struct nats_store {
     struct store store;
     struct nats_link link;
     char owner[17];                             /* this process, in queue subjects */
+    uint64_t lease;                             /* the sequence of its last renewal */
     _Atomic double renewing_since, last_outage; /* of its lease; the first is infinite at rest */
     _Atomic uint64_t
         hints[NATS_HINTS]; /* sequences of log entries; checked before they are believed */
@@ -78,6 +79,8 @@ bool nats_slot_put(struct rm_task *task, struct nats_link *link, const char *gro
 /* A version of 0 deletes only what has expired. */
 bool nats_slot_delete(struct rm_task *task, struct nats_link *link, const char *group,
                       const char *key, uint64_t version);
+/* Whether that head is gone. If not, it goes when its slot is deleted. */
+bool nats_drop_replaced(struct nats_link *link, uint64_t sequence);
 void nats_add_slot_methods(struct store_methods *methods);
 
 /* logs.c */

@@ -29,6 +29,10 @@ bool nats_renew_lease(struct nats_store *store, struct rm_task *task) {
     if (!rm_ok(task) || rm_now_seconds() - started > 1)
         store->last_outage = rm_now_seconds();
     store->renewing_since = INFINITY;
+    if (rm_ok(task)) {
+        nats_drop_replaced(&store->link, store->lease);
+        store->lease = sequence;
+    }
     return rm_ok(task);
 }
 
@@ -115,7 +119,7 @@ static bool queue_claim(struct store *base, struct rm_task *task, const char **i
 static bool queue_acknowledge(struct store *store, struct rm_task *task, const char *item) {
     struct nats_link *link = &nats_store(store)->link;
     return nats_remove_all(task, link, NATS_QUEUE,
-                           nats_subject(task, link, NATS_QUEUE, "*.*", item));
+                           nats_subject(task, link, NATS_QUEUE, "*.*", item), UINT64_MAX);
 }
 
 void nats_add_queue_methods(struct store_methods *methods) {

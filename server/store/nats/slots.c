@@ -1,4 +1,5 @@
-/* Records and blobs. Each is one message, and every change to it is a compare-and-set. */
+/* Records and blobs. Each is its subject's last message, and every change to it is a
+ * compare-and-set. */
 #include "server/store/nats/nats_store.h"
 
 #include <math.h>
@@ -11,9 +12,23 @@ static bool is_live(struct nats_head head) {
     return head.header && head.header->expires > store_wall_seconds();
 }
 
-static void remove_if_possible(struct nats_link *link, uint64_t sequence) {
+bool nats_drop_replaced(struct nats_link *link, uint64_t sequence) {
     struct rm_task task = {0};
-    nats_remove(&task, link, NATS_SLOTS, sequence);
+    return !sequence || nats_remove(&task, link, NATS_SLOTS, sequence) != NATS_FAILED;
+}
+
+/* Earlier heads go first, or one of them would be the slot's value again. */
+static enum nats_outcome empty(struct rm_task *task, struct nats_link *link, const char *subject,
+                               uint64_t last) {
+    nats_remove_all(task, link, NATS_SLOTS, subject, last);
+    return nats_remove(task, link, NATS_SLOTS, last);
+}
+
+static bool empty_if_possible(struct nats_link *link, const char *subject, uint64_t last) {
+    struct rm_task task = {0};
+    bool emptied = !last || empty(&task, link, subject, last) != NATS_FAILED;
+    rm_task_release(&task);
+    return emptied;
 }
 
 /* A deletion first replaces the head with a marker, which races fairly with other writers, and then
@@ -29,7 +44,7 @@ static enum nats_outcome replace(struct rm_task *task, struct nats_link *link, c
         nats_publish(task, link, NATS_SLOTS, subject, new->message.data, &new->message.sequence);
     if (is_marker(*new) && task->error.cause == RM_FULL) {
         task->error = (struct rm_error){0}; /* a full store takes no marker, nor any rival */
-        return nats_remove(task, link, NATS_SLOTS, old.message.sequence);
+        return empty(task, link, subject, old.message.sequence);
     }
     if (outcome == NATS_UNSURE) {
         struct nats_head last;
@@ -39,8 +54,6 @@ static enum nats_outcome replace(struct rm_task *task, struct nats_link *link, c
         new->message.sequence = last.message.sequence;
         outcome = rm_ok(task) ? NATS_DONE : NATS_FAILED;
     }
-    if (outcome == NATS_DONE && is_marker(*new) && new->message.sequence)
-        remove_if_possible(link, new->message.sequence);
     return outcome;
 }
 
@@ -56,9 +69,11 @@ static bool change(struct rm_task *task, struct nats_link *link, const char *gro
         if (version != STORE_ANY_VERSION && version != current && (current || !deleting))
             return store_fail_record_changed(task, key);
         if (is_marker(old)) {
-            nats_remove(task, link, NATS_SLOTS, old.message.sequence);
+            empty(task, link, subject, old.message.sequence);
         } else if (replace(task, link, subject, old, new) == NATS_DONE) {
-            nats_drop_chunks(link, old);
+            if (deleting ? empty_if_possible(link, subject, new->message.sequence)
+                         : nats_drop_replaced(link, old.message.sequence))
+                nats_drop_chunks(link, old);
             return true;
         }
     }

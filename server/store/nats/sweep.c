@@ -33,7 +33,7 @@ static void sweep_chunks(struct nats_store *store, struct rm_task *task, const c
     else
         nats_slot_get(task, &store->link, "blob", key, &head);
     if (!head.header || head.header->write != write)
-        nats_remove_all(task, &store->link, NATS_CHUNKS, subject);
+        nats_remove_all(task, &store->link, NATS_CHUNKS, subject, UINT64_MAX);
 }
 
 static void sweep_stream(struct nats_store *store, struct rm_task *task, enum nats_stream stream,

@@ -184,6 +184,34 @@ START_TEST(is_unavailable_until_the_server_returns) {
     kill_nats(server);
 }
 
+START_TEST(what_was_deleted_stays_so_when_the_server_crashes) {
+    struct rm_task *task = test_host_task();
+    const char *folder = fresh_folder();
+    struct nats_server server = start_nats(folder, 0, "");
+    struct store *store = open_at(server, "", "");
+    assert_ok(task, store);
+    uint64_t version = 0;
+    STORE(store, record_put, task, "key", text_bytes("first"), 0, &version);
+    STORE(store, record_put, task, "key", text_bytes("second"), 0, &version);
+    /* As if a writer had died before it removed the head that it replaced. */
+    struct nats_link *link = &nats_store(store)->link;
+    const char *subject = nats_subject(task, link, NATS_SLOTS, "record", "key");
+    struct nats_message last;
+    nats_get_last(task, link, NATS_SLOTS, subject, &last);
+    nats_publish(task, link, NATS_SLOTS, subject, last.data, &version);
+    assert_ok(task, STORE(store, record_delete, task, "key", version));
+    ck_assert_uint_eq(count_subjects(store, NATS_SLOTS, "record"), 0);
+    store->methods->close(store);
+    kill_nats(server);
+    server = start_nats(folder, 0, "");
+    store = open_at(server, "", "");
+    struct store_record record = {0};
+    assert_ok(task, store && STORE(store, record_get, task, "key", &record));
+    ck_assert_uint_eq(record.version, 0);
+    store->methods->close(store);
+    kill_nats(server);
+}
+
 START_TEST(a_full_store_says_so_and_can_be_emptied) {
     struct rm_task *task = test_host_task();
     struct nats_server server =
@@ -208,5 +236,6 @@ TEST_CASE(nats) {
     tcase_add_test(tests, deleting_and_sweeping_leave_nothing);
     tcase_add_test(tests, a_repeated_write_is_told_from_a_lost_race);
     tcase_add_test(tests, is_unavailable_until_the_server_returns);
+    tcase_add_test(tests, what_was_deleted_stays_so_when_the_server_crashes);
     tcase_add_test(tests, a_full_store_says_so_and_can_be_emptied);
 }
