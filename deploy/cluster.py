@@ -89,8 +89,9 @@ class Cluster:
     def __init__(self, *flags: str, port: int | None = None):
         self._folder = tempfile.TemporaryDirectory(prefix="raymill-cluster-")
         self.folder = Path(self._folder.name)
-        ports = free_ports(10)
+        ports = free_ports(13)
         self.password = "p" + secrets.token_hex(16)
+        self.monitor_ports = ports[10:]
         self.nats = [self._nats(i, ports[i], ports[3:6]) for i in range(3)]
         servers = ",".join(f"127.0.0.1:{server.port}" for server in self.nats)
         self.store_url = f"nats://raymill:{self.password}@{servers}"
@@ -110,6 +111,7 @@ class Cluster:
             "NATS_ROUTES": json.dumps(routes),
         }
         command = ["nats-server", "--config", str(HERE / "nats.conf")]
+        command += ["--http_port", str(self.monitor_ports[index])]
         return NatsMember(self.folder / f"{name}.log", port, command, env)
 
     def _node(self, index: int, port: int, flags: Sequence[str]) -> Member:

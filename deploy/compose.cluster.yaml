@@ -12,7 +12,7 @@ x-nats-environment: &nats-environment
 
 x-nats: &nats
   image: nats:2.10
-  command: [--config, /etc/nats/raymill.conf]
+  command: [--config, /etc/nats/raymill.conf, --http_port, "8222"]
   configs: [{source: nats, target: /etc/nats/raymill.conf}]
   restart: unless-stopped
 

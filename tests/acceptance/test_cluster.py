@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,10 +14,11 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from harness import DATA, ROOT, Server
+from harness import DATA, ROOT, Curl, Server
 
 from deploy.cluster import Cluster
 from tests.integration import store_work as work
+from tests.integration.calls import eventually
 
 TUM = DATA / "depth/tum_fr1_xyz"
 KINECT = {"width": 640, "height": 480, "K": [[517.3, 0, 318.6], [0, 516.5, 255.3], [0, 0, 1]]}
@@ -127,6 +129,60 @@ def test_killing_each_member_in_turn_loses_nothing(cluster, kind):
     load.check(cluster.nodes)
     if kind == "nodes":
         assert sum(node.log.read_text().count("is resumed") for node in cluster.nodes) >= 3
+
+
+def replicas_agree(cluster):
+    """The manual's check."""
+
+    def counts(port):
+        report = Curl(f"http://127.0.0.1:{port}").get("/jsz", {"streams": 1}).json
+        (account,) = report.get("account_details", [{}])
+        states = {stream["name"]: stream["state"] for stream in account.get("stream_detail", [])}
+        return {name: (state["messages"], state["last_seq"]) for name, state in states.items()}
+
+    first, *others = map(counts, cluster.monitor_ports)
+    return len(first) == 4 and all(other == first for other in others)
+
+
+def test_replicas_agree_after_races_and_restarts_and_one_can_be_rebuilt(cluster):
+    work.create_map(cluster.curl, "map", side=64).ok()
+    numbers, stop = itertools.count(), threading.Event()
+
+    def write(node):
+        while not stop.is_set():
+            number, key = next(numbers), {"Idempotency-Key": uuid.uuid4().hex}
+            insist(lambda n=number, k=key: work.observe(node.curl, "map", n, 64, headers=k))
+
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(write, node) for node in cluster.nodes]
+        try:
+            for server in cluster.nats:
+                time.sleep(12)
+                server.kill()
+                server.start()
+                server.wait_until_ready()
+            time.sleep(12)
+        finally:
+            stop.set()
+    for writer in writers:
+        writer.result()
+    written = set(range(next(numbers)))
+    print(f"\n{len(written)} observations from three nodes")
+    eventually(lambda: replicas_agree(cluster))
+    for node in cluster.nodes:
+        node.stop()
+        node.start()
+        node.wait_until_ready()
+        assert work.observed(node.curl, "map") == written
+
+    emptied = cluster.nats[0]
+    if "Version:  2.9." in emptied.log.read_text():
+        pytest.skip("the replicas agree, but NATS 2.9 may rebuild one wrongly: see docs/cluster.md")
+    emptied.kill()
+    shutil.rmtree(cluster.folder / emptied.log.stem)
+    emptied.start()
+    emptied.wait_until_ready()
+    eventually(lambda: replicas_agree(cluster), 90)
 
 
 def test_a_node_that_hangs_and_wakes_does_no_harm(cluster):
