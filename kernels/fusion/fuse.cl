@@ -115,11 +115,17 @@ kernel void fusion_allocate(global const float *metres, struct fusion_pinhole ca
 /* Readings count fully up to this depth, and less beyond it as their variance grows. */
 #define TRUSTED_DEPTH 2.0f
 
-/* In weight steps. Far behind the surface a distance is only a guess, and would swell corners. */
+/* Of the truncation. Further behind the surface a distance is only a guess, and would swell
+ * corners; nearer, a fade would favour the far side of the noise. */
+#define TRUSTED_BEHIND 0.375f
+
+/* In weight steps. */
 INLINE floats reading_weight(floats depth, floats distance) {
     floats nearness =
         depth > TRUSTED_DEPTH ? TRUSTED_DEPTH * TRUSTED_DEPTH / (depth * depth) : (floats)1;
-    floats trust = distance < -0.5f ? 2 + 2 * distance : (floats)1;
+    floats trust =
+        distance < -TRUSTED_BEHIND ? (1 + distance) * (1 / (1 - TRUSTED_BEHIND)) : (floats)1;
+    trust *= trust * trust;
     return to_floats(to_ints(nearness * nearness * trust * (FUSION_WEIGHT_STEPS - 1) + 1.5f));
 }
 

@@ -178,7 +178,8 @@ int twin_fuse(const struct rm_scene_settings *settings, const struct twin_image 
             depth += (others[axis] - nearest) * fabs(axis ? v - y : u - x);
     double distance = fmin((depth - point.z) * rm_vec3_length(point) / point.z, truncation);
     if (distance >= -truncation) {
-        double share = fmin(1, pow(2 / depth, 4)) * fmin(1, 2 + 2 * distance / truncation);
+        double share =
+            fmin(1, pow(2 / depth, 4)) * pow(fmin(1, (1 + distance / truncation) / 0.625), 3);
         double weight = (1 + round(63 * share)) / 64;
         voxel->distance += (distance - voxel->distance) * weight / (voxel->weight + weight);
         voxel->weight = fmin(voxel->weight + weight, settings->max_weight);
