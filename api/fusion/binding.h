@@ -8,7 +8,9 @@
 
 /* settings.c. Each reader takes an object that was checked against its table. */
 extern const struct api_param fusion_depth_params[], fusion_icp_params[], fusion_scene_params[];
-/* `image`, if not NULL, gives the camera's size where the object leaves it out. */
+/* `sides` (height, width) or `image`, if not NULL, gives a camera the size that it leaves out. */
+bool fusion_read_camera(struct rm_task *task, const json_t *given, const size_t *sides,
+                        struct rm_camera *camera);
 bool fusion_read_depth_settings(struct rm_task *task, const json_t *params,
                                 const struct rm_array *image, struct rm_depth_settings *settings);
 void fusion_read_icp_settings(const json_t *tracker, int levels, struct rm_icp_settings *settings);

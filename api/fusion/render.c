@@ -35,8 +35,9 @@ static bool read_view(struct api_job *job, struct rm_view *view) {
     const struct rm_depth_settings *depth = &scene->settings.depth;
     const json_t *params = job->params, *pose = json_object_get(params, "world_from_camera");
     struct rm_camera camera = depth->camera;
+    const size_t sides[2] = {camera.height, camera.width};
     if (api_has(params, "camera") &&
-        !api_camera(&job->task, json_object_get(params, "camera"), "camera", &camera))
+        !fusion_read_camera(&job->task, json_object_get(params, "camera"), sides, &camera))
         return false;
     *view =
         (struct rm_view){.lens = rm_fusion_lens(&camera),
@@ -45,7 +46,8 @@ static bool read_view(struct api_job *job, struct rm_view *view) {
                                                                    : depth->min_depth,
                          .max_depth = api_has(params, "max_depth") ? api_number(params, "max_depth")
                                                                    : depth->max_depth,
-                         .smooth = true};
+                         .smooth = true,
+                         .sliced = true};
     if (view->min_depth >= view->max_depth)
         return rm_fail_param(&job->task, "min_depth",
                              "min_depth (%g m) must be under max_depth (%g m)", view->min_depth,
@@ -104,7 +106,8 @@ const struct api_operation fusion_render = {
         (const struct api_param[]){
             {"world_from_camera", API_POSE, "m", .inverse = "camera_from_world",
              .help = "By default the last known pose."},
-            {"camera", API_OBJECT, .fields = api_camera_fields, .help = "By default the scene's."},
+            {"camera", API_OBJECT, .fields = api_camera_fields,
+             .help = "By default the scene's, as is its size."},
             {"min_depth", API_NUMBER, "m", .min = 0, .max = 1e4, .help = "By default the scene's."},
             {"max_depth", API_NUMBER, "m", .min = 1e-3, .max = 1e4,
              .help = "By default the scene's."},

@@ -91,17 +91,15 @@ const struct api_param fusion_scene_params[] = {
      .help = "How frames without a pose are placed."},
     {0}};
 
-static bool read_camera(struct rm_task *task, const json_t *given, const struct rm_array *image,
+bool fusion_read_camera(struct rm_task *task, const json_t *given, const size_t *sides,
                         struct rm_camera *camera) {
     if (!given)
         return rm_fail_param(task, "camera", "camera is required: give its width, height and K");
     json_t *whole = json_deep_copy(given);
-    for (int axis = 0; image && axis < 2; axis++) {
+    for (int axis = 0; sides && axis < 2; axis++) {
         const char *side = axis ? "width" : "height";
         if (!api_has(whole, side))
-            json_object_set_new(
-                whole, side,
-                json_integer((json_int_t)image->shape.size[image->shape.rank - 2 + axis]));
+            json_object_set_new(whole, side, json_integer((json_int_t)sides[axis]));
     }
     bool read = api_camera(task, whole, "camera", camera);
     json_decref(whole);
@@ -139,7 +137,8 @@ bool fusion_read_depth_settings(struct rm_task *task, const json_t *params,
                                            .sigma_range = api_number(filter, "sigma_range"),
                                            .pyramid_range = api_number(filter, "pyramid_range")};
     const struct rm_camera *camera = &settings->camera;
-    if (!read_camera(task, json_object_get(params, "camera"), image, &settings->camera))
+    const size_t *sides = image ? image->shape.size + image->shape.rank - 2 : NULL;
+    if (!fusion_read_camera(task, json_object_get(params, "camera"), sides, &settings->camera))
         return false;
     if (settings->min_depth >= settings->max_depth)
         return rm_fail_param(task, "min_depth", "min_depth (%g m) must be under max_depth (%g m)",

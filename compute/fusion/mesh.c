@@ -2,6 +2,31 @@
 
 #include "compute/fusion/cubes.h"
 
+#define GPU_SLICE_SLABS (1 << 19)
+#define CPU_SLICE_SLABS (1 << 14)
+
+enum pass { CLASSIFY, COUNT, EMIT, PASSES };
+
+struct slice {
+    int32_t first, end;
+};
+
+/* Steps through a pass's slabs, from {0}, with a checkpoint between slices. */
+static bool next_slice(struct rm_task *task, const struct rm_mesh_request *request, enum pass pass,
+                       size_t slab_count, struct slice *slice) {
+    size_t first = slice->end;
+    size_t most = rm_task_device(task)->is_gpu ? GPU_SLICE_SLABS : CPU_SLICE_SLABS;
+    if (first == slab_count)
+        return false;
+    *slice = (struct slice){first, RM_MIN(first + most, slab_count)};
+    double progress = (pass + (double)first / (double)slab_count) / PASSES;
+    return !first || rm_checkpoint(task, request->on_grid ? 0 : progress);
+}
+
+static struct rm_grid items_of(struct slice slice) {
+    return rm_fusion_items(slice.end - slice.first);
+}
+
 static struct fusion_box box_on_grid(const struct rm_map_place *place, const double *bounds) {
     struct fusion_box box;
     for (int axis = 0; axis < 3; axis++) {
@@ -18,7 +43,7 @@ static bool number_slabs(struct rm_task *task, const struct rm_map *map,
                          struct rm_mesh *mesh) {
     struct fusion_slab *counts = rm_alloc(task, rm_buffer_size(slabs), 1);
     rm_read(task, slabs, 0, counts, rm_buffer_size(slabs));
-    if (!rm_checkpoint(task, 0))
+    if (!rm_finish(task))
         return false;
     for (size_t i = 0; i < map->block_count * FUSION_BLOCK_SLABS; i++) {
         size_t block = order->blocks[i / FUSION_BLOCK_SLABS];
@@ -63,17 +88,18 @@ bool rm_mesh_extract(struct rm_task *task, const struct rm_map *map,
     struct fusion_box box = box_on_grid(&place, request->bounds);
 
     size_t slab_count = map->block_count * FUSION_BLOCK_SLABS;
-    struct rm_grid grid = rm_fusion_items(slab_count);
     struct rm_buffer *cubes =
         rm_upload(task, rm_cubes(), RM_CUBE_CASES, sizeof(struct fusion_cube));
     struct rm_buffer *cases = rm_scratch(task, slab_count, FUSION_SLAB_VOXELS);
     struct rm_buffer *marks = rm_scratch(task, slab_count, FUSION_SLAB_VOXELS * sizeof(uint16_t));
     struct rm_buffer *slabs = rm_scratch(task, slab_count, sizeof(struct fusion_slab));
-    RM_LAUNCH(task, "fusion_classify", grid, RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(map->keys),
-              RM_INT(slab_count), RM_VALUE(box), RM_BUFFER(cases));
-    RM_LAUNCH(task, "fusion_count", grid, RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(map->keys),
-              RM_INT(slab_count), RM_BUFFER(cases), RM_BUFFER(cubes), RM_BUFFER(marks),
-              RM_BUFFER(slabs));
+    for (struct slice slice = {0}; next_slice(task, request, CLASSIFY, slab_count, &slice);)
+        RM_LAUNCH(task, "fusion_classify", items_of(slice), RM_MAP_ARGUMENTS(map, &place),
+                  RM_BUFFER(map->keys), RM_VALUE(slice), RM_VALUE(box), RM_BUFFER(cases));
+    for (struct slice slice = {0}; next_slice(task, request, COUNT, slab_count, &slice);)
+        RM_LAUNCH(task, "fusion_count", items_of(slice), RM_MAP_ARGUMENTS(map, &place),
+                  RM_BUFFER(map->keys), RM_VALUE(slice), RM_BUFFER(cases), RM_BUFFER(cubes),
+                  RM_BUFFER(marks), RM_BUFFER(slabs));
     if (!number_slabs(task, map, &order, slabs, mesh))
         return false;
 
@@ -83,11 +109,13 @@ bool rm_mesh_extract(struct rm_task *task, const struct rm_map *map,
             mesh->parts[part] = rm_scratch(task, rm_array_bytes(&form), 1);
     }
     struct fusion_affine placement = placement_of(request, &place, mesh->origin);
-    return RM_LAUNCH(task, "fusion_emit", grid, RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(map->keys),
-                     RM_INT(slab_count), RM_BUFFER(cases), RM_BUFFER(cubes), RM_BUFFER(marks),
-                     RM_BUFFER(slabs), RM_BUFFER(map->colors), RM_VALUE(placement),
-                     RM_BUFFER(mesh->parts[RM_VERTICES]), RM_BUFFER(mesh->parts[RM_NORMALS]),
-                     RM_BUFFER(mesh->parts[RM_COLORS]), RM_BUFFER(mesh->parts[RM_TRIANGLES]));
+    for (struct slice slice = {0}; next_slice(task, request, EMIT, slab_count, &slice);)
+        RM_LAUNCH(task, "fusion_emit", items_of(slice), RM_MAP_ARGUMENTS(map, &place),
+                  RM_BUFFER(map->keys), RM_VALUE(slice), RM_BUFFER(cases), RM_BUFFER(cubes),
+                  RM_BUFFER(marks), RM_BUFFER(slabs), RM_BUFFER(map->colors), RM_VALUE(placement),
+                  RM_BUFFER(mesh->parts[RM_VERTICES]), RM_BUFFER(mesh->parts[RM_NORMALS]),
+                  RM_BUFFER(mesh->parts[RM_COLORS]), RM_BUFFER(mesh->parts[RM_TRIANGLES]));
+    return rm_ok(task);
 }
 
 bool rm_mesh_fetch(struct rm_task *task, const struct rm_mesh *mesh, enum rm_mesh_part part,

@@ -1,5 +1,15 @@
 #include "compute/fusion/view.h"
 
+#define GPU_SLICE_RAYS (1 << 22)
+#define CPU_SLICE_RAYS (1 << 17)
+#define TILE 8 /* a group's side, in pixels */
+
+/* Whole tiles, so that no launch's padding reaches into the next slice. */
+static size_t slice_rows(const struct rm_task *task, const struct fusion_pinhole *camera) {
+    size_t rays = rm_task_device(task)->is_gpu ? GPU_SLICE_RAYS : CPU_SLICE_RAYS;
+    return TILE * rm_divide_up(rays, TILE * (size_t)camera->width);
+}
+
 static struct fusion_affine grid_from_camera(const struct rm_map *map, const struct rm_view *view,
                                              struct rm_map_place *place) {
     *place = rm_map_place(map, rm_mat4_column(&view->world_from_camera, 3));
@@ -14,11 +24,18 @@ bool rm_view_cast(struct rm_task *task, const struct rm_map *map, struct rm_view
     bool sees =
         map->block_count && rm_map_reaches(map, rm_mat4_column(&view->world_from_camera, 3));
     view->surfels = rm_scratch(task, rm_pixel_count(camera), 4 * sizeof(float));
-    return RM_LAUNCH(task, "fusion_raycast", rm_grid2(camera->width, camera->height, 8, 8),
-                     RM_MAP_ARGUMENTS(map, &place), RM_VALUE(view->lens), RM_VALUE(pose),
-                     RM_FLOAT(sees ? view->min_depth : INFINITY), RM_FLOAT(view->max_depth),
-                     RM_BUFFER(view->guide), RM_FLOAT(view->guide_margin), RM_INT(view->smooth),
-                     RM_BUFFER(view->surfels));
+    size_t height = camera->height, rows = view->sliced ? slice_rows(task, camera) : height;
+    for (size_t row = 0; row < height; row += rows) {
+        if (row && !rm_checkpoint(task, (double)row / (double)height))
+            return false;
+        RM_LAUNCH(task, "fusion_raycast",
+                  rm_grid2(camera->width, RM_MIN(rows, height - row), TILE, TILE),
+                  RM_MAP_ARGUMENTS(map, &place), RM_VALUE(view->lens), RM_VALUE(pose),
+                  RM_FLOAT(sees ? view->min_depth : INFINITY), RM_FLOAT(view->max_depth),
+                  RM_BUFFER(view->guide), RM_FLOAT(view->guide_margin), RM_INT(view->smooth),
+                  RM_INT(row), RM_BUFFER(view->surfels));
+    }
+    return rm_ok(task);
 }
 
 static struct rm_array layer_form(const struct rm_view *view, enum fusion_layer layer) {

@@ -77,8 +77,8 @@ INLINE float2 depths_around(global const ushort *thumbnail, const struct fusion_
 kernel void fusion_raycast(MAP_ARGUMENTS, struct fusion_lens lens,
                            struct fusion_affine grid_from_camera, float min_depth, float max_depth,
                            global const struct fusion_report *guide, float margin, int smooth,
-                           global float4 *surfels) {
-    int x = get_global_id(0), y = get_global_id(1);
+                           int first_row, global float4 *surfels) {
+    int x = get_global_id(0), y = first_row + get_global_id(1);
     if (x >= lens.pinhole.width || y >= lens.pinhole.height)
         return;
     if (guide) {

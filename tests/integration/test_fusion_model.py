@@ -37,6 +37,12 @@ def shoot(solids, poses, rays=None):
     return map(np.array, zip(*(photograph(solids, rays, pose) for pose in poses), strict=True))
 
 
+def cells_of(esdf):
+    z, y, x = np.indices(esdf.summary["shape"])
+    world_from_voxel = np.array(esdf.summary["world_from_voxel"])
+    return np.stack([x, y, z, np.ones_like(x)], -1) @ world_from_voxel[:3].T
+
+
 @pytest.fixture(scope="module")
 def scene(curl):
     poses = all_round(40)
@@ -141,11 +147,8 @@ def test_the_esdf_is_within_a_voxel_and_marks_the_unseen(curl, name):
     bounds = [-0.5, 0.1, -0.6, 0.55, 0.7, 0.5]
     reply = curl.post(f"{scene}/esdf", {"bounds": bounds, "voxel_size": 0.03})
     found, seen = reply.arrays["distance"], reply.arrays["observed"]
-    z, y, x = np.indices(found.shape)
-    cells = np.stack([x, y, z, np.ones_like(x)], -1) @ np.transpose(
-        reply.summary["world_from_voxel"]
-    )
-    true = distance(solids, cells[..., :3])
+    cells = cells_of(reply)
+    true = distance(solids, cells)
     assert found.shape == (37, 20, 35) and np.array_equal(seen, np.isfinite(found))
     upper = seen & (cells[..., 2] > 0)
     assert np.abs(found - true)[upper].max() < VOXEL and found[upper].min() < -VOXEL
@@ -154,6 +157,33 @@ def test_the_esdf_is_within_a_voxel_and_marks_the_unseen(curl, name):
     capped = curl.post(f"{scene}/esdf", {"bounds": bounds, "voxel_size": 0.1, "max_distance": 0.2})
     assert np.nanmax(capped.arrays["distance"]) == pytest.approx(0.2)
     curl.post(f"{scene}/esdf", {"bounds": [0, 0, 0, 900, 900, 900]}).refused(413, "cells")
+
+
+def test_the_esdf_holds_round_the_corners_of_a_lone_box(curl, name):
+    poses = all_round(60)
+    scene = fuse(curl, name, next(shoot([BOX], poses)), poses)
+    reply = curl.post(f"{scene}/esdf", {"bounds": [-0.4, -0.6, -0.4, 0.4, 0.1, 0.4]})
+    seen = reply.arrays["observed"]
+    miss = np.abs(reply.arrays["distance"] - BOX.distance(cells_of(reply)))
+    assert seen.mean() > 0.8 and miss[seen].max() < VOXEL
+
+
+def test_noise_of_a_voxel_does_not_move_a_wall(curl, name):
+    depth = 1.503 + VOXEL * np.random.default_rng(0).normal(size=(20, *WALL.shape))
+    mesh = curl.get(f"{fuse(curl, name, depth, STILL)}/mesh").arrays
+    assert abs(mesh["vertices"][:, 2].mean() - 1.503) < 0.06 * VOXEL
+
+
+def test_a_large_mesh_and_render_have_no_seams(curl, name):
+    scene = fuse(curl, name, 3 * WALL, STILL, voxel_size=0.007)
+    assert curl.get(scene).json["blocks"] > 2048, "more than a CPU's slice"
+    mesh = curl.get(f"{scene}/mesh").arrays
+    a, b, c = mesh["vertices"][mesh["triangles"]].transpose(1, 0, 2)
+    assert np.cross(c - a, b - a)[:, 2].sum() / 2 == pytest.approx(WALL.size / 50**2, rel=0.02)
+    large = {"camera": pinhole(601, 523, 700), "min_depth": 2.8, "outputs": "depth"}
+    assert np.allclose(curl.post(f"{scene}/render", large).arrays["depth"], 3, atol=1e-3)
+    zoomed = curl.post(f"{scene}/render", {"camera": {"K": pinhole(163, 141, 300)["K"]}}).arrays
+    assert zoomed["depth"].shape == WALL.shape and np.allclose(zoomed["depth"], 3, atol=1e-3)
 
 
 def test_utm_coordinates_keep_their_precision(curl, name):
