@@ -25,9 +25,7 @@ static bool run(struct api_job *job) {
 }
 
 static bool write_tum(struct api_job *job, const struct path *path) {
-    static const char heading[] = "# timestamp tx ty tz qx qy qz qw\n";
     struct api_growing text = {0};
-    api_growing_append(&job->task, &text, heading, strlen(heading));
     for (size_t i = 0; i < path->count; i++) {
         if (path->records[i].status == RM_LOST)
             continue;

@@ -84,7 +84,7 @@ def test_a_lost_camera_harms_nothing_and_is_found_again(curl, name, true, depth)
     assert statuses(found) == ["tracked"] * 4
     assert np.abs(poses_of(found) - true[[2, 3, 20, 21]]).max() < 0.01
     assert curl.get(scene).json["frames"] == 46
-    assert len(np.loadtxt(io.BytesIO(curl.get(f"{scene}/trajectory?format=tum").body))) == 28
+    assert len(curl.get(f"{scene}/trajectory?format=tum").body.splitlines()) == 28
 
 
 @pytest.mark.parametrize("noise", [0, 0.004])
@@ -246,4 +246,4 @@ def test_every_third_real_frame_tracks(curl, name, data):
     truth = np.loadtxt(folder / "groundtruth.txt")
     true = [np.interp(rows[:, 0].astype(float), truth[:, 0], truth[:, i]) for i in (1, 2, 3)]
     assert statuses(frames) == ["tracked"] * 40
-    assert path_error(poses_of(frames)[:, :3, 3], np.transpose(true)) < 0.013
+    assert path_error(poses_of(frames)[:, :3, 3], np.transpose(true)) < 0.012
