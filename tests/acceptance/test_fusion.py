@@ -82,6 +82,18 @@ def test_fewer_frames_and_an_ignored_shutter(curl, real, step, shutter, limit):
     assert not lost.any() and error <= limit
 
 
+@pytest.mark.parametrize("mirror, gaps", [(-1, [1]), (1, [1, 1, 2, 4])])
+def test_small_mirrored_and_uneven_frames(curl, real, mirror, gaps):
+    matrix = np.array(real.camera["K"]) * [[0.25], [0.25], [1]] * [1, mirror, 1]
+    create(curl, {"width": 160, "height": 120, "K": matrix}, depth_scale=5000)
+    chosen = np.cumsum(np.random.default_rng(0).choice(gaps, 120))
+    chosen = chosen[chosen < len(real.frames)]
+    poses, lost = send(curl, [real.frames[number][::4, ::4] for number in chosen])
+    error = path_error(poses[:, :3, 3], real.positions[chosen] * [1, mirror, 1])
+    print(f"\nmirror {mirror}, gaps {gaps}: {1000 * error:.2f} mm")
+    assert not lost.any() and error <= 0.012
+
+
 def test_evo_agrees_and_open3d_opens_the_mesh(curl, real, tmp_path):
     o3d, _ = pytest.importorskip("open3d"), pytest.importorskip("evo")
     from evo.core import metrics, sync
