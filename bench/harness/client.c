@@ -131,7 +131,7 @@ static bool receive_body(struct rm_task *task, struct client *client, struct rm_
 
 bool client_exchange(struct rm_task *task, struct client *client, struct bench_request request,
                      const char *headers) {
-    struct rm_bytes early;
+    struct rm_bytes early = {0};
     if (!(rm_ok(task) && connect_once(task, client) &&
           send_request(task, client, request, headers) && receive_head(task, client, &early) &&
           receive_body(task, client, early)))
