@@ -67,7 +67,9 @@ INLINE void cross_slab(const struct medium *medium, struct tally *tally, struct 
     meet(medium, tally, walk->element, first - from);
     meet(medium, tally, walk->element + (y_first ? walk->y.stride : walk->z.stride),
          second - first);
-    meet(medium, tally, walk->element + walk->y.stride + walk->z.stride, to - second);
+    /* Few slabs have both faces, and on a CPU a read costs more than a branch. */
+    if (RM_GPU || any_lane(second < to))
+        meet(medium, tally, walk->element + walk->y.stride + walk->z.stride, to - second);
     pass_faces(&walk->y, &walk->element);
     pass_faces(&walk->z, &walk->element);
     walk->element += walk->stride;

@@ -26,7 +26,11 @@ typedef long8 wide;
 #define to_real convert_float8
 #define to_whole convert_int8
 #define to_wide convert_long8
-#define any_lane any
+/* The skipped read in cross_slab pays only with this in place of the built-in. */
+INLINE bool any_lane(whole lanes) {
+    long2 halves = as_long2(lanes.lo | lanes.hi);
+    return (halves.x | halves.y) != 0;
+}
 /* One instruction each, where the built-ins also look for NaN. */
 INLINE real lesser(real a, real b) {
     return a < b ? a : b;
