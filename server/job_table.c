@@ -3,7 +3,6 @@
 #include <string.h>
 
 static struct job *jobs;
-static atomic_size_t count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void job_table_add(struct job *job) {
@@ -11,7 +10,6 @@ void job_table_add(struct job *job) {
     job->next_live = jobs;
     jobs = job;
     job->live = true;
-    count++;
     pthread_mutex_unlock(&lock);
 }
 
@@ -24,12 +22,7 @@ void job_table_remove(struct job *job) {
         link = &(*link)->next_live;
     *link = job->next_live;
     job->live = false;
-    count--;
     pthread_mutex_unlock(&lock);
-}
-
-size_t job_table_count(void) {
-    return count;
 }
 
 json_t *job_describe(const struct job *job) {

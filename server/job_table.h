@@ -7,7 +7,6 @@
 void job_table_add(struct job *job);
 /* Does nothing if it is not there. */
 void job_table_remove(struct job *job);
-size_t job_table_count(void);
 
 /* {"id", "status", "progress", ...} of a job that has not ended. A new reference. */
 json_t *job_describe(const struct job *job);
