@@ -86,12 +86,16 @@ bool job_may_go_on(struct job *job) {
     return rm_ok(task);
 }
 
+struct timespec time_after(double seconds) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    double nanoseconds = (double)now.tv_nsec + 1e9 * seconds;
+    return (struct timespec){now.tv_sec + (time_t)(nanoseconds / 1e9),
+                             (long)fmod(nanoseconds, 1e9)};
+}
+
 bool job_wait(struct job *job, pthread_cond_t *condition, pthread_mutex_t *lock) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_nsec += 50000000;
-    until.tv_sec += until.tv_nsec / 1000000000;
-    until.tv_nsec %= 1000000000;
+    struct timespec until = time_after(0.05);
     return pthread_cond_timedwait(condition, lock, &until) == 0 || job_may_go_on(job);
 }
 

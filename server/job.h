@@ -62,6 +62,8 @@ bool job_writes(const struct job *job);
 bool job_may_go_on(struct job *job);
 /* Waits a moment on the condition, then tells whether the job may go on. */
 bool job_wait(struct job *job, pthread_cond_t *condition, pthread_mutex_t *lock);
+/* A deadline for pthread_cond_timedwait. */
+struct timespec time_after(double seconds);
 void sleep_seconds(double seconds);
 
 /* Runs a step of a task apart, so that its memory goes back when it ends. */

@@ -91,11 +91,7 @@ static size_t started;
 
 /* False once the server is stopping. */
 static bool rest(double seconds) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    double nanoseconds = (double)until.tv_nsec + 1e9 * seconds;
-    until.tv_sec += (time_t)(nanoseconds / 1e9);
-    until.tv_nsec = (long)fmod(nanoseconds, 1e9);
+    struct timespec until = time_after(seconds);
     pthread_mutex_lock(&lock);
     while (!stopping && pthread_cond_timedwait(&wake, &lock, &until) == 0)
         continue;
