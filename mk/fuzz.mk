@@ -24,7 +24,9 @@ fuzz-seeds: all
 $(BUILD)/targets/%: $(BUILD)/objects/tests/fuzz/%.o $(SERVER) $(API) $(COMPUTE)
 	@mkdir -p $(@D)
 	@echo "link $@"
-	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+	@$(LINK) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBS)
+
+$(BUILD)/targets/jobs: $(call objects,tests/fuzz/support/param_edits.c)
 
 fuzz-run: $(FUZZ_TARGETS:%=fuzz-run-%)
 

@@ -80,9 +80,8 @@ static bool is_sound(const struct dicom_record *record) {
            !record->instance_uid[sizeof record->instance_uid - 1];
 }
 
-/* Gives the name of the last file that the child opened. */
-static const char *read_records(struct rm_task *task, const struct dicom_files *files,
-                                struct rm_bytes output, struct dicom_slices *slices) {
+const char *dicom_read_records(struct rm_task *task, const struct dicom_files *files,
+                               struct rm_bytes output, struct dicom_slices *slices) {
     struct reader reader = reader_of(output);
     const char *name = files->names[0];
     const struct dicom_record *record;
@@ -130,7 +129,7 @@ bool dicom_decode(struct rm_task *task, const struct dicom_files *files,
     close(fd);
     if (!output.data)
         return false;
-    const char *last = read_records(task, files, output, slices);
+    const char *last = dicom_read_records(task, files, output, slices);
     rm_shed(output.data, output.size);
     if (!WIFSIGNALED(status))
         return rm_ok(task);

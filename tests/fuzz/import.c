@@ -2,18 +2,13 @@
 #include "api/export.h"
 #include "api/registry.h"
 #include "api/request.h"
-#include "compute/runtime/buffer.h"
-
-#include <stdlib.h>
+#include "tests/fuzz/support/device.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static struct rm_device *devices[RM_MAX_DEVICES];
-static struct rm_worker *worker;
-
 static void import_as(const struct api_kind *kind, struct rm_bytes bytes) {
     struct api_file file = {"export", "", bytes};
-    struct api_job job = {.task = {.worker = worker, .host_limit = 256 * RM_MIB},
+    struct api_job job = {.task = {.worker = fuzz_worker(), .host_limit = 256 * RM_MIB},
                           .operation = &(struct api_operation){.kind = kind},
                           .name = "imported",
                           .files = &file,
@@ -29,16 +24,11 @@ static void import_as(const struct api_kind *kind, struct rm_bytes bytes) {
         kind->destroy(state);
     api_job_release(&job);
     /* Bad input is never the server's fault, and leaves nothing on the device. */
-    if (task->error.cause >= RM_DEVICE_FAULT || (!state && rm_ok(task)) ||
-        rm_device_usage(devices[0], false).used_bytes)
+    if (task->error.cause >= RM_DEVICE_FAULT || (!state && rm_ok(task)) || !fuzz_device_is_empty())
         abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    struct rm_task task = {0};
-    if (!worker && (!rm_devices_open(&task, "auto", 64 * RM_MIB, devices) ||
-                    !(worker = rm_worker_open(&task, devices[0], false))))
-        abort();
     struct rm_bytes bytes = {data, size};
     for (size_t i = 0; api_modules[i] && api_is_export(bytes); i++)
         if (api_modules[i]->kind)

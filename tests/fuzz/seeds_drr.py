@@ -1,6 +1,33 @@
+import io
+import struct
+import tarfile
+import zipfile
+
 import numpy as np
 
-from demo.drr_files import metaimage, nifti, nrrd
+from demo.drr_files import dicom_series, metaimage, nifti, nrrd
+
+
+def _record(kind, z_mm=0, pixel_bytes=2, series=1):
+    """A struct dicom_record; a slice's has 2 x 4 pixels after it."""
+    reals = [0, z_mm / 8, z_mm, 1, 0, 0, 0, 1, 0, 0.5, 0.5, 1, 1, -1024, np.nan]
+    names = [b"1.%d" % series, b"1.2.%d" % z_mm, b"is a localizer"]
+    record = struct.pack("<15d5Ii72s72s120s", *reals, kind, 2, 4, pixel_bytes, 1, series, *names)
+    return record + (bytes(range(8 * pixel_bytes)) if kind == 1 else b"")
+
+
+def _archives(files):
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(packed := io.BytesIO(), "w", method) as archive:
+            for index, file in enumerate(files):
+                archive.writestr(zipfile.ZipInfo(f"series/{index}"), file, method)
+        yield packed.getvalue()
+    for mode in ("w", "w:xz", "w:bz2"):
+        with tarfile.open(fileobj=(packed := io.BytesIO()), mode=mode) as archive:
+            member = tarfile.TarInfo("slice")
+            member.size = len(files[0])
+            archive.addfile(member, io.BytesIO(files[0]))
+        yield packed.getvalue()[:4096]
 
 
 def seeds() -> dict[str, list[bytes]]:
@@ -13,6 +40,12 @@ def seeds() -> dict[str, list[bytes]]:
         {"encoding": "text", "space_directions": None, "spacings": "1 2 3"},
     ]
     return {
+        "dicom_archive": list(_archives([*dicom_series(arrays[0], affine), b"notes"])),
+        "dicom_records": [
+            b"".join(_record(0) + _record(1, z_mm, size) for z_mm in heights) + last
+            for heights, size in (([0], 1), ([0, 1, 2], 2), ([0, 1, 5], 4))
+            for last in (b"", _record(2), _record(1, series=2) + b"\0")
+        ],
         "nifti": [
             nifti(array, affine, version, **fields)
             for array in arrays

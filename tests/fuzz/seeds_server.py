@@ -19,7 +19,7 @@ def exports():
 def as_request(call):
     path, _, query = call.path.partition("?")
     lines = [call.method, path, unquote(query), call.headers.get("Content-Type", "")]
-    return "\n".join([*lines, "image/png;q=0.1, */*", ""]).encode() + call.body
+    return "\n".join([*lines, "image/png;q=0.1, */*, gzip", ""]).encode() + call.body
 
 
 def seeds() -> dict[str, list[bytes]]:
@@ -37,6 +37,10 @@ def seeds() -> dict[str, list[bytes]]:
         "request": [as_request(call) for call in calls],
         "multipart": [f"{form.headers['Content-Type']}\n".encode() + form.body for form in forms],
         "import": [export for _, export in exported],
+        "flags": [
+            b"--max-body=1.5GiB\n--job-timeout\n10min\n--queue=8\n--no-warm=off",
+            b"--allow-host=a\n--allow-host\nb,c\n--tls-cert=c\n--tls-key=k\n--no-auth\n-h",
+        ],
         "tokens": [
             b"\xef\xbb\xbf# robots\r\ntenant,token\r\narm;0123456789abcdef # left\r\n",
             b"Bearer 0123456789abcdef\nlab 0123456789abcdeg\n",

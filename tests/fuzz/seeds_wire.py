@@ -37,7 +37,11 @@ def seeds() -> dict[str, list[bytes]]:
         + [npy_bytes(np.asfortranarray(RAMP))],
         "safetensors": [_safetensors()],
         "client_arrays": [_safetensors()],
-        "client_table": [b"# title\r\n1.5 0 0\r\n0;2e1;0\n\n0,0,1"],
+        "client_table": [
+            b"# title\r\n1.5 0 0\r\n0;2e1;0\n\n0,0,1",
+            b"640x480",
+            b"1 a\n1.1 b\\c\n|0.9 0 0 0 0 0 0 1\n1.2 1 2 3 0 0 1 0\n|1 rgb.txt\n1.3 d\n",
+        ],
         "png_depth": [b"\x02" + b"".join(bytes([kind]) + b"depths" for kind in range(5))],
         "photo": [_picture(mode, "PNG") for mode in ("1", "L", "P", "LA", "RGBA", "I;16")]
         + [_picture("RGB", "JPEG"), _picture("L", "JPEG", progressive=True)]
