@@ -36,6 +36,9 @@ struct store_methods {
                      struct rm_bytes *entry);
     /* The last position written, or 0. */
     bool (*log_end)(struct store *store, struct rm_task *task, const char *log, uint64_t *position);
+    /* The size of the entries after `position`. */
+    bool (*log_bytes)(struct store *store, struct rm_task *task, const char *log, uint64_t position,
+                      uint64_t *bytes);
     /* Drops the entries before `position`, which is at most the log's end. */
     bool (*log_trim)(struct store *store, struct rm_task *task, const char *log, uint64_t position);
     bool (*log_delete)(struct store *store, struct rm_task *task, const char *log);

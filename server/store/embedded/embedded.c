@@ -187,6 +187,15 @@ static bool log_end(struct store *store, struct rm_task *task, const char *log,
     return database_end_read(task, sql);
 }
 
+static bool log_bytes(struct store *store, struct rm_task *task, const char *log, uint64_t position,
+                      uint64_t *bytes) {
+    struct sql *sql = database_read(self(store)->database);
+    *bytes = (uint64_t)SQL(
+        task, sql, "SELECT sum(size) FROM contents WHERE in_log = 1 AND key = ? AND position > ?",
+        "ti", log, (int64_t)position);
+    return database_end_read(task, sql);
+}
+
 static bool log_trim(struct store *store, struct rm_task *task, const char *log,
                      uint64_t position) {
     return delete_span(self(store), task, (struct span){true, log, 1, (int64_t)position - 1});
@@ -320,9 +329,9 @@ static void close_store(struct store *base) {
 }
 
 static const struct store_methods methods = {
-    log_append,    log_read,    log_end,     log_trim,    log_delete,        log_list,
-    blob_put,      blob_get,    blob_delete, blob_list,   record_get,        record_put,
-    record_delete, record_list, queue_push,  queue_claim, queue_acknowledge, close_store,
+    log_append,  log_read,   log_end,     log_bytes,         log_trim,    log_delete, log_list,
+    blob_put,    blob_get,   blob_delete, blob_list,         record_get,  record_put, record_delete,
+    record_list, queue_push, queue_claim, queue_acknowledge, close_store,
 };
 
 struct store *store_open_embedded(struct rm_task *task, const char *data_folder) {

@@ -96,6 +96,17 @@ static bool log_end(struct store *store, struct rm_task *task, const char *log,
     return rm_ok(task);
 }
 
+static bool log_bytes(struct store *base, struct rm_task *task, const char *log, uint64_t position,
+                      uint64_t *bytes) {
+    struct nats_store *store = nats_store(base);
+    struct nats_head head;
+    *bytes = 0;
+    for (last_of(store, task, log, &head); position_of(head) > position;
+         step_back(store, task, log, &head))
+        *bytes += head.header->size;
+    return rm_ok(task);
+}
+
 struct doomed {
     struct nats_head head;
     struct doomed *later;
@@ -133,6 +144,7 @@ void nats_add_log_methods(struct store_methods *methods) {
     methods->log_append = log_append;
     methods->log_read = log_read;
     methods->log_end = log_end;
+    methods->log_bytes = log_bytes;
     methods->log_trim = log_trim;
     methods->log_delete = log_delete;
     methods->log_list = log_list;

@@ -81,6 +81,11 @@ START_TEST(trims_lists_and_deletes_logs) {
         assert_ok(task, STORE(store, log_append, task, "t/b", position, entry));
         assert_ok(task, STORE(store, log_append, task, "t/b/c", position, sample(task, 9, 1)));
     }
+    uint64_t bytes;
+    assert_ok(task, STORE(store, log_bytes, task, "t/b", 1, &bytes));
+    ck_assert_uint_eq(bytes, 3 * RM_MIB + 100);
+    assert_ok(task, STORE(store, log_bytes, task, "t/b", 4, &bytes));
+    ck_assert_uint_eq(bytes, 0);
     assert_ok(task, STORE(store, log_trim, task, "t/b", 3));
     assert_ok(task, STORE(store, log_trim, task, "t/b", 2));
     ck_assert_ptr_null(entry_at(store, "t/b", 1).data);
