@@ -45,7 +45,8 @@ check-kernels-%: $(BUILD)/tests/%
 	@$(call oclgrind,gpu,--data-races)
 
 # A raymilld whose allocations, device calls and store writes a test can fail.
-WRAPPED := rm_fault malloc calloc clCreateBuffer clCreateKernel clSetKernelArg clFinish
+WRAPPED := rm_fault database_write malloc calloc clCreateBuffer clCreateKernel clSetKernelArg \
+	clFinish
 
 test-programs test-integration: $(BUILD)/tests/faulty/raymilld
 

@@ -48,6 +48,13 @@ size_t tenant_count(void) {
     return known_tenants;
 }
 
+struct tenant *tenant_newest(void) {
+    pthread_mutex_lock(&tenants_lock);
+    struct tenant *newest = tenants;
+    pthread_mutex_unlock(&tenants_lock);
+    return newest;
+}
+
 static struct tenant *owner_of(const struct token *list, size_t count, const struct token *token) {
     struct tenant *owner = NULL;
     for (size_t i = 0; i < count; i++) {

@@ -6,17 +6,23 @@
 
 #include <stdatomic.h>
 
+struct amount {
+    size_t resources, bytes;
+};
+
 /* Tenants last as long as the server, even when their tokens go. */
 struct tenant {
     struct tenant *next;
     char name[65];
     atomic_size_t uploading[2]; /* bytes of bodies under way, in memory and spooled */
+    atomic_size_t connections;  /* that are busy with its requests */
     /* The scheduler's, under its lock. */
     size_t jobs;
     uint64_t last_served;
-    /* The quota's, under its lock: never less than the truth. */
-    size_t resources, stored_bytes;
-    double counted_at;
+    /* The quota's, under its lock. */
+    struct amount stored;            /* never less than the truth, once counted */
+    struct amount reserved, settled; /* by jobs under way; by all that have stored something */
+    bool counted;
 };
 
 struct credentials {
@@ -30,5 +36,7 @@ void access_close(void);
 struct tenant *access_check(struct rm_task *task, const struct credentials *credentials);
 struct tenant *tenant_named(struct rm_task *task, const char *name);
 size_t tenant_count(void);
+/* The others follow by `next`. */
+struct tenant *tenant_newest(void);
 
 #endif

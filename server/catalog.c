@@ -96,6 +96,11 @@ const char *snapshot_key(struct rm_task *task, const char *log, uint64_t positio
     return rm_format(task, "snapshots/%s/%" PRIu64, log, position);
 }
 
+int64_t log_creation_milliseconds(const char *log) {
+    const char *creation = strrchr(log, '/');
+    return creation ? job_id_milliseconds(creation + 1) : 0;
+}
+
 void resource_drop(struct resource *resource) {
     if (!resource)
         return;

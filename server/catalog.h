@@ -65,6 +65,7 @@ struct resource *resource_new(struct job *job, const json_t *record);
 json_t *resource_record(const struct resource *resource);
 const char *resource_record_key(struct rm_task *task, const struct resource *resource);
 const char *snapshot_key(struct rm_task *task, const char *log, uint64_t position);
+int64_t log_creation_milliseconds(const char *log);
 void resource_drop(struct resource *resource);
 /* Raises the known end of the log. */
 void resource_saw(struct resource *resource, uint64_t position);

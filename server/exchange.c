@@ -4,6 +4,7 @@
 #include "api/formats/inflate.h"
 #include "server/metrics.h"
 #include "server/options.h"
+#include "server/quota.h"
 #include "server/resource.h"
 #include "server/routes.h"
 #include "server/scheduler.h"
@@ -86,12 +87,9 @@ static bool admit(struct exchange *exchange, const char *method, const char *pat
                                                  exchange_header(exchange, "Host"),
                                                  exchange_header(exchange, "Origin"),
                                                  exchange_header(exchange, "Sec-Fetch-Site")});
-    if (!job->tenant)
+    if (!job->tenant || !connection_admit(task, exchange->connection, job->tenant))
         return false;
     task->error = routing;
-    if (connections_busy() > options.max_connections)
-        return rm_fail(task, RM_BUSY, "all %zu connections are busy; try again shortly",
-                       options.max_connections);
     if (route || !api_route(&job->api, method, path, exchange->allowed))
         return rm_ok(task);
     exchange->label = job->api.operation->id;
@@ -188,6 +186,7 @@ enum MHD_Result exchange_run(struct exchange *exchange) {
     else if (rm_ok(task))
         run_operation(exchange, &request);
     resource_leave(exchange->job);
+    quota_settle(exchange->job, (struct amount){0});
     refund(exchange);
     return exchange_answer(exchange);
 }

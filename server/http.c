@@ -11,12 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    /* More makes large uploads quicker, but the library clears all of it after each request. */
-    CONNECTION_MEMORY = 256 << 10,
-    /* Past --max-connections, so that health checks and refusals still get through. */
-    SPARE_CONNECTIONS = 256,
-};
+/* More makes large uploads quicker, but the library clears all of it after each request. */
+enum { CONNECTION_MEMORY = 256 << 10 };
 
 static int listener = -1;
 static struct MHD_Daemon *http_daemon;
@@ -151,7 +147,7 @@ bool http_start(struct rm_task *task) {
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_NOTIFY_COMPLETED,
         on_completed, NULL, MHD_OPTION_UNESCAPE_CALLBACK, unescape, NULL,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, MHD_OPTION_CONNECTION_LIMIT,
-        (unsigned)options.max_connections + SPARE_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)connection_limit(), MHD_OPTION_CONNECTION_TIMEOUT,
         (unsigned)ceil(options.client_timeout), MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
         MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
     if (!http_daemon)

@@ -3,6 +3,7 @@
 #include "api/limits.h"
 #include "server/job_table.h"
 #include "server/options.h"
+#include "server/quota.h"
 #include "server/resource.h"
 #include "server/scheduler.h"
 
@@ -44,6 +45,7 @@ void job_free(struct job *job) {
         return;
     job_table_remove(job);
     resource_leave(job);
+    quota_settle(job, (struct amount){0});
     queue_leave(job);
     api_job_release(&job->api);
     free(job);
@@ -61,6 +63,12 @@ void job_make_id(char id[JOB_ID_SIZE]) {
              noise >> 24);
 }
 
+int64_t job_id_milliseconds(const char *id) {
+    char digits[13];
+    snprintf(digits, sizeof digits, "%.12s", id);
+    return strtoll(digits, NULL, 16);
+}
+
 bool job_writes(const struct job *job) {
     enum api_access access = job->api.operation->access;
     return access == API_CREATE || access == API_CHANGE || access == API_REMOVE;
@@ -75,6 +83,8 @@ bool job_may_go_on(struct job *job) {
     struct rm_task *task = &job->api.task;
     if (job->stop == RM_UNAVAILABLE)
         return rm_fail(task, RM_UNAVAILABLE, "the server is shutting down; send the job again");
+    if (job->in_doubt)
+        return rm_ok(task);
     if (job->stop != RM_OK || (job->needless && *job->needless && !job->started))
         return rm_fail(task, RM_CANCELLED, "the job was cancelled");
     if (client_left(job))

@@ -38,8 +38,12 @@ struct job {
     /* A tracked job has a record in the store: it is asynchronous, or has an idempotency key. */
     bool tracked, asynchronous;
     char claim[JOB_ID_SIZE]; /* tells this acceptance from others of the same key */
+    /* A write that an earlier run may have done: a cancellation or a deadline waits for one try to
+     * find out, or it could be reported as cancelled though it happened. */
+    bool in_doubt, recalled;
     struct job *next_live;
     bool live, admitted;
+    struct amount reserved; /* of its tenant's quota */
 
     struct name *name;
     struct resource *resource;
@@ -55,6 +59,7 @@ struct job *job_new(void);
 void job_free(struct job *job);
 /* Sorts by the time it was made, in milliseconds, which its first 12 digits give in hexadecimal. */
 void job_make_id(char id[JOB_ID_SIZE]);
+int64_t job_id_milliseconds(const char *id);
 
 bool job_writes(const struct job *job);
 

@@ -132,7 +132,7 @@ bool job_record_begin(struct job *job) {
         return false;
     /* A full quota must not stand in the way of the deletion that would ease it. */
     bool frees = !strcmp(job->api.operation->method, "DELETE");
-    if (!frees && !quota_check(task, job->tenant, 0, request.size))
+    if (!frees && !quota_reserve(task, job, (struct amount){.bytes = request.size}))
         return false;
     json_t *record = record_of(job);
     uint64_t version = 0;
@@ -173,16 +173,13 @@ static json_t *outcome_of(const struct job *job, const struct rm_error *error) {
 }
 
 /* A change has happened whatever the quota says, and its answer is small. */
-static bool store_result(struct rm_task *task, const struct job *job) {
-    size_t size = job->api.body.size;
-    if ((!job_writes(job) && !quota_check(task, job->tenant, 0, size)) ||
-        !STORE(server_store, blob_put, task, claim_key(task, RESULTS, job), &job->api.body))
-        return false;
-    quota_note(job->tenant, size);
-    return true;
+static bool store_result(struct rm_task *task, struct job *job) {
+    struct amount result = {.bytes = job->api.body.size};
+    return (job_writes(job) || quota_reserve(task, job, result)) &&
+           STORE(server_store, blob_put, task, claim_key(task, RESULTS, job), &job->api.body);
 }
 
-bool job_record_end(const struct job *job) {
+bool job_record_end(struct job *job) {
     struct rm_task task = {0};
     struct rm_error error = job->api.task.error;
     if (error.cause == RM_OK && !store_result(&task, job) && !job_writes(job) &&
@@ -203,6 +200,9 @@ bool job_record_end(const struct job *job) {
         json_decref(record);
         json_decref(stored);
     } while (lost_race(&task));
+    /* Only now would a count find the result. */
+    bool kept = rm_ok(&task) && error.cause == RM_OK;
+    quota_settle(job, (struct amount){.bytes = kept ? job->api.body.size : 0});
     bool ended = let_go(&task, job);
     if (!ended)
         log_line("job %s: its end is not stored yet: %s", job->id, task.error.detail);
@@ -247,27 +247,44 @@ static bool identify(struct job *job, const char *item) {
     return job->tenant;
 }
 
-bool job_record_restore(struct job *job, const char *item) {
+static void restore_from(struct job *job, const json_t *record) {
+    snprintf(job->digest, sizeof job->digest, "%s", api_string(private_part(record), "digest"));
+    snprintf(job->created, sizeof job->created, "%s", api_string(record, "created"));
+    job->asynchronous = api_boolean(private_part(record), "asynchronous");
+    job->path = rm_format(&job->api.task, "%s", api_string(record, "path"));
+    job->stop = api_boolean(record, "cancelling") ? RM_CANCELLED : RM_OK;
+}
+
+/* An asynchronous job without its request was never acknowledged. A direct one stores none, and its
+ * client will send it again, but a write's key must first learn whether it was done. */
+static bool restore_request(struct job *job, const json_t *record) {
     struct rm_task *task = &job->api.task;
     struct rm_bytes request = {0};
+    if (job->asynchronous)
+        return STORE(server_store, blob_get, task, claim_key(task, REQUESTS, job), &request) &&
+               request.data && api_restore_request(&job->api, request);
+    job->api.format = API_JSON;
+    return rm_ok(task) &&
+           api_route(&job->api, api_string(record, "method"), job->path, (char[64]){""}) &&
+           job_writes(job);
+}
+
+bool job_record_restore(struct job *job, const char *item) {
+    struct rm_task *task = &job->api.task;
     uint64_t version;
     if (!identify(job, item))
         return false;
     job->tracked = job->asynchronous = true;
     json_t *record = read_own(task, job, &version);
-    if (record && STORE(server_store, blob_get, task, claim_key(task, REQUESTS, job), &request) &&
-        request.data) {
-        snprintf(job->digest, sizeof job->digest, "%s", api_string(private_part(record), "digest"));
-        snprintf(job->created, sizeof job->created, "%s", api_string(record, "created"));
-        job->path = rm_format(task, "%s", api_string(record, "path"));
-        job->stop = api_boolean(record, "cancelling") ? RM_CANCELLED : RM_OK;
-        api_restore_request(&job->api, request);
-    } else if (rm_ok(task)) {
-        /* It ended, or was never acknowledged, or its client will send it again. */
-        job_record_forget(job);
-    }
+    if (record)
+        restore_from(job, record);
+    bool restored = record && restore_request(job, record);
     json_decref(record);
-    return rm_ok(task) && request.data;
+    if (restored)
+        job->in_doubt = job_writes(job);
+    else if (rm_ok(task))
+        job_record_forget(job);
+    return restored;
 }
 
 static void exchange(struct rm_task *task, const struct tenant *tenant, const char *id) {

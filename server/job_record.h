@@ -21,7 +21,7 @@ json_t *job_record_describe(const struct tenant *tenant, const json_t *record);
 /* Fails with RM_CONFLICT if the id is taken. */
 bool job_record_begin(struct job *job);
 /* Stores the job's answer or error, and lets its request go. False if the store refused. */
-bool job_record_end(const struct job *job);
+bool job_record_end(struct job *job);
 /* Notes that the device was lost under the job, and tells how often that has happened. */
 int64_t job_record_count_loss(const struct job *job);
 /* Removes every trace of a job whose outcome is not to be remembered. If the store refuses,

@@ -39,27 +39,53 @@ static void start_over(struct api_job *api) {
     api->status = 0;
 }
 
+static bool attempt(struct job *job) {
+    if (job->in_doubt && !resource_recall(job))
+        return false;
+    return (job->recalled || (job->asynchronous && job_may_go_on(job))) && pipeline_execute(job);
+}
+
+static void run_until_settled(struct job *job) {
+    const struct rm_error *error = &job->api.task.error;
+    for (int faults = 0; !attempt(job) && is_passing(job);) {
+        bool stays_in_doubt =
+            job->in_doubt && (job->stop != RM_OK || rm_now_seconds() > job->deadline);
+        if (is_abandoned(job) || stays_in_doubt ||
+            (error->cause == RM_DEVICE_FAULT && ++faults == MAX_FAULTS))
+            break;
+        sleep_seconds(0.5);
+        /* A store that was out of reach may have taken the write. */
+        job->in_doubt |= job_writes(job) && error->cause == RM_UNAVAILABLE;
+        start_over(&job->api);
+    }
+}
+
+/* An abandoned job keeps its queue item, and so runs again after a restart or elsewhere. But one
+ * that is itself what ends the device must not end every server after this one. */
+static bool is_left_for_later(struct job *job) {
+    bool suspect = job->api.task.error.cause == RM_DEVICE_FAULT && device_is_lost();
+    return is_passing(job) && is_abandoned(job) &&
+           !(suspect && job_record_count_loss(job) >= MAX_FAULTS);
+}
+
 static void *run_detached(void *context) {
     struct job *job = context;
     const struct rm_error *error = &job->api.task.error;
-    for (int faults = 0; job_may_go_on(job) && !pipeline_execute(job) && is_passing(job);) {
-        if (is_abandoned(job) || (error->cause == RM_DEVICE_FAULT && ++faults == MAX_FAULTS))
-            break;
-        sleep_seconds(0.5);
-        start_over(&job->api);
+    run_until_settled(job);
+    bool settled = !is_left_for_later(job);
+    bool is_to_be_sent_again = !job->asynchronous && !job->recalled;
+    if (settled && is_to_be_sent_again)
+        job_record_forget(job);
+    while (settled && !is_to_be_sent_again && !job_record_end(job) && !is_abandoned(job)) {
+        /* On a full disk, the cure may be to delete this very resource. */
+        resource_leave(job);
+        sleep_seconds(1);
     }
-    /* An abandoned job keeps its queue item, and so runs again after a restart or elsewhere. But
-     * one that is itself what ends the device must not end every server after this one. */
-    bool suspect = error->cause == RM_DEVICE_FAULT && device_is_lost();
-    if (!(is_passing(job) && is_abandoned(job)) ||
-        (suspect && job_record_count_loss(job) >= MAX_FAULTS))
-        while (!job_record_end(job) && !is_abandoned(job)) {
-            /* On a full disk, the cure may be to delete this very resource. */
-            resource_leave(job);
-            sleep_seconds(1);
-        }
     log_line("job %s %s %s tenant=%s: %s", job->id, job->api.operation->method, job->path,
-             job->tenant->name, error->cause == RM_OK ? "succeeded" : error->detail);
+             job->tenant->name,
+             error->cause != RM_OK ? error->detail
+             : is_to_be_sent_again ? "not done, and its key is free"
+                                   : "succeeded");
     job_free(job);
     detached--;
     return NULL;

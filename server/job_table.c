@@ -61,7 +61,9 @@ bool job_table_stop(const struct tenant *tenant, const char *id, enum rm_cause w
     pthread_mutex_lock(&lock);
     for (struct job *job = jobs; job; job = job->next_live)
         if (matches(job, tenant, id)) {
-            atomic_compare_exchange_strong(&job->stop, &(enum rm_cause){RM_OK}, why);
+            /* A shutdown outranks a cancellation, which a stored job finds again in its record. */
+            if (job->stop != RM_UNAVAILABLE)
+                job->stop = why;
             found = true;
         }
     pthread_mutex_unlock(&lock);

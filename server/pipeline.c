@@ -131,7 +131,7 @@ bool pipeline_execute(struct job *job) {
         [API_REMOVE] = resource_remove,  [API_ENUMERATE] = resource_list,
         [API_EXPORT] = resource_export};
     enum api_access access = job->api.operation->access;
-    if (!verbs[access](job))
+    if (!job->recalled && !verbs[access](job))
         return false;
     /* Until its end is stored, a crash would run an asynchronous write again, so no other write to
      * the name may be acknowledged before then. */

@@ -4,79 +4,118 @@
 #include "server/job_record.h"
 #include "server/options.h"
 #include "server/records.h"
-
-/* In a cluster, what other nodes stored shows only in a count. */
-#define SHARED_RECOUNT_SECONDS 60
+#include "server/scheduler.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-struct usage {
-    const struct tenant *tenant;
-    size_t resources, bytes;
-};
+static struct amount plus(struct amount a, struct amount b) {
+    return (struct amount){a.resources + b.resources, a.bytes + b.bytes};
+}
 
-static size_t add_records(struct rm_task *task, const char *prefix, struct usage *usage) {
+static struct amount minus(struct amount a, struct amount b) {
+    return (struct amount){a.resources - b.resources, a.bytes - b.bytes};
+}
+
+/* A resource's record gives the size of its creation or snapshot, and its log the rest. */
+static size_t bytes_of(struct rm_task *task, const json_t *record) {
+    const char *log = api_string(record, "log");
+    uint64_t saved_at = (uint64_t)RM_MAX(api_integer(record, "snapshot"), 1), logged = 0;
+    if (log)
+        STORE(server_store, log_bytes, task, log, saved_at, &logged);
+    return (size_t)api_integer(record, "bytes") + logged;
+}
+
+static struct amount count_records(struct rm_task *task, const char *prefix,
+                                   const struct tenant *tenant) {
     struct rm_task step = step_of(task);
     struct store_keys keys = {0};
-    STORE(server_store, record_list, &step, rm_format(&step, "%s%s/", prefix, usage->tenant->name),
-          NULL, INT32_MAX, &keys);
+    STORE(server_store, record_list, &step, rm_format(&step, "%s%s/", prefix, tenant->name), NULL,
+          INT32_MAX, &keys);
+    struct amount amount = {.resources = keys.count};
     for (size_t i = 0; i < keys.count; i++) {
         uint64_t version;
         json_t *record = record_read(&step, keys.items[i], &version);
-        usage->bytes += (size_t)api_integer(record, "bytes");
+        amount.bytes += bytes_of(&step, record);
         json_decref(record);
     }
     step_end(task, &step);
-    return keys.count;
+    return amount;
 }
 
-static bool add_unrecorded(struct resource *resource, const char *key, void *context) {
+struct transients {
+    const struct tenant *tenant;
+    size_t count;
+};
+
+static bool count_if_transient(struct resource *resource, const char *key, void *context) {
     (void)key;
-    struct usage *usage = context;
-    if (resource->tenant == usage->tenant) {
-        usage->resources += resource->transient;
-        usage->bytes += resource->logged_bytes;
-    }
+    struct transients *transients = context;
+    transients->count += resource->tenant == transients->tenant && resource->transient;
     return false;
 }
 
-static bool take_if_fits(struct tenant *tenant, size_t resources, size_t bytes) {
-    bool fits = (!resources || tenant->resources + resources <= options.quota_resources) &&
-                tenant->stored_bytes + bytes <= options.quota_bytes;
-    tenant->resources += fits ? resources : 0;
-    return fits;
-}
-
-bool quota_check(struct rm_task *task, struct tenant *tenant, size_t resources, size_t bytes) {
-    double now = rm_now_seconds();
+/* What is stored during the count may be missed by it, so that is added whether it was or not. */
+static bool recount(struct rm_task *task, struct tenant *tenant) {
     pthread_mutex_lock(&lock);
-    bool fresh = tenant->counted_at > 0 &&
-                 (!server_store->shared || now - tenant->counted_at < SHARED_RECOUNT_SECONDS);
-    bool fits = fresh && take_if_fits(tenant, resources, bytes);
+    struct amount settled_before = tenant->settled;
     pthread_mutex_unlock(&lock);
-    if (fits)
-        return true;
-    struct usage usage = {.tenant = tenant};
-    usage.resources = add_records(task, CATALOG_PREFIX, &usage);
-    add_records(task, JOB_RECORD_PREFIX, &usage);
-    catalog_choose(add_unrecorded, &usage);
+    struct transients transients = {.tenant = tenant};
+    catalog_choose(count_if_transient, &transients);
+    struct amount found = {transients.count, count_records(task, JOB_RECORD_PREFIX, tenant).bytes};
+    found = plus(found, count_records(task, CATALOG_PREFIX, tenant));
     if (!rm_ok(task))
         return false;
     pthread_mutex_lock(&lock);
-    tenant->resources = usage.resources;
-    tenant->stored_bytes = usage.bytes;
-    tenant->counted_at = now;
-    fits = take_if_fits(tenant, resources, bytes);
+    tenant->stored = plus(found, minus(tenant->settled, settled_before));
+    tenant->counted = true;
     pthread_mutex_unlock(&lock);
-    return fits || rm_fail(task, RM_FORBIDDEN,
-                           "the quota is full: %zu of %zu resources and %zu of %zu bytes are used, "
-                           "and this needs %zu more; delete resources or job results",
-                           usage.resources, options.quota_resources, usage.bytes,
-                           options.quota_bytes, bytes);
+    return true;
 }
 
-void quota_note(struct tenant *tenant, size_t bytes) {
+static bool take_if_fits(struct job *job, struct amount wanted, struct amount *used) {
+    struct tenant *tenant = job->tenant;
     pthread_mutex_lock(&lock);
-    tenant->stored_bytes += bytes;
+    struct amount others = minus(tenant->reserved, job->reserved);
+    *used = plus(tenant->stored, others);
+    bool fits =
+        tenant->counted && used->bytes + wanted.bytes <= options.quota_bytes &&
+        (!wanted.resources || used->resources + wanted.resources <= options.quota_resources);
+    if (fits) {
+        tenant->reserved = plus(others, wanted);
+        job->reserved = wanted;
+    }
     pthread_mutex_unlock(&lock);
+    return fits;
+}
+
+bool quota_reserve(struct rm_task *task, struct job *job, struct amount wanted) {
+    struct amount used;
+    return take_if_fits(job, wanted, &used) ||
+           (recount(task, job->tenant) && take_if_fits(job, wanted, &used)) ||
+           rm_fail(task, RM_FORBIDDEN,
+                   "the quota is full: %zu of %zu resources and %zu of %zu bytes are used or being "
+                   "written, and this needs %zu more; delete resources or job results",
+                   used.resources, options.quota_resources, used.bytes, options.quota_bytes,
+                   wanted.bytes);
+}
+
+void quota_settle(struct job *job, struct amount stored) {
+    if (!stored.resources && !stored.bytes && !job->reserved.resources && !job->reserved.bytes)
+        return;
+    struct tenant *tenant = job->tenant;
+    pthread_mutex_lock(&lock);
+    tenant->reserved = minus(tenant->reserved, job->reserved);
+    tenant->stored = plus(tenant->stored, stored);
+    tenant->settled = plus(tenant->settled, stored);
+    pthread_mutex_unlock(&lock);
+    job->reserved = (struct amount){0};
+}
+
+void quotas_recount(void) {
+    for (struct tenant *tenant = tenant_newest();
+         server_store->shared && tenant && !queue_is_closed(); tenant = tenant->next) {
+        struct rm_task task = {0};
+        recount(&task, tenant);
+        rm_task_release(&task);
+    }
 }

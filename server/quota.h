@@ -1,13 +1,17 @@
-/* What a tenant may keep. A running total only ever adds; the store is counted again when that
- * total would refuse something, so deletions need no bookkeeping and the usual check is free. */
+/* What a tenant may keep. A job reserves its room before it writes, so that writes under way
+ * together cannot pass the quota. The total of what is stored only ever grows; the store is counted
+ * again when that total would refuse something, so deletions need no bookkeeping. */
 #ifndef SERVER_QUOTA_H
 #define SERVER_QUOTA_H
 
-#include "server/access.h"
+#include "server/job.h"
 
-/* Fails with RM_FORBIDDEN unless that much more fits. The resources are counted as taken. */
-bool quota_check(struct rm_task *task, struct tenant *tenant, size_t resources, size_t bytes);
-/* Counts bytes that have been stored. */
-void quota_note(struct tenant *tenant, size_t bytes);
+/* Takes the place of the job's earlier reservation. Fails the task with RM_FORBIDDEN if it is more
+ * than fits. */
+bool quota_reserve(struct rm_task *task, struct job *job, struct amount wanted);
+/* Ends the job's reservation, and counts what it has stored. */
+void quota_settle(struct job *job, struct amount stored);
+/* In a cluster, what other nodes stored shows only in a count. */
+void quotas_recount(void);
 
 #endif

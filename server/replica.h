@@ -17,7 +17,7 @@ void replica_exit(struct job *job, struct turn *turn);
 /* The turn is held alone, and no queued command uses the state. */
 void replica_unload(const struct resource *resource, struct replica *replica);
 
-/* Keeps a change's answer, {"id", "status", "answer"}, so that the job can find itself done. */
+/* Keeps a change's answer, so that the job can find itself done. */
 bool replica_keep_receipt(struct rm_task *task, struct replica *replica, json_t *receipt);
 
 /* Fails the job as one to try again: the resource moved on while it was being read. */

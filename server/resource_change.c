@@ -9,32 +9,12 @@
 #include "server/replica.h"
 #include "server/scheduler.h"
 
-static const char *receipt_id(struct job *job) {
-    return rm_format(&job->api.task, "%s %s", job->id, job->digest);
-}
-
-static bool answer_from_receipt(struct job *job, const struct replica *replica) {
-    const char *id = job->tracked ? receipt_id(job) : NULL;
-    for (size_t i = 0; id && i < json_array_size(replica->receipts); i++) {
-        const json_t *receipt = json_array_get(replica->receipts, i);
-        if (!api_is(receipt, "id", id))
-            continue;
-        api_bundle_release(&job->api.result);
-        job->api.result.summary = json_deep_copy(json_object_get(receipt, "answer"));
-        job->api.status = (int)api_integer(receipt, "status");
-        return true;
-    }
-    return false;
-}
-
 /* The entry's metadata: for a tracked job, its answer. */
 static json_t *mark_with_receipt(struct job *job, struct replica *replica) {
     struct rm_task *task = &job->api.task;
     if (!job->tracked)
         return NULL;
-    json_t *receipts =
-        json_pack("[{s:s, s:i, s:o?}]", "id", receipt_id(job), "status", job->api.status, "answer",
-                  json_deep_copy(job->api.result.summary));
+    json_t *receipts = json_pack("[o]", resource_make_receipt(job));
     json_t *marks = json_pack("{s:s}", "receipts", api_json_bytes(task, receipts).data);
     if (!marks)
         rm_fail(task, RM_FULL, "the server is out of memory for a receipt");
@@ -50,7 +30,9 @@ static bool append(struct job *job, struct replica *replica) {
     json_t *marks = mark_with_receipt(job, replica);
     bool written = rm_ok(task) && api_write_stored(task, &job->api.entry, marks, &entry);
     json_decref(marks);
-    if (!written)
+    /* An entry can be larger than the upload that was reserved for. */
+    if (!written ||
+        (job->api.file_count && !quota_reserve(task, job, (struct amount){.bytes = entry.size})))
         return false;
     double start = rm_now_seconds();
     written = STORE(server_store, log_append, task, resource->log, replica->position + 1, &entry);
@@ -62,7 +44,7 @@ static bool append(struct job *job, struct replica *replica) {
     resource_saw(resource, ++replica->position);
     resource->logged_bytes += entry.size;
     resource->logged_entries++;
-    quota_note(job->tenant, entry.size);
+    quota_settle(job, (struct amount){.bytes = entry.size});
     return true;
 }
 
@@ -93,9 +75,9 @@ static size_t uploaded_bytes(const struct api_job *api) {
 
 static bool change_once(struct job *job) {
     struct api_job *api = &job->api;
-    size_t bytes = uploaded_bytes(api);
+    struct amount upload = {.bytes = uploaded_bytes(api)};
     if (!resource_find(job) ||
-        (bytes && !job->resource->transient && !quota_check(&api->task, job->tenant, 0, bytes)))
+        (upload.bytes && !job->resource->transient && !quota_reserve(&api->task, job, upload)))
         return false;
     size_t device = replica_choose_device(job->resource);
     struct replica *replica = &job->resource->replicas[device];
@@ -104,7 +86,8 @@ static bool change_once(struct job *job) {
     entry.summary = json_deep_copy(entry.summary);
     result.summary = json_deep_copy(result.summary);
     struct turn turn;
-    if (replica_enter(job, device, &turn, true) && !answer_from_receipt(job, replica))
+    if (replica_enter(job, device, &turn, true) &&
+        !resource_answer_from_receipt(job, replica->receipts))
         run_and_log(job, replica);
     replica_exit(job, &turn);
     api_bundle_release(job->raced ? &api->entry : &entry);

@@ -46,7 +46,7 @@ static bool commit(struct job *job, struct resource *fresh) {
         fresh->saved_bytes = entry.size;
     if (rm_ok(task) && swap_record(job, fresh)) {
         catalog_set(job->name, fresh);
-        quota_note(job->tenant, entry.size);
+        quota_settle(job, (struct amount){!job->resource, entry.size});
         if (job->resource && !job->resource->transient)
             snapshot_erase_log(job->resource->log);
     } else if (stores && (job->raced || task->error.cause != RM_UNAVAILABLE)) {
@@ -82,7 +82,7 @@ static bool create_anew(struct job *job) {
     bool decoded = api->entry.summary || api->entry.count;
     if (!decoded && !(api->importing ? api_read_export(api) : pipeline_decode(job)))
         return false;
-    if (!quota_check(&api->task, job->tenant, !job->resource, entry_bytes(api)))
+    if (!quota_reserve(&api->task, job, (struct amount){!job->resource, entry_bytes(api)}))
         return false;
     struct resource *fresh = resource_new(job, NULL);
     if (fresh && load(job, fresh) && commit(job, fresh))
@@ -91,7 +91,7 @@ static bool create_anew(struct job *job) {
     return rm_ok(&api->task);
 }
 
-static bool describe_existing(struct job *job) {
+bool resource_describe(struct job *job) {
     struct turn turn;
     if (replica_enter(job, replica_choose_device(job->resource), &turn, false))
         api_describe(&job->api, job->api.state);
@@ -105,16 +105,16 @@ static bool create_once(struct job *job) {
     const struct resource *existing = job->resource;
     if (!existing)
         return create_anew(job);
-    bool same = !strcmp(existing->digest, job->digest);
-    if (same && !strcmp(existing->creator, job->id)) {
+    if (resource_was_created_by(job)) {
         job->api.status = 201;
-        return describe_existing(job);
+        return resource_describe(job);
     }
+    bool same = !strcmp(existing->digest, job->digest);
     /* Replacing what may have changed since its creation starts it afresh, even if it is the same.
      */
     if (api_boolean(job->api.params, "replace") && (!same || existing->kind->apply))
         return create_anew(job);
-    return same ? describe_existing(job)
+    return same ? resource_describe(job)
                 : rm_fail(&job->api.task, RM_CONFLICT,
                           "a different %s '%s' exists; add replace=true, or delete it first",
                           existing->kind->noun, job->api.name);

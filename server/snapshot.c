@@ -2,6 +2,7 @@
 
 #include "api/export.h"
 #include "api/text.h"
+#include "server/quota.h"
 #include "server/records.h"
 #include "server/replica.h"
 #include "server/scheduler.h"
@@ -77,6 +78,7 @@ static void take(struct job *job) {
                !json_object_set_new(record, "bytes", json_integer((json_int_t)saved.size))) {
         if (record_write(task, record_key, record, 0, &version)) {
             resource->saved_bytes = saved.size;
+            quota_settle(job, (struct amount){.bytes = saved.size});
             STORE(server_store, log_trim, task, resource->log, position);
             STORE(server_store, blob_delete, task, snapshot_key(task, resource->log, before));
         } else if (lost_race(task) && !server_store->shared) {
@@ -127,9 +129,7 @@ static int64_t named_snapshot(struct rm_task *task, const char *log) {
     json_decref(record);
     step_end(task, &step);
     /* Another node may be between writing a young log and writing its record. */
-    char milliseconds[13];
-    snprintf(milliseconds, sizeof milliseconds, "%s", creation + 1);
-    bool young = time(NULL) - strtoll(milliseconds, NULL, 16) / 1000 < 86400;
+    bool young = time(NULL) - log_creation_milliseconds(log) / 1000 < 86400;
     return !rm_ok(task) || (position < 0 && server_store->shared && young) ? 0 : position;
 }
 

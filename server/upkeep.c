@@ -6,6 +6,7 @@
 #include "server/job_record.h"
 #include "server/job_submit.h"
 #include "server/options.h"
+#include "server/quota.h"
 #include "server/routes.h"
 #include "server/scheduler.h"
 #include "server/snapshot.h"
@@ -81,10 +82,11 @@ static struct chore {
     pthread_t thread;
 } chores[] = {
     {.work = warm_up},
-    {connections_close_late, .period_seconds = 0.25},
+    {connections_tend, .period_seconds = 0.25},
     {tend_jobs, .period_seconds = 1},
     {snapshots_take, .period_seconds = 0.25},
     {job_records_sweep, .period_seconds = 60},
+    {quotas_recount, .period_seconds = 60},
     {trim_if_idle, .period_seconds = 10},
 };
 static size_t started;

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 /* What is counted: the runtime's seam and the OpenCL calls beside it; or every malloc and calloc of
- * our own and of jansson. */
-enum steps { NO_STEPS, SEAM_STEPS, HEAP_STEPS };
+ * our own and of jansson; or the store's writes, of which the chosen one never begins. */
+enum steps { NO_STEPS, SEAM_STEPS, HEAP_STEPS, STALLED_WRITES };
 
 static struct { atomic_int counted, steps_left, lasting, device_lost; } * switches;
 
@@ -37,6 +37,13 @@ static bool fails(enum steps kind) {
 
 WRAP(bool, rm_fault, void) {
     return fails(SEAM_STEPS);
+}
+
+WRAP(void *, database_write, void *task, void *database) {
+    if (fails(STALLED_WRITES))
+        for (;;)
+            pause();
+    return real_database_write(task, database);
 }
 
 WRAP(void *, malloc, size_t size) {

@@ -1,6 +1,7 @@
 import signal
 import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -164,6 +165,49 @@ def test_a_tenant_that_stalls_uploads_keeps_no_other_out(token_file):
         eventually(lambda: alice.gauge("job_memory_bytes") >= 512 << 20)
         alice(tiny.rig("a")).refused(429, "uploads")
         bob(tiny.rig("a")).ok()
+
+
+def test_neither_a_tenant_nor_strangers_can_hold_all_connections(token_file):
+    stalled = Call("PUT", "/v1/volumes/a", headers={"Content-Length": 1000})
+    with guarded(token_file, "--max-connections=4") as server, ExitStack() as connections:
+        alice = Client(server, ALICE)
+        for _ in range(400):
+            connections.enter_context(connect(server)).sendall(stalled.head())
+        for _ in range(4):
+            busy = connections.enter_context(connect(server))
+            busy.sendall(stalled.with_headers({**alice.headers, "Expect": "100-continue"}).head())
+            assert busy.recv(12) == b"HTTP/1.1 100"
+        alice.get("/v1/info").refused(429, "connections")
+        Client(server, BOB)(tiny.rig("a")).ok()
+        Client(server).get("/healthz").ok()
+
+
+@pytest.mark.parametrize("quota", ["--quota-resources=3", "--quota-bytes=100K"])
+@pytest.mark.parametrize("headers", [{}, ASYNC], ids=["direct", "asynchronous"])
+def test_writes_under_way_together_cannot_pass_a_quota(quota, headers):
+    with Server(quota) as server, ThreadPoolExecutor(16) as pool:
+
+        def create(number):
+            client = Client(server)
+            reply = client(tiny.volume(f"v{number}", side=24).with_headers(headers))
+            return client.result(reply.headers["location"]) if reply.status == 202 else reply
+
+        statuses = [reply.status for reply in pool.map(create, range(16))]
+        assert set(statuses) == {201, 403} and statuses.count(201) <= 3
+        for number in range(16, 19):
+            create(number)
+        assert len(Client(server).get("/v1/volumes").json["volumes"]) == 3
+
+
+def test_a_log_counts_towards_the_quota_after_a_restart():
+    with Server("--quota-bytes=8K") as server:
+        client = Client(server)
+        client(tiny.scene("a")).ok()
+        kept = next(seed for seed in range(30) if client(tiny.frame("a", seed)).status != 200)
+        server.kill()
+        server.start()
+        client(tiny.frame("a", kept)).refused(403, "quota")
+        assert client.get("/v1/scenes/a").json["frames"] == kept > 0
 
 
 def test_quotas_are_each_tenants_own_and_outlast_a_restart(token_file):

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from harness import Server
 
-ASYNC = {"Prefer": "respond-async"}
+from tests.integration import tiny
+from tests.integration.calls import ASYNC, Client, eventually
+
 CUBE = np.random.default_rng(0).integers(-1000, 1000, (96, 96, 96), np.int16)
 SHORT = {"width": 16, "height": 16, "views": [{"carm": {}}]}
 ENDLESS = {"width": 2048, "height": 2048, "orbit": {"count": 10000}, "format": "json"}
@@ -24,13 +26,6 @@ def submit(curl, path, params):
     reply = curl.post(path, params, headers=ASYNC)
     assert reply.status == 202 and reply.headers["location"] == f"/v1/jobs/{reply.json['id']}"
     return reply.headers["location"]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_an_async_job_answers_what_the_direct_call_does(curl, name):
@@ -138,3 +133,14 @@ def test_it_is_ready_once_warm_and_logs_a_line_a_request():
 def test_a_wrong_flag_is_named(flags, words):
     with pytest.raises(RuntimeError, match=words):
         Server(*flags).start()
+
+
+def test_a_key_that_has_expired_does_its_work_again():
+    with Server("--result-ttl=0.2") as server:
+        client = Client(server)
+        reset = tiny.scene("a").with_query("replace=true").with_headers({"Idempotency-Key": "a"})
+        frame = tiny.frame("a", 0).with_headers({"Idempotency-Key": "b"})
+        for request, frames in [(reset, 0), (frame, 1), (frame, 2), (reset, 0)]:
+            client(request).ok()
+            assert client.get("/v1/scenes/a").json["frames"] == frames
+            eventually(lambda: not client.get("/v1/jobs").json["jobs"])

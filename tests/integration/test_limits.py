@@ -179,7 +179,8 @@ def test_connections():
     upload = Call("PUT", "/v1/volumes/a", headers={"Content-Length": MIB})
     with Server("--max-connections=4") as server, ExitStack() as stack:
         idle = [stack.enter_context(connect(server)) for _ in range(4)]
-        Client(server).get("/v1/info").ok()
+        fifth = Client(server)
+        fifth.get("/v1/info").ok()
         eventually(lambda: any(is_closed(opened) for opened in idle))
         for _ in range(4):
             busy = stack.enter_context(connect(server))
