@@ -1,20 +1,14 @@
 # `make checks` repeats the tests where faults show that a plain run hides. Each is a target too:
 #
-#   check-address   ASan and UBSan. Unit tests, on the kernels made for GPUs; the server's tests.
-#   check-threads   TSan. The store, and the tests in which requests overlap.
+#   check-address   ASan and UBSan: all of `make test`, its unit tests on the kernels made for GPUs.
+#   check-threads   TSan: all of `make test`.
 #   check-kernels   Oclgrind, which sees inside kernels: both shapes of each, on small inputs.
-#
-# ADDRESS_TESTS and THREAD_TESTS are pytest's arguments; `tests/integration` runs them all.
 
 .PHONY: checks check-address check-threads check-kernels
 
 SANITIZER_ENV := LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
 	UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
 
-integration = $(wildcard $(1:%=tests/integration/test_%.py))
-THREAD_TESTS ?= $(call integration,access crashes eviction jobs limits state)
-ADDRESS_TESTS ?= $(THREAD_TESTS) $(call integration,faults requests client_library drr_* fusion_* \
-	heightmap* lidar*)
 KERNEL_TESTS := $(filter $(KERNEL_FOLDERS) wire,$(notdir $(wildcard tests/unit/*)))
 
 SANITIZED_MAKE = $(SANITIZER_ENV) $(MAKE) --no-print-directory CFLAGS='-O1 -g1' WERROR=
@@ -25,12 +19,10 @@ checks: check-address check-threads check-kernels
 
 check-address:
 	+@RAYMILL_KERNELS=gpu $(ADDRESS_MAKE) test-unit
-	+@$(ADDRESS_MAKE) test-integration PYTEST_ARGS='$(ADDRESS_TESTS)'
+	+@$(ADDRESS_MAKE) test-integration
 
 check-threads:
-	+@$(THREAD_MAKE) $(BUILD)/threads/tests/store
-	$(SANITIZER_ENV) $(BUILD)/threads/tests/store
-	+@$(THREAD_MAKE) test-integration PYTEST_ARGS='$(THREAD_TESTS)'
+	+@$(THREAD_MAKE) test
 
 check-kernels: $(KERNEL_TESTS:%=check-kernels-%)
 

@@ -1,7 +1,6 @@
 """Asynchronous jobs, idempotency keys, the queue and draining."""
 
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
