@@ -1,6 +1,7 @@
 #include "server/store/embedded/database.h"
 
 #include "server/store/backend.h"
+#include "server/store/embedded/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -131,6 +132,12 @@ static bool prepare_format(struct rm_task *task, struct sql *sql, const char *fo
     int64_t version = SQL(task, sql, "PRAGMA user_version", "");
     if (version > FORMAT_VERSION)
         return store_fail_newer_format(task, folder, version, FORMAT_VERSION);
+    /* A new database would name none of them, so they would all be swept away. */
+    if (version == 0 && files_exist(task, folder))
+        return rm_fail(task, RM_CONFLICT,
+                       "the data folder %s is damaged: it has blob files, but store.db is missing "
+                       "or empty; restore store.db and store.db-wal, or remove blobs to start anew",
+                       folder);
     if (version == 0)
         sql_script(task, sql, "PRAGMA page_size = " TEXT_OF(PAGE_BYTES) "; PRAGMA auto_vacuum = 2");
     /* Debian builds SQLite to overwrite what it deletes, which would write each entry twice. */

@@ -56,6 +56,18 @@ static bool sweep(struct rm_task *task, int folder, struct sql *sql) {
     return rm_ok(task);
 }
 
+bool files_exist(struct rm_task *task, const char *data_folder) {
+    const char *path = rm_format(task, "%s/blobs", data_folder);
+    DIR *folder = path ? opendir(path) : NULL;
+    if (!folder)
+        return path && errno != ENOENT && fail(task, "list its blob files");
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(folder));)
+        found = strtoll(entry->d_name, NULL, 10) > 0;
+    closedir(folder);
+    return found;
+}
+
 int files_open(struct rm_task *task, const char *data_folder, struct sql *sql) {
     const char *path = rm_format(task, "%s/blobs", data_folder);
     if (!path)

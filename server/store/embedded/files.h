@@ -8,6 +8,8 @@
 
 /* Opens the folder of blob files, and removes those that no row names. Gives -1 on failure. */
 int files_open(struct rm_task *task, const char *data_folder, struct sql *sql);
+/* Whether the data folder holds any. */
+bool files_exist(struct rm_task *task, const char *data_folder);
 bool files_write(struct rm_task *task, int folder, int64_t number,
                  const struct api_pieces *content);
 /* NULL with the task still sound if there is no such file. */

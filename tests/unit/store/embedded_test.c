@@ -82,6 +82,23 @@ START_TEST(sweeps_files_that_no_row_names) {
     ck_assert(is_sample(kept, 1, RM_MIB));
 }
 
+START_TEST(keeps_blob_files_whose_database_is_lost) {
+    struct rm_task *task = test_host_task();
+    struct store *store = fresh_store(EMBEDDED);
+    assert_ok(task, STORE(store, blob_put, task, "kept", sample(task, 1, RM_MIB)));
+    close_store();
+    ck_assert(rename(path_of("store.db"), path_of("elsewhere")) == 0);
+    for (int start = 0; start < 2; start++) {
+        ck_assert_ptr_null(store_open(task, NULL, store_folder()));
+        assert_failed(task, RM_CONFLICT, "store.db is missing or empty");
+    }
+    ck_assert(rename(path_of("elsewhere"), path_of("store.db")) == 0);
+    store = reopened_store();
+    struct rm_bytes kept;
+    assert_ok(task, STORE(store, blob_get, task, "kept", &kept));
+    ck_assert(is_sample(kept, 1, RM_MIB));
+}
+
 START_TEST(names_a_damaged_blob_file) {
     struct rm_task *task = test_host_task();
     struct store *store = fresh_store(EMBEDDED);
@@ -101,5 +118,6 @@ TEST_CASE(embedded) {
     tcase_add_test(tests, deleting_frees_the_disk);
     tcase_add_test(tests, trimming_frees_the_disk_in_the_next_pause);
     tcase_add_test(tests, sweeps_files_that_no_row_names);
+    tcase_add_test(tests, keeps_blob_files_whose_database_is_lost);
     tcase_add_test(tests, names_a_damaged_blob_file);
 }
