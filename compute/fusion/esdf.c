@@ -7,6 +7,7 @@
 
 #define GPU_SLICE_CELLS (1 << 21)
 #define CPU_SLICE_CELLS (1 << 16)
+#define SEARCH_STEPS 100.0 /* for a cell's nearest vertex */
 
 struct surface {
     struct rm_mesh mesh;
@@ -100,8 +101,9 @@ bool rm_esdf_compute(struct rm_task *task, const struct rm_scene *scene,
     for (size_t row = 0; row < rows && rm_checkpoint(task, (double)row / (double)rows);
          row += slice) {
         size_t count = RM_MIN(slice, rows - row);
-        RM_LAUNCH(
+        RM_LAUNCH_SLICED(
             task, "fusion_esdf", rm_fusion_items(count * rm_divide_up(width, FUSION_ESDF_RUN)),
+            FUSION_ESDF_RUN * (SEARCH_STEPS + (double)witnesses.count),
             RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(surface.mesh.parts[RM_VERTICES]),
             RM_BUFFER(surface.mesh.parts[RM_NORMALS]), RM_INT(surface.mesh.vertex_count),
             RM_BUFFER(surface.boxes), RM_INT(surface.leaf_count), RM_BUFFER(witnesses.poses),

@@ -25,15 +25,18 @@ bool rm_view_cast(struct rm_task *task, const struct rm_map *map, struct rm_view
         map->block_count && rm_map_reaches(map, rm_mat4_column(&view->world_from_camera, 3));
     view->surfels = rm_scratch(task, rm_pixel_count(camera), 4 * sizeof(float));
     size_t height = camera->height, rows = view->sliced ? slice_rows(task, camera) : height;
+    /* A ray through empty space stops at each wall of a block, about every 4 voxels. */
+    double steps =
+        (view->max_depth - view->min_depth) * rm_longest_ray(camera) / map->voxel_size / 4;
     for (size_t row = 0; row < height; row += rows) {
         if (row && !rm_checkpoint(task, (double)row / (double)height))
             return false;
-        RM_LAUNCH(task, "fusion_raycast",
-                  rm_grid2(camera->width, RM_MIN(rows, height - row), TILE, TILE),
-                  RM_MAP_ARGUMENTS(map, &place), RM_VALUE(view->lens), RM_VALUE(pose),
-                  RM_FLOAT(sees ? view->min_depth : INFINITY), RM_FLOAT(view->max_depth),
-                  RM_BUFFER(view->guide), RM_FLOAT(view->guide_margin), RM_INT(view->smooth),
-                  RM_INT(row), RM_BUFFER(view->surfels));
+        RM_LAUNCH_SLICED(
+            task, "fusion_raycast", rm_grid2(camera->width, RM_MIN(rows, height - row), TILE, TILE),
+            view->sliced ? steps : 0, RM_MAP_ARGUMENTS(map, &place), RM_VALUE(view->lens),
+            RM_VALUE(pose), RM_FLOAT(sees ? view->min_depth : INFINITY), RM_FLOAT(view->max_depth),
+            RM_BUFFER(view->guide), RM_FLOAT(view->guide_margin), RM_INT(view->smooth), RM_INT(row),
+            RM_BUFFER(view->surfels));
     }
     return rm_ok(task);
 }

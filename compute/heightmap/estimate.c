@@ -20,9 +20,9 @@ struct reader {
 };
 
 static bool read_cells(struct rm_task *task, const struct reader *reader,
-                       const struct rm_buffer *workspace, struct hm_tile tile) {
-    return RM_LAUNCH(
-        task, "heightmap_read", rm_cell_grid(task, rm_rect_grown(tile.cells, -tile.halo)),
+                       const struct rm_buffer *workspace, struct hm_tile tile, double steps) {
+    return RM_LAUNCH_SLICED(
+        task, "heightmap_read", rm_cell_grid(task, rm_rect_grown(tile.cells, -tile.halo)), steps,
         RM_BUFFER(workspace), RM_VALUE(tile), RM_VALUE(reader->reading),
         RM_BUFFER(reader->neighbours), RM_BUFFER(reader->heights), RM_BUFFER(reader->variances),
         RM_BUFFER(reader->confidences), RM_BUFFER(reader->medians), RM_BUFFER(reader->counts),
@@ -31,16 +31,22 @@ static bool read_cells(struct rm_task *task, const struct reader *reader,
 
 static bool read_tile(struct rm_task *task, const struct rm_tiling *tiling, struct hm_tile tile) {
     const struct reader *reader = tiling->context;
+    double all = (double)tile.layers / HM_BLOCK, totals = fmin((double)tiling->total_blocks, all);
+    double blurred = fmin(2.0 * tiling->blur_layers / HM_BLOCK + 1, all);
+    double in_mode = fmin(2.0 * reader->reading.mode_layers / HM_BLOCK + 1, all);
     if (tile.halo)
-        RM_LAUNCH(task, "heightmap_vote", rm_cell_grid(task, tile.cells),
-                  RM_BUFFER(tiling->workspace), RM_VALUE(tile), RM_BUFFER(reader->taps),
-                  RM_INT(reader->centre_tap), RM_INT(tiling->blur_layers), RM_FLOAT(reader->rho));
-    return read_cells(task, reader, tiling->workspace, tile);
+        RM_LAUNCH_SLICED(task, "heightmap_vote", rm_cell_grid(task, tile.cells), totals * blurred,
+                         RM_BUFFER(tiling->workspace), RM_VALUE(tile), RM_BUFFER(reader->taps),
+                         RM_INT(reader->centre_tap), RM_INT(tiling->blur_layers),
+                         RM_FLOAT(reader->rho));
+    return read_cells(task, reader, tiling->workspace, tile,
+                      (1 + reader->reading.neighbours) *
+                          (tile.words + totals + (double)tiling->vote_blocks + in_mode) / 4);
 }
 
 static bool read_empty_tile(struct rm_task *task, const struct rm_tiling *tiling,
                             struct hm_tile tile) {
-    return read_cells(task, tiling->context, NULL, tile);
+    return read_cells(task, tiling->context, NULL, tile, 1);
 }
 
 static struct rm_tiling start_reading(const struct rm_heightmap *map, double mode_radius,
@@ -191,12 +197,12 @@ static bool read_band(struct rm_task *task, const struct rm_estimate *estimate,
     relief.outer =
         rm_rect_overlap(rm_rect_grown(band, estimate->slope || estimate->hillshade), grid->cells);
     if (estimate->fill_distance)
-        RM_LAUNCH(task, "heightmap_fill", rm_cell_grid(task, relief.outer),
-                  RM_BUFFER(reader->surface), RM_VALUE(reader->reading), RM_VALUE(relief.outer),
-                  RM_INT(estimate->fill_distance), RM_FLOAT(estimate->cell_metres[0]),
-                  RM_FLOAT(estimate->cell_metres[1]), RM_BUFFER(reader->filled),
-                  RM_BUFFER(reader->heights), RM_BUFFER(reader->variances),
-                  RM_BUFFER(reader->medians));
+        RM_LAUNCH_SLICED(
+            task, "heightmap_fill", rm_cell_grid(task, relief.outer), 2.0 * estimate->fill_distance,
+            RM_BUFFER(reader->surface), RM_VALUE(reader->reading), RM_VALUE(relief.outer),
+            RM_INT(estimate->fill_distance), RM_FLOAT(estimate->cell_metres[0]),
+            RM_FLOAT(estimate->cell_metres[1]), RM_BUFFER(reader->filled),
+            RM_BUFFER(reader->heights), RM_BUFFER(reader->variances), RM_BUFFER(reader->medians));
     if (estimate->slope || estimate->hillshade)
         RM_LAUNCH(task, "heightmap_relief", rm_cell_grid(task, band),
                   RM_BUFFER(reader->filled ? reader->filled : reader->surface), RM_VALUE(relief),

@@ -57,7 +57,7 @@ static size_t take(size_t *used, const struct hm_tile *tile, size_t slots, size_
 }
 
 /* Lays out the tables for the worst case, and returns their bytes. Most slots stay untouched. */
-static size_t plan_tile(const struct rm_tiling *tiling, struct hm_rect region, struct hm_tile *tile,
+static size_t plan_tile(struct rm_tiling *tiling, struct hm_rect region, struct hm_tile *tile,
                         size_t *bells) {
     const struct rm_heightmap *map = tiling->map;
     int layers = map->grid.layers;
@@ -75,6 +75,7 @@ static size_t plan_tile(const struct rm_tiling *tiling, struct hm_rect region, s
             totals += blocks_of_bell(&map->observations[i], layers);
         }
     }
+    tiling->total_blocks = totals;
     tile->summaries = take(&used, tile, 1, sizeof(struct hm_summary));
     tile->bells = take(&used, tile, *bells, sizeof(struct hm_bell));
     tile->totals_index = take(&used, tile, (size_t)tile->words, 2 * sizeof(uint32_t));
@@ -82,7 +83,8 @@ static size_t plan_tile(const struct rm_tiling *tiling, struct hm_rect region, s
     if (tiling->halo) {
         size_t votes = totals + *bells * 2 * (size_t)divide_up(tiling->blur_layers, HM_BLOCK);
         tile->votes_index = take(&used, tile, (size_t)tile->words, 2 * sizeof(uint32_t));
-        tile->votes = take(&used, tile, RM_MIN(votes, all), BLOCK_BYTES);
+        tiling->vote_blocks = RM_MIN(votes, all);
+        tile->votes = take(&used, tile, tiling->vote_blocks, BLOCK_BYTES);
     }
     return used;
 }
@@ -120,8 +122,9 @@ static bool total_tile(struct rm_task *task, const struct rm_tiling *tiling, str
                   RM_BUFFER(observation->variances), RM_VALUE(bell),
                   RM_FLOAT(inlier_odds(observation, tile.layers)));
     }
-    return RM_LAUNCH(task, "heightmap_total", rm_cell_grid(task, tile.cells),
-                     RM_BUFFER(tiling->workspace), RM_VALUE(tile));
+    return RM_LAUNCH_SLICED(task, "heightmap_total", rm_cell_grid(task, tile.cells),
+                            (double)tiling->total_blocks * (1 + tile.words / 8.0),
+                            RM_BUFFER(tiling->workspace), RM_VALUE(tile));
 }
 
 bool rm_tiling_checkpoint(struct rm_task *task, struct rm_tiling *tiling, double progress) {

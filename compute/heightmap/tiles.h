@@ -19,6 +19,9 @@ struct rm_tiling {
     struct rm_buffer *workspace; /* the task's scratch; NULL at first */
     double progress;             /* of the whole job, to report between tiles */
     int queued_tiles;            /* since the last checkpoint */
+    /* At worst, for a cell of the tile in hand: the blocks that its bells reach, counted for each
+     * bell, and those that get its votes. */
+    size_t total_blocks, vote_blocks;
 };
 
 /* Ends a slice of the job. rm_heightmap_visit does so too, when a region takes many tiles. */

@@ -11,6 +11,7 @@
 
 struct rm_grid {
     size_t items[3], group[3];
+    size_t first[3]; /* what get_global_id counts from */
 };
 
 struct rm_argument {
@@ -35,18 +36,29 @@ struct rm_argument {
 bool rm_launch(struct rm_task *task, const char *kernel, struct rm_grid grid,
                const struct rm_argument *arguments, size_t count);
 
+#define RM_LAUNCH_SLICED(task, kernel, grid, steps, ...)                                           \
+    rm_launch_sliced(task, kernel, grid, steps, (const struct rm_argument[]){__VA_ARGS__},         \
+                     sizeof((const struct rm_argument[]){__VA_ARGS__}) /                           \
+                         sizeof(struct rm_argument))
+
+/* For a kernel whose time an item the request decides: `steps` at worst, each about 10 ns on a CPU
+ * core. A grid that could take seconds goes in parts, with checkpoints between. The kernel must
+ * find its work by get_global_id alone. */
+bool rm_launch_sliced(struct rm_task *task, const char *kernel, struct rm_grid grid, double steps,
+                      const struct rm_argument *arguments, size_t count);
+
 static inline struct rm_grid rm_grid1(size_t items, size_t group) {
-    return (struct rm_grid){{items, 1, 1}, {group, 1, 1}};
+    return (struct rm_grid){.items = {items, 1, 1}, .group = {group, 1, 1}};
 }
 
 static inline struct rm_grid rm_grid2(size_t x, size_t y, size_t group_x, size_t group_y) {
-    return (struct rm_grid){{x, y, 1}, {group_x, group_y, 1}};
+    return (struct rm_grid){.items = {x, y, 1}, .group = {group_x, group_y, 1}};
 }
 
 /* Groups are one item deep. NVIDIA allows 65,535 groups along y and z. */
 static inline struct rm_grid rm_grid3(size_t x, size_t y, size_t z, size_t group_x,
                                       size_t group_y) {
-    return (struct rm_grid){{x, y, z}, {group_x, group_y, 1}};
+    return (struct rm_grid){.items = {x, y, z}, .group = {group_x, group_y, 1}};
 }
 
 static inline size_t rm_divide_up(size_t total, size_t part) {
