@@ -41,7 +41,7 @@ bool api_read_export(struct api_job *job) {
     struct rm_task *task = &job->task;
     const char *noun = job->operation->kind->noun;
     json_t *marks = NULL;
-    if (!safetensors_read(task, job->files[0].bytes, &job->entry, &marks))
+    if (!safetensors_read_upload(task, job->files[0].bytes, &job->entry, &marks))
         return false;
     const char *kind = api_string(marks, "kind");
     if (!api_is(marks, MARK, VERSION))

@@ -13,35 +13,6 @@
 
 #define JSON_FLAGS (JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES)
 
-static bool refuse_long_json(struct rm_task *task) {
-    return rm_fail(task, RM_TOO_LARGE, "the JSON is over the limit of %zu MiB; split the job",
-                   API_MAX_JSON_BYTES / RM_MIB);
-}
-
-/* Checked on the text, since parsing is what takes the time and the memory. */
-static bool check_json_limits(struct rm_task *task, struct rm_bytes text) {
-    if (text.size > API_MAX_JSON_BYTES)
-        return refuse_long_json(task);
-    int depth = 0, values = 0;
-    bool quoted = false;
-    for (size_t i = 0; i < text.size; i++) {
-        uint8_t byte = text.data[i];
-        values += !quoted && (byte == ',' || byte == '[' || byte == '{');
-        if (byte == '"')
-            quoted = !quoted;
-        else if (quoted)
-            i += byte == '\\';
-        else if (byte == ']' || byte == '}')
-            depth--;
-        else if ((byte == '[' || byte == '{') && ++depth > API_MAX_JSON_DEPTH)
-            return rm_fail(task, RM_TOO_LARGE, "the JSON is nested past the depth limit of %d",
-                           API_MAX_JSON_DEPTH);
-    }
-    return values <= API_MAX_JSON_VALUES ||
-           rm_fail(task, RM_TOO_LARGE, "the JSON has over the limit of %d values; split the job",
-                   API_MAX_JSON_VALUES);
-}
-
 static bool give(struct rm_task *task, json_t *given, const char *key, json_t *value) {
     if (json_object_get(given, key)) {
         json_decref(value);
@@ -53,7 +24,7 @@ static bool give(struct rm_task *task, json_t *given, const char *key, json_t *v
 
 /* What parses as JSON is JSON, and anything else is a string. */
 static bool give_text(struct rm_task *task, json_t *given, const char *key, struct rm_bytes text) {
-    if (!check_json_limits(task, text))
+    if (!api_check_json_limits(task, text))
         return false;
     const char *characters = (const char *)text.data;
     json_error_t error;
@@ -99,7 +70,7 @@ static struct rm_bytes without_lead(struct rm_bytes text) {
 static bool give_object(struct rm_task *task, json_t *given, struct rm_bytes text,
                         const char *what) {
     size_t mark = bytes_start_with(text, "\xEF\xBB\xBF", 3) ? 3 : 0;
-    if (!check_json_limits(task, text))
+    if (!api_check_json_limits(task, text))
         return false;
     json_error_t error;
     json_t *object =
@@ -225,7 +196,7 @@ static bool read_parts(struct api_job *job, const struct api_request *request, j
         const struct api_input *input = input_for(job->operation, part.name);
         text_bytes += input || !is_parameter(job, &part) ? 0 : part.bytes.size;
         if (!input && text_bytes > API_MAX_JSON_BYTES)
-            refuse_long_json(task);
+            api_refuse_long_json(task);
         else if (!input)
             give_part(job, given, &part);
         else if (!input->repeated && api_file(job, part.name, 0))

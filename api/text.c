@@ -1,6 +1,7 @@
 #include "api/text.h"
 
 #include "api/formats/reader.h"
+#include "api/limits.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -31,6 +32,34 @@ struct rm_bytes api_json_bytes(struct rm_task *task, const json_t *value) {
         memcpy(copy, dumped, size + 1);
     free(dumped);
     return (struct rm_bytes){copy, copy ? size : 0};
+}
+
+bool api_refuse_long_json(struct rm_task *task) {
+    return rm_fail(task, RM_TOO_LARGE, "the JSON is over the limit of %zu MiB; split the job",
+                   API_MAX_JSON_BYTES / RM_MIB);
+}
+
+bool api_check_json_limits(struct rm_task *task, struct rm_bytes text) {
+    if (text.size > API_MAX_JSON_BYTES)
+        return api_refuse_long_json(task);
+    int depth = 0, values = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < text.size; i++) {
+        uint8_t byte = text.data[i];
+        values += !quoted && (byte == ',' || byte == '[' || byte == '{');
+        if (byte == '"')
+            quoted = !quoted;
+        else if (quoted)
+            i += byte == '\\';
+        else if (byte == ']' || byte == '}')
+            depth--;
+        else if ((byte == '[' || byte == '{') && ++depth > API_MAX_JSON_DEPTH)
+            return rm_fail(task, RM_TOO_LARGE, "the JSON is nested past the depth limit of %d",
+                           API_MAX_JSON_DEPTH);
+    }
+    return values <= API_MAX_JSON_VALUES ||
+           rm_fail(task, RM_TOO_LARGE, "the JSON has over the limit of %d values; split the job",
+                   API_MAX_JSON_VALUES);
 }
 
 bool api_next_weighted(struct rm_bytes *list, struct rm_bytes *name, double *weight) {

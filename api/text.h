@@ -11,6 +11,10 @@ json_t *api_json_text(const char *text);
 /* Compact JSON in the task's memory, with a NUL after it. `data` is NULL on failure. */
 struct rm_bytes api_json_bytes(struct rm_task *task, const json_t *value);
 
+/* A user's JSON is checked as text, since parsing is what takes the time and the memory. */
+bool api_check_json_limits(struct rm_task *task, struct rm_bytes text);
+bool api_refuse_long_json(struct rm_task *task);
+
 /* Takes the next item off a header such as Accept: "gzip;q=0.5, zstd". False if none is left. */
 bool api_next_weighted(struct rm_bytes *list, struct rm_bytes *name, double *weight);
 

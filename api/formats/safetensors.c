@@ -2,6 +2,7 @@
 
 #include "api/formats/reader.h"
 #include "api/limits.h"
+#include "api/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -107,8 +108,14 @@ static bool read_header(struct rm_task *task, json_t *header, struct rm_bytes da
     return *metadata || rm_fail(task, RM_FULL, "the server is out of memory for metadata");
 }
 
-bool safetensors_read(struct rm_task *task, struct rm_bytes bytes, struct api_bundle *bundle,
-                      json_t **metadata) {
+static bool check_summary_limits(struct rm_task *task, const json_t *header) {
+    const json_t *text = json_object_get(json_object_get(header, METADATA), "summary");
+    return api_check_json_limits(task, (struct rm_bytes){(const uint8_t *)json_string_value(text),
+                                                         json_string_length(text)});
+}
+
+static bool read_file(struct rm_task *task, struct rm_bytes bytes, bool is_upload,
+                      struct api_bundle *bundle, json_t **metadata) {
     if (metadata)
         *metadata = NULL;
     if (!safetensors_detect(bytes))
@@ -122,14 +129,27 @@ bool safetensors_read(struct rm_task *task, struct rm_bytes bytes, struct api_bu
     const char *text = (const char *)reader_take(&reader, length, 1);
     if (!text)
         return rm_fail(task, RM_INVALID, "the safetensors file was cut short inside its header");
+    if (is_upload && !api_check_json_limits(task, (struct rm_bytes){(const uint8_t *)text, length}))
+        return false;
     json_error_t error;
     json_t *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
     if (!header)
         return rm_fail(task, RM_INVALID, "the safetensors header is damaged: %s", error.text);
     struct rm_bytes data = {bytes.data + reader.position, reader_left(&reader)};
-    bool done = read_header(task, header, data, bundle, metadata);
+    bool done = (!is_upload || check_summary_limits(task, header)) &&
+                read_header(task, header, data, bundle, metadata);
     json_decref(header);
     return done && rm_ok(task);
+}
+
+bool safetensors_read(struct rm_task *task, struct rm_bytes bytes, struct api_bundle *bundle,
+                      json_t **metadata) {
+    return read_file(task, bytes, false, bundle, metadata);
+}
+
+bool safetensors_read_upload(struct rm_task *task, struct rm_bytes bytes, struct api_bundle *bundle,
+                             json_t **metadata) {
+    return read_file(task, bytes, true, bundle, metadata);
 }
 
 static json_t *describe_array(const struct rm_array *array, size_t offset) {
