@@ -26,6 +26,25 @@ static bool refuse_image_count(struct api_job *job) {
                          drr_view_count(job->params), api_file_count(job, "image"));
 }
 
+static bool refuse_shape(struct rm_task *task, const char *part, const struct rm_shape *shape) {
+    return rm_fail_param(task, part,
+                         "each %s part is one picture [height, width], %d to %d pixels a side, "
+                         "not %s",
+                         part, RM_REGISTER_MIN_SIDE, MAX_SIDE, rm_shape_text(task, shape));
+}
+
+/* By its header, since a small file can hold a huge picture. */
+static bool check_packed_size(struct rm_task *task, const struct api_file *file) {
+    struct rm_array header = {0};
+    if (png_detect(file->bytes))
+        png_read_size(task, file->bytes, &header.shape);
+    else if (tiff_detect(file->bytes))
+        tiff_read_tags(task, file->bytes, &header, NULL, 0);
+    return RM_MAX(header.shape.size[0], header.shape.size[1]) <= MAX_SIDE
+               ? rm_ok(task)
+               : refuse_shape(task, file->name, &header.shape);
+}
+
 /* View `index`'s picture, as float32 [height, width]. A lone part may hold those of all views, as
  * a render's npy does. */
 static bool read_picture(struct api_job *job, const char *part, size_t index,
@@ -42,7 +61,7 @@ static bool read_picture(struct api_job *job, const char *part, size_t index,
                                    : NULL;
     if (!read)
         return rm_fail(task, RM_UNKNOWN_FORMAT, "the %s part is not npy, PNG or TIFF", file->name);
-    if (!read(task, file->bytes, &array))
+    if (!check_packed_size(task, file) || !read(task, file->bytes, &array))
         return false;
     if (is_lone && read == npy_read && array.shape.rank == 3 && array.shape.size[0] == views) {
         array.shape = RM_SHAPE(array.shape.size[1], array.shape.size[2]);
@@ -55,11 +74,7 @@ static bool read_picture(struct api_job *job, const char *part, size_t index,
     const size_t *size = array.shape.size + (rank == 3 && array.shape.size[0] == 1 && !is_colour);
     if (rank - (size - array.shape.size) - is_colour != 2 ||
         RM_MIN(size[0], size[1]) < RM_REGISTER_MIN_SIDE || RM_MAX(size[0], size[1]) > MAX_SIDE)
-        return rm_fail_param(task, file->name,
-                             "each %s part is one picture [height, width], %d to %d pixels a side, "
-                             "not %s",
-                             file->name, RM_REGISTER_MIN_SIDE, MAX_SIDE,
-                             rm_shape_text(task, &array.shape));
+        return refuse_shape(task, file->name, &array.shape);
     *out = (struct rm_array){RM_FLOAT32, RM_SHAPE(size[0], size[1]),
                              (void *)rm_array_floats(task, &array)};
     /* A PNG's values are integers, so this is a copy, and can be folded in place. */

@@ -82,10 +82,28 @@ const struct api_kind drr_volume_kind = {.collection = "volumes",
                                          .describe = describe,
                                          .destroy = destroy};
 
+/* Refuses a compressed volume by its header. Any other fault waits for the whole file. */
+static bool check_packed_size(struct rm_task *task, const struct api_file *file) {
+    if (!gzip_detect(file->bytes) && !zstd_detect(file->bytes))
+        return true;
+    struct rm_task trial = {0};
+    struct rm_bytes head;
+    struct ct_image image = ct_image_blank();
+    inflate_head(&trial, file->bytes, file->name, &head);
+    if (npy_detect(head))
+        npy_read(&trial, head, &image.voxels.values);
+    else if (nifti_detect(head))
+        nifti_read(&trial, head, &image);
+    rm_task_release(&trial);
+    if (trial.error.cause == RM_TOO_LARGE || trial.error.cause == RM_FULL)
+        task->error = trial.error;
+    return rm_ok(task);
+}
+
 static bool unpack(struct rm_task *task, const struct api_file *file, struct rm_bytes *bytes) {
     *bytes = file->bytes;
     return !(gzip_detect(*bytes) || zstd_detect(*bytes)) ||
-           inflate_bytes(task, file->bytes, file->name, API_MAX_DECODED_BYTES, bytes);
+           inflate_file(task, file->bytes, file->name, API_MAX_DECODED_BYTES, bytes);
 }
 
 /* `first` is the first part, already unpacked. */
@@ -131,7 +149,8 @@ static bool read_part(struct api_job *job, const char *part, struct ct_image *im
                       bool *is_placed) {
     struct rm_task *task = &job->task;
     struct rm_bytes bytes;
-    if (!unpack(task, api_file(job, part, 0), &bytes))
+    const struct api_file *file = api_file(job, part, 0);
+    if (!check_packed_size(task, file) || !unpack(task, file, &bytes))
         return false;
     *image = ct_image_blank();
     *is_placed = true;

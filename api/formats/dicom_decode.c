@@ -55,21 +55,32 @@ static int spawn(char *const arguments[], int input, int output, pid_t *child) {
     return error;
 }
 
+/* Gives an errno. The child is killed if its job stops. */
+static int await_child(struct rm_task *task, pid_t child, int *status) {
+    for (pid_t ended; (ended = waitpid(child, status, WNOHANG)) != child; usleep(2000)) {
+        if (ended < 0)
+            return errno;
+        if (!rm_may_go_on(task))
+            kill(child, SIGKILL);
+    }
+    return 0;
+}
+
 static bool run_child(struct rm_task *task, int input, int output, int *status) {
     char *arguments[] = {child_path(task), rm_format(task, "%zu", API_MAX_DECODED_BYTES), NULL};
     if (!arguments[0] || !arguments[1])
         return false;
     pid_t child = 0;
     int error = spawn(arguments, input, output, &child);
-    while (!error && waitpid(child, status, 0) < 0)
-        error = errno == EINTR ? 0 : errno;
+    if (!error)
+        error = await_child(task, child, status);
     if (error || (WIFEXITED(*status) && WEXITSTATUS(*status) == 127))
         return rm_fail(task, RM_INTERNAL,
                        "cannot run the DICOM decoder, " CHILD ", which belongs beside raymilld: %s",
                        error ? strerror(error) : "a library is missing");
     if (WIFEXITED(*status) && WEXITSTATUS(*status) != 0)
         return rm_fail(task, RM_FULL, "no room on the server's disk for the decoded DICOM slices");
-    return true;
+    return rm_ok(task);
 }
 
 static bool is_sound(const struct dicom_record *record) {

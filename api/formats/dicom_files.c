@@ -25,9 +25,25 @@ static bool is_dicom(struct rm_bytes bytes) {
             bytes.data[2] <= 0x18 && !bytes.data[3]);
 }
 
+static bool is_zip(struct rm_bytes bytes) {
+    return has_at(bytes, 0, "PK\3\4") || has_at(bytes, 0, "PK\5\6");
+}
+
+static bool is_tar(struct rm_bytes bytes) {
+    return has_at(bytes, 257, "ustar");
+}
+
+static bool is_xz(struct rm_bytes bytes) {
+    return has_at(bytes, 0, "\3757zXZ");
+}
+
+/* A tar starts with its first member's name, which may be anything. */
+static bool is_bzip2(struct rm_bytes bytes) {
+    return has_at(bytes, 0, "BZh") && !is_tar(bytes);
+}
+
 static bool is_archive(struct rm_bytes bytes) {
-    return has_at(bytes, 0, "PK\3\4") || has_at(bytes, 0, "PK\5\6") ||
-           has_at(bytes, 257, "ustar") || has_at(bytes, 0, "\3757zXZ") || has_at(bytes, 0, "BZh");
+    return is_zip(bytes) || is_tar(bytes) || is_xz(bytes) || is_bzip2(bytes);
 }
 
 bool dicom_detect(struct rm_bytes bytes) {
@@ -86,6 +102,11 @@ static bool refuse_archive(struct rm_task *task, struct archive *archive) {
                    cause ? cause : "its data cannot be unpacked");
 }
 
+static bool refuse_unpacked_size(struct rm_task *task) {
+    return rm_fail(task, RM_TOO_LARGE, "the archive unpacks to more than %zu GiB: send one series",
+                   API_MAX_DECODED_BYTES / RM_GIB);
+}
+
 static bool add_member(struct rm_task *task, struct dicom_files *files, struct archive *archive,
                        const char *name, uint8_t *piece) {
     bool kept = false;
@@ -98,25 +119,26 @@ static bool add_member(struct rm_task *task, struct dicom_files *files, struct a
         struct rm_bytes bytes = {piece, (size_t)got};
         files->unpacked_bytes += bytes.size;
         if (files->unpacked_bytes > API_MAX_DECODED_BYTES)
-            return rm_fail(task, RM_TOO_LARGE,
-                           "the archive unpacks to more than %zu GiB: send one series",
-                           API_MAX_DECODED_BYTES / RM_GIB);
+            return refuse_unpacked_size(task);
         kept = length ? kept : is_dicom(bytes);
-        if (kept && !append(task, files, length, bytes))
+        if ((kept && !append(task, files, length, bytes)) || !rm_may_go_on(task))
             return false;
         length += bytes.size;
     }
 }
 
+/* Without a `piece` to unpack into, it only adds up the sizes that the members declare. */
 static bool add_members(struct rm_task *task, struct dicom_files *files, struct archive *archive,
                         struct rm_bytes bytes, uint8_t *piece) {
-    archive_read_support_filter_xz(archive);
-    archive_read_support_filter_bzip2(archive);
+    /* Left to choose, libarchive undoes layer within layer, each multiplying the size. */
+    if (is_xz(bytes) || is_bzip2(bytes))
+        archive_read_append_filter(archive,
+                                   is_xz(bytes) ? ARCHIVE_FILTER_XZ : ARCHIVE_FILTER_BZIP2);
     archive_read_support_format_tar(archive);
     archive_read_support_format_zip(archive);
     if (archive_read_open_memory(archive, bytes.data, bytes.size) != ARCHIVE_OK)
         return refuse_archive(task, archive);
-    for (;;) {
+    for (size_t folders = 0, declared = files->unpacked_bytes; rm_may_go_on(task);) {
         struct archive_entry *entry;
         int status = archive_read_next_header(archive, &entry);
         if (status == ARCHIVE_EOF)
@@ -124,11 +146,30 @@ static bool add_members(struct rm_task *task, struct dicom_files *files, struct 
         if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
             return refuse_archive(task, archive);
         const char *name = archive_entry_pathname(entry);
-        if (archive_entry_filetype(entry) != AE_IFDIR &&
+        bool is_folder = archive_entry_filetype(entry) == AE_IFDIR;
+        declared += (size_t)RM_MAX(archive_entry_size(entry), 0);
+        if (declared > API_MAX_DECODED_BYTES)
+            return refuse_unpacked_size(task);
+        if (is_folder && ++folders > DICOM_MAX_FILES)
+            return rm_fail(task, RM_TOO_LARGE,
+                           "the archive holds more than %d folders: send one series",
+                           DICOM_MAX_FILES);
+        if (!is_folder && piece &&
             !add_member(task, files, archive, name ? name : "(unreadable name)", piece))
             return false;
         rm_shed(bytes.data, bytes.size);
     }
+    return false;
+}
+
+static bool read_archive(struct rm_task *task, struct dicom_files *files, struct rm_bytes bytes,
+                         uint8_t *piece) {
+    struct archive *archive = rm_ok(task) ? archive_read_new() : NULL;
+    if (!archive)
+        return rm_fail(task, RM_FULL, "the server is out of memory for an archive");
+    bool added = add_members(task, files, archive, bytes, piece);
+    archive_read_free(archive);
+    return added;
 }
 
 bool dicom_files_add(struct rm_task *task, struct dicom_files *files, const char *name,
@@ -137,11 +178,9 @@ bool dicom_files_add(struct rm_task *task, struct dicom_files *files, const char
         return (!is_dicom(bytes) || append(task, files, 0, bytes)) &&
                finish_file(task, files, name, is_dicom(bytes), bytes.size);
     uint8_t *piece = rm_alloc(task, PIECE, 1);
-    struct archive *archive = piece ? archive_read_new() : NULL;
-    if (!archive)
-        return rm_fail(task, RM_FULL, "the server is out of memory for an archive");
-    bool added = add_members(task, files, archive, bytes, piece);
-    archive_read_free(archive);
+    /* A zip's directory gives every size, with nothing unpacked. */
+    bool added = (!is_zip(bytes) || read_archive(task, files, bytes, NULL)) &&
+                 read_archive(task, files, bytes, piece);
     rm_free(task, piece);
     return added;
 }

@@ -211,7 +211,7 @@ static bool fill_grid(struct rm_task *task, const struct dicom_slices *slices, b
     values->data = rm_alloc(task, rm_array_bytes(values), 1);
     double *line = rm_alloc(task, values->shape.size[2], sizeof *line);
     const struct dicom_slice *below = slices->items, *last = below + slices->count - 1;
-    for (size_t plane = 0; line && plane < values->shape.size[0]; plane++) {
+    for (size_t plane = 0; line && plane < values->shape.size[0] && rm_may_go_on(task); plane++) {
         if (even) {
             write_plane((struct layer[]){{.slice = below + plane, .weight = 1}, {.slice = below}},
                         values, plane, line);

@@ -12,11 +12,14 @@
 
 #define CHUNK (256 * (size_t)1024)
 #define FEED (4 * RM_MIB) /* input taken between two sheddings */
+#define KEPT_ON_TRUST (16 * RM_MIB)
 
 struct inflation {
     struct rm_task *task;
     const char *what;
-    size_t limit;
+    size_t limit, size; /* of the plain data */
+    enum { KEEP_WHILE_LIKELY, MEASURE, KEEP, PEEK } mode;
+    bool stoppable;
     struct reader packed;
     uint8_t *chunk;
     struct api_growing plain;
@@ -45,12 +48,29 @@ static bool out_of_memory(struct inflation *job) {
     return rm_fail(job->task, RM_FULL, "the server is out of memory to decompress %s", job->what);
 }
 
-static bool keep_chunk(struct inflation *job, size_t size) {
-    if (size > job->limit - job->plain.size)
-        return rm_fail(job->task, RM_TOO_LARGE,
-                       "%s is past the limit of %zu bytes once decompressed", job->what,
-                       job->limit);
-    return api_growing_append(job->task, &job->plain, job->chunk, size);
+static bool too_large(struct inflation *job) {
+    return rm_fail(job->task, RM_TOO_LARGE, "%s is past the limit of %zu bytes once decompressed",
+                   job->what, job->limit);
+}
+
+/* At the ratio so far. `unread` bytes of the input in hand are not yet used. */
+static bool heads_past_limit(const struct inflation *job, size_t unread) {
+    double share = (double)(job->packed.position - unread) / (double)job->packed.bytes.size;
+    return job->size > KEPT_ON_TRUST && (double)job->size > share * (double)job->limit;
+}
+
+/* False with the task still sound when a peek has seen enough. */
+static bool keep_chunk(struct inflation *job, size_t size, size_t unread) {
+    if (size > job->limit - job->size)
+        return too_large(job);
+    job->size += size;
+    if (job->mode == KEEP_WHILE_LIKELY && heads_past_limit(job, unread))
+        job->mode = MEASURE;
+    if (job->stoppable && size == CHUNK && !rm_may_go_on(job->task))
+        return false;
+    if (job->mode != MEASURE && !api_growing_append(job->task, &job->plain, job->chunk, size))
+        return false;
+    return job->mode != PEEK || job->size < CHUNK;
 }
 
 static struct rm_bytes next_input(struct inflation *job) {
@@ -83,7 +103,7 @@ static bool run_zlib(struct inflation *job, z_stream *stream) {
             return cut_short(job);
         if (status != Z_OK && status != Z_STREAM_END)
             return damaged(job, stream->msg ? stream->msg : "it needs a dictionary");
-        if (!keep_chunk(job, CHUNK - stream->avail_out))
+        if (!keep_chunk(job, CHUNK - stream->avail_out, stream->avail_in))
             return false;
         if (status == Z_STREAM_END && only_padding(stream->next_in, end))
             return true;
@@ -115,7 +135,7 @@ static bool run_zstd(struct inflation *job, ZSTD_DCtx *context) {
             return out_of_memory(job);
         if (ZSTD_isError(wanted))
             return damaged(job, ZSTD_getErrorName(wanted));
-        if (!keep_chunk(job, output.pos))
+        if (!keep_chunk(job, output.pos, input.size - input.pos))
             return false;
         bool all_taken = input.pos == input.size && !reader_left(&job->packed);
         if (all_taken && (!wanted || output.pos < CHUNK))
@@ -124,23 +144,50 @@ static bool run_zstd(struct inflation *job, ZSTD_DCtx *context) {
 }
 
 static bool inflate_zstd(struct inflation *job) {
+    struct rm_bytes packed = job->packed.bytes;
+    unsigned long long declared = ZSTD_getFrameContentSize(packed.data, packed.size);
+    if (declared < ZSTD_CONTENTSIZE_ERROR && declared > job->limit)
+        return too_large(job);
     ZSTD_DCtx *context = ZSTD_createDCtx();
     bool done = context ? run_zstd(job, context) : out_of_memory(job);
     ZSTD_freeDCtx(context);
     return done;
 }
 
+static bool run_pass(struct inflation *job, struct rm_bytes packed) {
+    job->packed = reader_of(packed);
+    job->size = 0;
+    job->chunk = rm_alloc(job->task, CHUNK, 1);
+    bool done = job->chunk && (!packed.size          ? cut_short(job)
+                               : zstd_detect(packed) ? inflate_zstd(job)
+                                                     : inflate_zlib(job));
+    rm_free(job->task, job->chunk);
+    return done;
+}
+
+static bool run(struct inflation job, struct rm_bytes packed, struct rm_bytes *plain) {
+    if (run_pass(&job, packed) && job.mode == MEASURE) {
+        rm_free(job.task, api_growing_finish(job.task, &job.plain).data);
+        job.mode = KEEP;
+        run_pass(&job, packed);
+    }
+    *plain = api_growing_finish(job.task, &job.plain);
+    return rm_ok(job.task);
+}
+
 bool inflate_bytes(struct rm_task *task, struct rm_bytes packed, const char *what, size_t limit,
                    struct rm_bytes *plain) {
-    struct inflation job = {.task = task,
-                            .what = what,
-                            .limit = limit,
-                            .packed = reader_of(packed),
-                            .chunk = rm_alloc(task, CHUNK, 1)};
-    bool done = job.chunk && (!packed.size          ? cut_short(&job)
-                              : zstd_detect(packed) ? inflate_zstd(&job)
-                                                    : inflate_zlib(&job));
-    rm_free(task, job.chunk);
-    *plain = api_growing_finish(task, &job.plain);
-    return done && rm_ok(task);
+    return run((struct inflation){.task = task, .what = what, .limit = limit}, packed, plain);
+}
+
+bool inflate_file(struct rm_task *task, struct rm_bytes packed, const char *what, size_t limit,
+                  struct rm_bytes *plain) {
+    return run((struct inflation){.task = task, .what = what, .limit = limit, .stoppable = true},
+               packed, plain);
+}
+
+bool inflate_head(struct rm_task *task, struct rm_bytes packed, const char *what,
+                  struct rm_bytes *head) {
+    return run((struct inflation){.task = task, .what = what, .limit = SIZE_MAX, .mode = PEEK},
+               packed, head);
 }

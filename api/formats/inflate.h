@@ -8,8 +8,15 @@ bool zstd_detect(struct rm_bytes bytes);
 
 /* Decompresses gzip, zlib or zstd, told apart by content, joined members and frames included.
  * Stops with RM_TOO_LARGE once past `limit` bytes. Memory stays flat for large data, which spools.
- * `what` names the data in errors. */
+ * Data that heads past the limit is measured first, and takes no disk. `what` names the data in
+ * errors. */
 bool inflate_bytes(struct rm_task *task, struct rm_bytes packed, const char *what, size_t limit,
                    struct rm_bytes *plain);
+/* The same within a job, which stops it when cancelled or out of time. */
+bool inflate_file(struct rm_task *task, struct rm_bytes packed, const char *what, size_t limit,
+                  struct rm_bytes *plain);
+/* Stops after 256 KiB or a little more, for a look at a header. */
+bool inflate_head(struct rm_task *task, struct rm_bytes packed, const char *what,
+                  struct rm_bytes *head);
 
 #endif

@@ -13,6 +13,8 @@
 #include <jpeglib.h>
 
 enum { MOST_SCANS = 100 }; /* each scan of a progressive file is a pass over the whole picture */
+#define MOST_COEFFICIENT_BYTES (512 * RM_MIB) /* which libjpeg holds for a progressive file */
+enum { USUAL_PIXELS_A_BYTE = 32, UNCHECKED_PIXELS = 1 << 24 };
 
 struct jpeg_reading {
     struct jpeg_decompress_struct decoder; /* first, so that callbacks find the rest */
@@ -35,6 +37,10 @@ static void on_error(j_common_ptr decoder) {
     struct jpeg_reading *reading = (struct jpeg_reading *)decoder;
     char message[JMSG_LENGTH_MAX];
     decoder->err->format_message(decoder, message);
+    if (decoder->err->msg_code == JERR_NO_BACKING_STORE)
+        rm_fail(reading->task, RM_TOO_LARGE,
+                "%s is a progressive JPEG past the limit of %zu MiB to decode; save it as baseline",
+                reading->what, MOST_COEFFICIENT_BYTES / RM_MIB);
     rm_fail(reading->task, decoder->err->msg_code == JERR_OUT_OF_MEMORY ? RM_FULL : RM_INVALID,
             "cannot read %s as a JPEG: %s", reading->what, message);
     longjmp(reading->escape, 1);
@@ -64,6 +70,7 @@ static bool decode_jpeg(struct jpeg_reading *reading, struct rm_bytes bytes, boo
         return false;
     jpeg_create_decompress(decoder);
     decoder->progress = &reading->progress;
+    decoder->mem->max_memory_to_use = MOST_COEFFICIENT_BYTES;
     jpeg_mem_src(decoder, bytes.data, bytes.size);
     jpeg_read_header(decoder, TRUE);
     size_t height = decoder->image_height, width = decoder->image_width;
@@ -118,6 +125,15 @@ static bool read_npy_picture(struct rm_task *task, struct rm_bytes bytes, const 
             (channels == 1 || channels == 3 || channels == 4)) ||
            rm_fail(task, RM_INVALID, "%s is %s %s; a picture is uint8, [h, w] or [h, w, 3 or 4]",
                    what, rm_shape_text(task, shape), rm_dtype_name(image->dtype));
+}
+
+bool photo_may_decode_unchecked(struct rm_bytes bytes, const struct rm_shape *size,
+                                size_t *excess) {
+    size_t pixels = size->size[0] * size->size[1];
+    if (pixels <= USUAL_PIXELS_A_BYTE * bytes.size)
+        return true;
+    *excess += pixels;
+    return *excess <= UNCHECKED_PIXELS;
 }
 
 bool photo_read(struct rm_task *task, struct rm_bytes bytes, const char *what, bool with_pixels,

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define MOST_IMAGES 64 /* searched for a mask, which may follow the overviews */
+#define WORK_BETWEEN_PAUSES (32 * RM_MIB)
 
 bool tiff_detect(struct rm_bytes bytes) {
     return bytes_start_with(bytes, "II*\0", 4) || bytes_start_with(bytes, "MM\0*", 4) ||
@@ -60,7 +61,7 @@ struct blocks {
     size_t width, height, bytes;
     size_t pixel_bytes, band_offset; /* bytes */
     uint32_t first;                  /* the band's first block */
-    uint8_t *decoded;
+    uint8_t *decoded;                /* allocated at the first block that the file has */
 };
 
 static bool plan_blocks(const struct tiff_file *file, const struct rm_array *image, uint16_t band,
@@ -80,21 +81,32 @@ static bool plan_blocks(const struct tiff_file *file, const struct rm_array *ima
                        blocks->width, blocks->height);
     blocks->band_offset = interleaved ? band * rm_dtype_size(image->dtype) : 0;
     blocks->first = tiled ? TIFFComputeTile(tiff, 0, 0, 0, band) : TIFFComputeStrip(tiff, 0, band);
-    return (blocks->decoded = rm_alloc(file->task, blocks->bytes, 1)) != NULL;
+    blocks->decoded = NULL;
+    return true;
 }
 
-static bool read_block(const struct tiff_file *file, const struct blocks *blocks, uint32_t index,
-                       size_t rows, const void *blank, size_t sample_bytes) {
-    size_t bytes = rows * blocks->width * blocks->pixel_bytes;
+static bool is_left_out(const struct tiff_file *file, uint32_t index) {
     int unlisted = 0;
-    if (blank && !TIFFGetStrileByteCountWithErr(file->tiff, index, &unlisted) && !unlisted) {
-        for (size_t at = blocks->band_offset; at < bytes; at += blocks->pixel_bytes)
-            memcpy(blocks->decoded + at, blank, sample_bytes);
-        return true;
-    }
+    return !TIFFGetStrileByteCountWithErr(file->tiff, index, &unlisted) && !unlisted;
+}
+
+static bool read_block(const struct tiff_file *file, struct blocks *blocks, uint32_t index,
+                       size_t rows) {
+    if (!blocks->decoded && !(blocks->decoded = rm_alloc(file->task, blocks->bytes, 1)))
+        return false;
     tmsize_t got = (TIFFIsTiled(file->tiff) ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(
         file->tiff, index, blocks->decoded, (tmsize_t)blocks->bytes);
-    return got >= (tmsize_t)bytes || tiff_complain(file);
+    return got >= (tmsize_t)(rows * blocks->width * blocks->pixel_bytes) || tiff_complain(file);
+}
+
+/* Blocks may share their bytes, or have none, so a file's size says nothing of the time it takes.
+ */
+static bool count_work(const struct tiff_file *file, size_t bytes, size_t *since_pause) {
+    *since_pause += bytes;
+    if (*since_pause < WORK_BETWEEN_PAUSES)
+        return true;
+    *since_pause = 0;
+    return rm_checkpoint(file->task, 0);
 }
 
 static void copy_samples(uint8_t *to, const uint8_t *from, size_t count, size_t size, size_t step) {
@@ -112,23 +124,33 @@ static bool read_pixels(const struct tiff_file *file, uint16_t band, const void 
     struct blocks blocks;
     if (!plan_blocks(file, image, band, &blocks))
         return false;
-    uint8_t *pixels = image->data = rm_alloc(file->task, height * width, size);
+    uint8_t *pixels = NULL;
     uint32_t index = blocks.first;
-    for (size_t top = 0; pixels && top < height; top += blocks.height) {
+    for (size_t top = 0, work = 0; top < height; top += blocks.height) {
         size_t rows = RM_MIN(blocks.height, height - top);
-        for (size_t left = 0; left < width; left += blocks.width) {
-            if (!read_block(file, &blocks, index++, rows, blank, size))
+        for (size_t left = 0; left < width; left += blocks.width, index++) {
+            size_t columns = RM_MIN(blocks.width, width - left);
+            bool is_blank = blank && is_left_out(file, index);
+            if (!is_blank &&
+                !(read_block(file, &blocks, index, rows) && count_work(file, blocks.bytes, &work)))
                 return false;
-            for (size_t row = 0; row < rows; row++)
+            /* Not before a block has shown that the header tells the truth. */
+            if (!pixels && !(pixels = rm_alloc(file->task, height * width, size)))
+                return false;
+            for (size_t row = 0; row < rows; row++) {
+                size_t from = blocks.band_offset + row * blocks.width * blocks.pixel_bytes;
                 copy_samples(pixels + ((top + row) * width + left) * size,
-                             blocks.decoded + blocks.band_offset +
-                                 row * blocks.width * blocks.pixel_bytes,
-                             RM_MIN(blocks.width, width - left), size, blocks.pixel_bytes);
+                             is_blank ? blank : blocks.decoded + from, columns, size,
+                             is_blank ? 0 : blocks.pixel_bytes);
+                if (!count_work(file, columns * size, &work))
+                    return false;
+            }
         }
-        rm_shed(pixels + top * width * size, rows * width * size);
     }
     rm_free(file->task, blocks.decoded);
-    return pixels != NULL;
+    rm_shed(pixels, height * width * size);
+    image->data = pixels;
+    return true;
 }
 
 /* 0 if there is none. */

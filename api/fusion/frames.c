@@ -4,6 +4,7 @@
 
 #include "api/formats/npy.h"
 #include "api/formats/photo.h"
+#include "api/formats/png.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -12,7 +13,7 @@
 struct files {
     size_t count;
     struct rm_bytes *bytes;
-    struct rm_array *arrays;
+    struct rm_array *arrays; /* without data while they await a check of their size */
 };
 
 struct upload {
@@ -38,11 +39,36 @@ static bool decode_color(struct rm_task *task, struct rm_bytes bytes, const char
     return rm_ok(task) && photo_read(task, bytes, what, true, pictures);
 }
 
+static bool decode_file(struct rm_task *task, const struct files *files, const char *kind,
+                        size_t index) {
+    return (index == 0 || rm_may_go_on(task)) &&
+           (*kind == 'd' ? fusion_decode_depth : decode_color)(
+               task, files->bytes[index], file_name(task, kind, index, files->count),
+               &files->arrays[index]);
+}
+
 static bool decode_files(struct rm_task *task, struct files *files, const char *kind) {
-    files->arrays = rm_alloc(task, files->count, sizeof *files->arrays);
-    for (size_t i = 0; i < files->count && rm_ok(task); i++)
-        (*kind == 'd' ? fusion_decode_depth : decode_color)(
-            task, files->bytes[i], file_name(task, kind, i, files->count), &files->arrays[i]);
+    files->arrays = rm_alloc_zeroed(task, files->count, sizeof *files->arrays);
+    for (size_t i = 0, excess = 0; i < files->count && rm_ok(task); i++) {
+        struct rm_bytes bytes = files->bytes[i];
+        if (*kind == 'd' ? png_detect(bytes) : !npy_detect(bytes))
+            photo_read(task, bytes, file_name(task, kind, i, files->count), false,
+                       &files->arrays[i]);
+        if (rm_ok(task) && photo_may_decode_unchecked(bytes, &files->arrays[i].shape, &excess))
+            decode_file(task, files, kind, i);
+    }
+    return rm_ok(task);
+}
+
+static bool decode_the_rest(struct rm_task *task, const struct files *files, const char *kind,
+                            const struct rm_camera *camera) {
+    for (size_t i = 0; i < files->count && rm_ok(task); i++) {
+        const size_t *size = files->arrays[i].shape.size;
+        struct rm_array frame = {.shape = RM_SHAPE(size[0], size[1])};
+        if (!files->arrays[i].data &&
+            fusion_count_frames(task, &frame, file_name(task, kind, i, files->count), camera))
+            decode_file(task, files, kind, i);
+    }
     return rm_ok(task);
 }
 
@@ -83,6 +109,9 @@ static bool split_frames(struct rm_task *task, const struct upload *upload,
                          const struct rm_camera *camera, struct batch *batch) {
     const struct files *depth = &upload->depth;
     *batch = (struct batch){0};
+    if (!decode_the_rest(task, depth, "depth", camera) ||
+        !decode_the_rest(task, &upload->color, "color", camera))
+        return false;
     for (size_t i = 0; i < depth->count && rm_ok(task); i++)
         batch->count += fusion_count_frames(task, &depth->arrays[i],
                                             file_name(task, "depth", i, depth->count), camera);

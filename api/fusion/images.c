@@ -2,6 +2,7 @@
 #include "api/fusion/binding.h"
 
 #include "api/formats/npy.h"
+#include "api/formats/photo.h"
 #include "api/formats/png.h"
 
 #define NO_READING 65535
@@ -67,8 +68,13 @@ bool fusion_take_frame(struct rm_task *task, const struct rm_array *sent,
 bool fusion_decode_lone_frame(struct api_job *job, const char *name,
                               struct fusion_lone_frame *frame) {
     struct rm_task *task = &job->task;
-    struct rm_array sent;
-    if (!fusion_decode_depth(task, api_file(job, name, 0)->bytes, name, &sent) ||
+    struct rm_bytes bytes = api_file(job, name, 0)->bytes;
+    struct rm_array sent = {0};
+    if (png_detect(bytes) && png_read_size(task, bytes, &sent.shape) &&
+        !photo_may_decode_unchecked(bytes, &sent.shape, &(size_t){0}) &&
+        fusion_read_depth_settings(task, job->params, &sent, &frame->settings))
+        fusion_count_frames(task, &sent, name, &frame->settings.camera);
+    if (!rm_ok(task) || !fusion_decode_depth(task, bytes, name, &sent) ||
         !fusion_read_depth_settings(task, job->params, &sent, &frame->settings))
         return false;
     size_t count = fusion_count_frames(task, &sent, name, &frame->settings.camera);

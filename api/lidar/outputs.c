@@ -1,4 +1,5 @@
 /* Runs a projection camera by camera, and adds the outputs that were asked for. */
+#include "api/formats/photo.h"
 #include "api/lidar/project.h"
 
 #include <stdio.h>
@@ -143,15 +144,19 @@ static bool find_photo(struct turn *turn, size_t camera_count) {
     size_t index = lidar_find_photo(job, turn->camera->name, camera_count);
     if (index == job->file_count)
         return true;
-    const struct rm_array *photo = &turn->projection->photos[index];
+    const struct api_file *file = &job->files[index];
+    struct rm_array *photo = &turn->projection->photos[index];
     size_t height = photo->shape.size[0], width = photo->shape.size[1];
+    if (width != (size_t)camera->width || height != (size_t)camera->height)
+        return rm_fail_param(
+            &job->task, "photo",
+            "%.80s is %zu by %zu pixels, but its camera is %d by %d; send the photo at "
+            "the size that was calibrated, or scale K with it",
+            file->name, width, height, camera->width, camera->height);
+    if (turn->projection->needs_pixels && !photo->data)
+        photo_read(&job->task, file->bytes, file->name, true, photo);
     turn->photo = photo->data;
-    return (width == (size_t)camera->width && height == (size_t)camera->height) ||
-           rm_fail_param(
-               &job->task, "photo",
-               "%.80s is %zu by %zu pixels, but its camera is %d by %d; send the photo at "
-               "the size that was calibrated, or scale K with it",
-               job->files[index].name, width, height, camera->width, camera->height);
+    return rm_ok(&job->task);
 }
 
 static bool take_turn(struct turn *turn, const struct rm_lidar_points *points) {

@@ -99,12 +99,18 @@ static bool read_photos(struct api_job *job, struct projection *projection) {
     if (count_photos(job) > LIDAR_MAX_CAMERAS)
         return rm_fail(&job->task, RM_TOO_LARGE, "a request takes at most %d photos",
                        LIDAR_MAX_CAMERAS);
-    bool with_pixels = api_wants(job, "overlay") || api_wants(job, "colors");
+    projection->needs_pixels = api_wants(job, "overlay") || api_wants(job, "colors");
     projection->photos = rm_alloc_zeroed(&job->task, job->file_count, sizeof *projection->photos);
-    for (size_t i = 0; projection->photos && i < job->file_count; i++) {
+    for (size_t i = 0, excess = 0; projection->photos && i < job->file_count; i++) {
         const struct api_file *file = &job->files[i];
-        if (is_photo(file) &&
-            !photo_read(&job->task, file->bytes, file->name, with_pixels, &projection->photos[i]))
+        struct rm_array *photo = &projection->photos[i];
+        if (!is_photo(file))
+            continue;
+        if (!photo_read(&job->task, file->bytes, file->name, false, photo))
+            return false;
+        if (projection->needs_pixels &&
+            photo_may_decode_unchecked(file->bytes, &photo->shape, &excess) &&
+            !photo_read(&job->task, file->bytes, file->name, true, photo))
             return false;
     }
     return rm_ok(&job->task);

@@ -91,6 +91,10 @@ static bool read_clouds(struct api_job *job, struct lidar_sweeps *sweeps) {
         if (warning && strcmp(warning, last_warning) != 0)
             api_warn(job, "%s", last_warning = warning);
         sweeps->points += cloud->count;
+        if (sweeps->points > RM_MAX_POINTS)
+            return rm_fail(&job->task, RM_TOO_LARGE,
+                           "the sweeps have %zu points or more; the limit is %d", sweeps->points,
+                           RM_MAX_POINTS);
         sweeps->device_bytes += (double)rm_cloud_bytes(cloud);
     }
     return true;

@@ -228,6 +228,10 @@ bool rm_checkpoint(struct rm_task *task, double progress) {
     return !task->on_checkpoint || task->on_checkpoint(task, progress);
 }
 
+bool rm_may_go_on(struct rm_task *task) {
+    return rm_finish(task) && (!task->on_checkpoint || task->on_checkpoint(task, 0));
+}
+
 void rm_task_release(struct rm_task *task) {
     rm_scratch_release(task, NULL);
     while (task->allocations)

@@ -73,6 +73,8 @@ void *rm_alloc_lasting(struct rm_task *task, size_t count, size_t size);
 /* Ends a slice of a long job: drains the queue, reports progress (0 to 1) and lets short jobs by.
  * False when the job is cancelled or out of time. Aim for slices of 2 to 5 ms on a GPU. */
 bool rm_checkpoint(struct rm_task *task, double progress);
+/* The same question, cheaply, for work on the host whose length an upload decides. */
+bool rm_may_go_on(struct rm_task *task);
 
 /* Drains the queue and gives back scratch and host memory. The error stays. */
 void rm_task_release(struct rm_task *task);
