@@ -1,4 +1,6 @@
-/* A resource as one file: what its kind's `load` takes, as safetensors marked with the kind. */
+/* A resource as one file: what its kind's `load` takes, as safetensors marked with the kind.
+ * Its "checksum" is the XXH3 of all the file's other bytes. A file without one is taken as it is.
+ */
 #ifndef API_EXPORT_H
 #define API_EXPORT_H
 

@@ -84,6 +84,7 @@ UPLOADS = {
     "zip with strays": lambda: [zipped([b"", b"Read me", REPORT, *SCOUT, *SERIES, SERIES[1]])],
     "parts": lambda: [SERIES[2], b"Read me", SERIES[0], SERIES[3], SERIES[1]],
     "tar.gz": lambda: [tarred(SERIES[::-1], "gz")],
+    "tar.xz": lambda: [tarred(SERIES, "xz")],
     "tar.bz2 implicit": lambda: [tarred(rescaled(syntax=IMPLICIT), "bz2")],
     "12 bits": lambda: rescaled(BitsStored=12, HighBit=11),
     "deflated": lambda: rescaled(syntax=DEFLATED),

@@ -213,9 +213,9 @@ def test_a_damaged_import_is_refused(curl, name, depth):
     send(curl, scene, depth[:2])
     saved = curl.get(f"{scene}/export").ok().body
     for array, value in [("keys", 7), ("origin", 0.5), ("keyframes", 2), ("records", np.nan)]:
-        damaged = bytearray(saved)
+        damaged = bytearray(saved.replace(b'"checksum"', b'"a remark"'))
         read_safetensors(damaged)[0][array][...] = value
-        curl.put(f"{scene}-copy", body=bytes(damaged)).refused(422, "damaged")
+        curl.put(f"{scene}-copy", body=bytes(damaged)).refused(422, "scene is damaged")
 
 
 def test_a_full_device_refuses_the_frame_and_keeps_the_scene(name):

@@ -271,4 +271,5 @@ def test_a_restart_and_an_export_keep_every_bit():
         curl.put(f"{path}2", body=export).ok()
         assert contents(curl, f"{path}2") == wanted
         shorter = re.sub(rb"(,6(\.0)?),4", rb"\1,3", export, count=1)
-        curl.put(f"{path}3", body=shorter).refused(422, "damaged")
+        unsummed = shorter.replace(b'"checksum"', b'"a remark"')
+        curl.put(f"{path}3", body=unsummed).refused(422, "saved", "damaged")

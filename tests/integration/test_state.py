@@ -41,6 +41,22 @@ def test_every_kind_survives_a_kill_and_moves_by_export():
         assert contents(elsewhere, "copy") == before
 
 
+@pytest.mark.parametrize("kind", tiny.KINDS, ids=str)
+def test_a_damaged_export_is_refused(curl, name, kind):
+    def send(request):
+        return curl.request(request.method, request.path, body=request.body or None)
+
+    kind.build(send, name)
+    export, copy = curl.get(kind.path(name) + "/export").ok().body, kind.path(name + "-copy")
+    for place in (40, len(export) - 20):
+        curl.put(copy, body=export[:place]).refused(422, "cut short")
+        flipped = export[:place] + bytes([export[place] ^ 1]) + export[place + 1 :]
+        curl.put(copy, body=flipped).refused(422)
+    curl.put(copy, body=export + b" ").refused(422, "checksum")
+    curl.get(copy).refused(404)
+    curl.put(copy, body=export.replace(b'"checksum"', b'"a remark"')).ok()
+
+
 @pytest.mark.parametrize("kind", [tiny.SCENES, tiny.HEIGHTMAPS], ids=str)
 def test_a_snapshot_shortens_the_log_and_changes_nothing(kind):
     with Server() as server:
