@@ -82,28 +82,35 @@ const struct api_kind drr_volume_kind = {.collection = "volumes",
                                          .describe = describe,
                                          .destroy = destroy};
 
-/* Refuses a compressed volume by its header. Any other fault waits for the whole file. */
-static bool check_packed_size(struct rm_task *task, const struct api_file *file) {
-    if (!gzip_detect(file->bytes) && !zstd_detect(file->bytes))
-        return true;
+static bool is_packed(const struct api_file *file) {
+    return gzip_detect(file->bytes) || zstd_detect(file->bytes);
+}
+
+/* How much of a compressed file can be of use, by its header. One that declares too much is refused
+ * here; any other fault waits for the whole file. */
+static size_t useful_bytes(struct rm_task *task, const struct api_file *file) {
     struct rm_task trial = {0};
     struct rm_bytes head;
     struct ct_image image = ct_image_blank();
+    size_t useful = 0;
     inflate_head(&trial, file->bytes, file->name, &head);
     if (npy_detect(head))
         npy_read(&trial, head, &image.voxels.values);
     else if (nifti_detect(head))
         nifti_read(&trial, head, &image);
+    else if (nrrd_detect(head) || dicom_detect(head) || metaimage_detect(head))
+        useful = SIZE_MAX;
     rm_task_release(&trial);
     if (trial.error.cause == RM_TOO_LARGE || trial.error.cause == RM_FULL)
         task->error = trial.error;
-    return rm_ok(task);
+    return RM_MAX(useful, rm_array_bytes(&image.voxels.values));
 }
 
-static bool unpack(struct rm_task *task, const struct api_file *file, struct rm_bytes *bytes) {
+static bool unpack(struct rm_task *task, const struct api_file *file, size_t useful,
+                   struct rm_bytes *bytes) {
     *bytes = file->bytes;
-    return !(gzip_detect(*bytes) || zstd_detect(*bytes)) ||
-           inflate_file(task, file->bytes, file->name, API_MAX_DECODED_BYTES, bytes);
+    return !is_packed(file) ||
+           inflate_file(task, file->bytes, file->name, API_MAX_DECODED_BYTES, useful, bytes);
 }
 
 /* `first` is the first part, already unpacked. */
@@ -116,7 +123,7 @@ static bool read_dicom(struct api_job *job, const char *part, struct rm_bytes fi
     for (size_t i = 0, index = 0; i < job->file_count && rm_ok(task); i++) {
         const struct api_file *file = &job->files[i];
         struct rm_bytes bytes = first;
-        if (strcmp(file->name, part) != 0 || (index++ && !unpack(task, file, &bytes)))
+        if (strcmp(file->name, part) != 0 || (index++ && !unpack(task, file, SIZE_MAX, &bytes)))
             continue;
         const char *name =
             *file->filename ? file->filename : rm_format(task, "%s %zu", part, index);
@@ -150,7 +157,7 @@ static bool read_part(struct api_job *job, const char *part, struct ct_image *im
     struct rm_task *task = &job->task;
     struct rm_bytes bytes;
     const struct api_file *file = api_file(job, part, 0);
-    if (!check_packed_size(task, file) || !unpack(task, file, &bytes))
+    if (!unpack(task, file, is_packed(file) ? useful_bytes(task, file) : 0, &bytes))
         return false;
     *image = ct_image_blank();
     *is_placed = true;

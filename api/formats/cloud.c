@@ -81,7 +81,8 @@ static bool has_gzip_header(struct rm_bytes bytes) {
 static bool read_by_content(struct cloud_source *source, struct rm_bytes bytes,
                             const json_t *layout) {
     bool packed = zstd_detect(bytes) || has_gzip_header(bytes);
-    if (packed && !inflate_file(source->task, bytes, "the cloud", API_MAX_DECODED_BYTES, &bytes))
+    if (packed &&
+        !inflate_file(source->task, bytes, "the cloud", API_MAX_DECODED_BYTES, SIZE_MAX, &bytes))
         return false;
     if (npy_detect(bytes))
         return array_read(source, bytes);

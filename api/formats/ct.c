@@ -65,7 +65,7 @@ bool ct_take_packed(struct rm_task *task, struct rm_bytes data, size_t skip, con
     if (!check_grid(task, image, format) ||
         !inflate_file(task, data, "the volume's compressed voxels",
                       RM_MIN(API_MAX_DECODED_BYTES, skip + rm_array_bytes(&image->voxels.values)),
-                      &plain))
+                      SIZE_MAX, &plain))
         return false;
     skip = RM_MIN(skip, plain.size);
     return ct_take_raw(task, (struct rm_bytes){plain.data + skip, plain.size - skip}, format,

@@ -17,7 +17,7 @@
 struct inflation {
     struct rm_task *task;
     const char *what;
-    size_t limit, size; /* of the plain data */
+    size_t limit, size, surplus_from; /* of the plain data */
     enum { KEEP_WHILE_LIKELY, MEASURE, KEEP, PEEK } mode;
     bool stoppable;
     struct reader packed;
@@ -64,8 +64,11 @@ static bool keep_chunk(struct inflation *job, size_t size, size_t unread) {
     if (size > job->limit - job->size)
         return too_large(job);
     job->size += size;
-    if (job->mode == KEEP_WHILE_LIKELY && heads_past_limit(job, unread))
+    if (job->mode != KEEP && heads_past_limit(job, unread)) {
+        if (job->surplus_from && job->size > job->surplus_from)
+            return too_large(job);
         job->mode = MEASURE;
+    }
     if (job->stoppable && size == CHUNK && !rm_may_go_on(job->task))
         return false;
     if (job->mode != MEASURE && !api_growing_append(job->task, &job->plain, job->chunk, size))
@@ -181,8 +184,12 @@ bool inflate_bytes(struct rm_task *task, struct rm_bytes packed, const char *wha
 }
 
 bool inflate_file(struct rm_task *task, struct rm_bytes packed, const char *what, size_t limit,
-                  struct rm_bytes *plain) {
-    return run((struct inflation){.task = task, .what = what, .limit = limit, .stoppable = true},
+                  size_t useful, struct rm_bytes *plain) {
+    return run((struct inflation){.task = task,
+                                  .what = what,
+                                  .limit = limit,
+                                  .surplus_from = RM_MIN(useful, limit) + KEPT_ON_TRUST,
+                                  .stoppable = true},
                packed, plain);
 }
 

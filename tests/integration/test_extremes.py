@@ -112,10 +112,18 @@ def registration(image):
     )
 
 
+BOMB_AT_FIRST = gzip.compress(bytes(32 * MIB)) + b"\x1f" * (10 * MIB)
 FOLDERS = bz2.compress(tar_header("d/", type=tarfile.DIRTYPE) * 700) * 100
 OBJECTS = b"[" + b"{}," * 2_000_000 + b"{}]"
 REFUSED = {
-    "zstd": (lambda: volume(zstd_zeros(9 * GIB)), 413, "once decompressed"),
+    "zstd": (lambda: volume(zstd_zeros(9 * GIB, b"NRRD0004\n")), 413, "once decompressed"),
+    # Measuring these would find them damaged, well under the limit.
+    "gzip of no format": (lambda: volume(BOMB_AT_FIRST), 413, "once decompressed"),
+    "gzip past its header": (
+        lambda: volume(gzip.compress(tiny.volume("b").body) + BOMB_AT_FIRST),
+        413,
+        "once decompressed",
+    ),
     "zstd with its size": (lambda: volume(zstd_zeros(9 * GIB, declared=True)), 413, "decompressed"),
     "NIfTI header": (lambda: volume(huge_nifti()), 413, "8192 voxels"),
     "tar member": (lambda: volume(tar_header("a", size=9 * GIB) + bytes(1024)), 413, "8 GiB"),
