@@ -92,7 +92,7 @@ bool job_may_go_on(struct job *job) {
     if (rm_now_seconds() > job->deadline)
         return rm_fail(task, RM_TIMED_OUT,
                        "the job %s past the time limit of %g s; split it, or raise --job-timeout",
-                       job->started ? "ran" : "waited", options.job_timeout);
+                       job->started ? "ran" : "waited or was decoded", options.job_timeout);
     return rm_ok(task);
 }
 

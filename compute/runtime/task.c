@@ -12,8 +12,9 @@
 #include <unistd.h>
 
 #define SPOOL_THRESHOLD (64 * RM_MIB)
-/* Thousands of small files may each decompress to just under that. */
+/* Thousands of small files may each decompress to just under that, in every job at once. */
 #define TASK_IN_MEMORY RM_GIB
+#define ALL_TASKS_IN_MEMORY (4 * RM_GIB)
 #define CROWDED_SPOOL_THRESHOLD (RM_MIB / 4)
 
 struct rm_allocation {
@@ -25,7 +26,7 @@ struct rm_allocation {
 };
 
 static const char *spool_folder;
-static atomic_size_t bytes_in_use;
+static atomic_size_t bytes_in_use, bytes_in_memory;
 /* Every task's file mappings, so that rm_shed can tell them from memory it would wipe. */
 static struct rm_allocation *mappings;
 static pthread_mutex_t mappings_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -110,6 +111,7 @@ static void *adopt(struct rm_task *task, struct rm_allocation *block) {
     task->host_bytes += block->size;
     task->mapped_bytes += block->mapped ? block->size : 0;
     bytes_in_use += block->size;
+    bytes_in_memory += block->mapped ? 0 : block->size;
     return block->memory;
 }
 
@@ -126,7 +128,8 @@ void *rm_alloc(struct rm_task *task, size_t count, size_t size) {
     struct rm_allocation *block = new_block(task, bytes);
     if (!block)
         return NULL;
-    bool crowded = task->host_bytes - task->mapped_bytes > TASK_IN_MEMORY;
+    bool crowded = task->host_bytes - task->mapped_bytes > TASK_IN_MEMORY ||
+                   bytes_in_memory > ALL_TASKS_IN_MEMORY;
     bool large = bytes > (crowded ? CROWDED_SPOOL_THRESHOLD : SPOOL_THRESHOLD) && spool_folder;
     /* Pinned memory has a limit of its own, and a GPU fills it far faster than a spool file. */
     if (!large || !crowded)
@@ -208,6 +211,7 @@ static void release(struct rm_task *task, struct rm_allocation **link) {
     task->host_bytes -= block->size;
     task->mapped_bytes -= block->mapped ? block->size : 0;
     bytes_in_use -= block->size;
+    bytes_in_memory -= block->mapped ? 0 : block->size;
     free(block);
 }
 

@@ -50,9 +50,26 @@ START_TEST(shedding_keeps_contents) {
     ck_assert_int_eq(plain[9999], 7);
 }
 
+/* No block is written to, so none of this takes real memory. */
+START_TEST(many_tasks_together_spool) {
+    struct rm_task tasks[66] = {0};
+    rm_spool_set_folder(P_tmpdir);
+    for (size_t i = 0; i < RM_COUNT(tasks); i++)
+        ck_assert_ptr_nonnull(rm_alloc(&tasks[i], 64, RM_MIB));
+    ck_assert_uint_eq(tasks[62].mapped_bytes, 0);
+    ck_assert_uint_eq(tasks[65].mapped_bytes, 64 * RM_MIB);
+    for (size_t i = 0; i < RM_COUNT(tasks); i++)
+        rm_task_release(&tasks[i]);
+    rm_alloc(tasks, 64, RM_MIB);
+    ck_assert_uint_eq(tasks->mapped_bytes, 0);
+    rm_task_release(tasks);
+    rm_spool_set_folder(NULL);
+}
+
 TEST_CASE(memory) {
     tcase_add_test(tests, transfers_keep_their_order);
     tcase_add_test(tests, scratch_is_pooled);
     tcase_add_test(tests, overflowing_sizes_are_refused);
     tcase_add_test(tests, shedding_keeps_contents);
+    tcase_add_test(tests, many_tasks_together_spool);
 }
