@@ -112,12 +112,18 @@ static bool create_once(struct job *job) {
     bool same = !strcmp(existing->digest, job->digest);
     /* Replacing what may have changed since its creation starts it afresh, even if it is the same.
      */
-    if (api_boolean(job->api.params, "replace") && (!same || existing->kind->apply))
+    bool replaces = api_boolean(job->api.params, "replace");
+    if (replaces && (!same || existing->kind->apply))
         return create_anew(job);
-    return same ? resource_describe(job)
-                : rm_fail(&job->api.task, RM_CONFLICT,
-                          "a different %s '%s' exists; add replace=true, or delete it first",
-                          existing->kind->noun, job->api.name);
+    if (!same)
+        return rm_fail(&job->api.task, RM_CONFLICT,
+                       "a different %s '%s' exists; add replace=true, or delete it first",
+                       existing->kind->noun, job->api.name);
+    if (resource_describe(job) || !replaces || job->api.task.error.cause != RM_INTERNAL)
+        return rm_ok(&job->api.task);
+    /* What is stored is damaged, and the upload mends it. */
+    job->api.task.error = (struct rm_error){0};
+    return create_anew(job);
 }
 
 bool resource_create(struct job *job) {

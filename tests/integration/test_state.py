@@ -104,3 +104,17 @@ def test_a_second_server_on_the_folder_is_refused():
         second = subprocess.run(command, capture_output=True, text=True, timeout=60)
         assert second.returncode == 1 and "in use by another server" in second.stderr
         Client(server)(tiny.rig("rig")).ok()
+
+
+def test_a_volume_whose_blob_is_lost_is_mended_by_sending_it_again():
+    with Server() as server:
+        client, upload = Client(server), tiny.volume("a", side=112)
+        client(upload).ok()
+        image = tiny.VOLUMES.content(client, "a")
+        server.stop()
+        for blob in (server.data / "blobs").iterdir():
+            blob.unlink()
+        server.start()
+        client(tiny.drr("a")).refused(500, "damaged")
+        assert client(upload.with_query("replace=true")).status == 201
+        assert tiny.VOLUMES.content(client, "a") == image
