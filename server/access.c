@@ -1,19 +1,16 @@
 #include "server/access.h"
 
 #include "api/formats/reader.h"
-#include "api/params.h"
-#include "server/files.h"
-#include "server/log.h"
 #include "server/options.h"
+#include "server/token_file.h"
 
 #include <arpa/inet.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
-
-enum { SAFE_TOKEN = 16, MAX_TOKEN = 512, MAX_TOKENS = 10000 };
 
 /* Padded with zeros, so that a comparison takes the same time whatever matches. */
 struct token {
@@ -67,52 +64,21 @@ static struct tenant *owner_of(const struct token *list, size_t count, const str
     return owner;
 }
 
-/* Messages give the line's number and never its text, which may be a token. */
-static bool add_token(struct rm_task *task, struct rm_bytes line, size_t number, struct token *list,
-                      size_t *count) {
-    static const char separators[] = " \t,;";
-    struct rm_bytes tenant, secret = {0}, more;
-    if (!text_word(&line, separators, &tenant) || tenant.data[0] == '#')
-        return true;
-    bool whole = !memchr(tenant.data, 0, tenant.size + line.size) &&
-                 text_word(&line, separators, &secret) && secret.data[0] != '#' &&
-                 (!text_word(&line, separators, &more) || more.data[0] == '#');
-    /* A header row, or a title such as "API tokens", must not become a way in. */
-    if (whole && ((text_is(tenant, "tenant") && text_is(secret, "token")) ||
-                  text_is(secret, "tokens") || text_is(secret, "tokens:")))
-        return true;
-    const char *name = rm_format(task, "%.*s", (int)RM_MIN(tenant.size, 65), tenant.data);
-    if (!name || !whole || !api_is_name(name) || secret.size >= MAX_TOKEN)
-        return rm_fail(task, RM_INVALID,
-                       "line %zu of %s is not 'tenant token': a name of letters, digits, '.', '_' "
-                       "and '-', then a token under %d bytes; a comment starts with #",
-                       number, options.token_file, MAX_TOKEN);
-    struct token token = {.tenant = tenant_named(task, name)};
-    memcpy(token.secret, secret.data, secret.size);
-    const struct tenant *owner = owner_of(list, *count, &token);
-    if (owner && owner != token.tenant)
-        return rm_fail(task, RM_INVALID, "line %zu of %s repeats another tenant's token", number,
-                       options.token_file);
-    if (secret.size < SAFE_TOKEN)
-        log_line("the token on line %zu of %s is short enough to guess", number,
-                 options.token_file);
-    list[(*count)++] = token;
-    return rm_ok(task);
-}
-
 bool access_load(struct rm_task *task) {
     if (!options.token_file)
         return true;
-    struct rm_bytes text = file_read(task, options.token_file), line;
-    struct reader reader = reader_of(text);
-    while (reader_line(&reader, &line))
-        continue;
-    if (reader.line > MAX_TOKENS)
-        return rm_fail(task, RM_TOO_LARGE, "%s has over %d lines", options.token_file, MAX_TOKENS);
-    struct token *list = rm_alloc_lasting(task, reader.line, sizeof *list);
-    size_t count = 0;
-    for (reader = reader_of(text); list && rm_ok(task) && reader_line(&reader, &line);)
-        add_token(task, line, reader.line, list, &count);
+    struct token_line *lines;
+    size_t count;
+    token_file_read(task, options.token_file, &lines, &count);
+    struct token *list = rm_alloc_lasting(task, count, sizeof *list);
+    for (size_t i = 0; list && rm_ok(task) && i < count; i++) {
+        list[i].tenant = tenant_named(task, lines[i].tenant);
+        memcpy(list[i].secret, lines[i].secret.data, lines[i].secret.size);
+        const struct tenant *owner = owner_of(list, i, &list[i]);
+        if (owner && owner != list[i].tenant)
+            rm_fail(task, RM_INVALID, "line %zu of %s repeats another tenant's token",
+                    lines[i].number, options.token_file);
+    }
     pthread_mutex_lock(&tokens_lock);
     /* Emptying the file later is how the last token is revoked. */
     if (!count && !tokens)

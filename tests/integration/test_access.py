@@ -92,11 +92,15 @@ def test_sighup_rereads_the_tokens_as_people_save_them(token_file):
         "Tenant,Token\n" + rows.replace(" ", ","),
         "API tokens\n" + rows.replace(" ", "\t"),
         rows.replace(" ", " ; "),
+        f'"tenant","token"\n"carol","{ALICE}"\nbob \'{BOB}\'\n',
     ]
     ambiguous = [
         rows.encode("utf-16"),
         rows.encode("utf-16-le"),
         b"Our list of robots\n" + rows.encode(),
+        b"Access list\n" + rows.encode(),
+        b"name,key\n" + rows.encode(),
+        f"{ALICE} carol\n".encode(),
         f"carol {ALICE}\ndave {ALICE}\n".encode(),
         b"carol \0\n",
     ]
