@@ -13,7 +13,10 @@ def exports():
             client(kind.create("new")).ok()
             kind.build(client, "used")
             for name in ("new", "used"):
-                yield kind, client.get(f"{kind.path(name)}/export").ok().body
+                export = client.get(f"{kind.path(name)}/export").ok().body
+                yield kind, export
+                # Or every mutation would stop at the checksum.
+                yield kind, export.replace(b'"checksum"', b'"a remark"')
 
 
 def as_request(call):
