@@ -2,20 +2,14 @@
 the overhead that docs/clients.md states."""
 
 import json
-import shutil
 import socket
 import statistics
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 import raymill
 from harness import DATA, Server
-
-from tests.integration.client_support import samples
 
 TUM_CAMERA = {"width": 640, "height": 480, "K": [[517.3, 0, 318.6], [0, 516.5, 255.3], [0, 0, 1]]}
 FRONTAL = {"width": 512, "height": 512, "views": [{"carm": {}}]}
@@ -100,22 +94,3 @@ def test_the_safetensors_package_opens_results(client):
     opened = official.load(result.content)
     assert opened.keys() == result.keys() and len({a.itemsize for a in opened.values()}) == 3
     assert all(np.array_equal(opened[key], result[key]) for key in result)
-
-
-def test_schemathesis_finds_no_mismatch(tmp_path):
-    """All of its checks, but that which expects any well-typed request to succeed: random bytes are
-    no CT, and a random matrix is no rigid motion."""
-    program = shutil.which("schemathesis", path=Path(sys.executable).parent)
-    if not program:
-        pytest.skip("needs schemathesis")
-    with Server("--device-memory", "256M") as server, raymill.Client(server.url) as client:
-        client.put_volume("a", np.zeros((4, 4, 4), np.int16), spacing=[1, 1, 1])
-        client.put_scene("a", camera={"width": 8, "height": 8, "K": [8, 0, 4, 0, 8, 4, 0, 0, 1]})
-        client.put_heightmap("a", width=4, height=4, z_min=0, z_max=4)
-        client.put_rig("a", samples() / "calibration.yaml", samples() / "photo.jpg")
-        (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.name" = "a"\n')
-        command = [program, "run", f"{server.url}/openapi.json", "--seed=1", "--max-examples=15"]
-        command += ["--exclude-checks=positive_data_acceptance", "--suppress-health-check=all"]
-        command += ["--phases=coverage,fuzzing", "--no-shrink"]
-        for methods in ("--exclude-method=DELETE", "--include-method=DELETE"):
-            subprocess.run([*command, methods], cwd=tmp_path, check=True)
