@@ -154,12 +154,12 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
     for (int line = 0; line < 3; line++)
         edits = edits && reader_line(&reader, &old);
     const char *query = edits ? edited_query(&job, &text.request, &seed) : NULL;
-    size_t length = query ? strlen(query) : 0;
-    if (query && size - old.size + length <= room) {
+    struct rm_bytes fresh = {(const uint8_t *)query, query ? strlen(query) : 0};
+    if (query && size - old.size + fresh.size <= room) {
         size_t start = (size_t)(old.data - data);
-        memmove(data + start + length, data + start + old.size, size - start - old.size);
-        memmove(data + start, query, length);
-        size += length - old.size;
+        memmove(data + start + fresh.size, data + start + old.size, size - start - old.size);
+        memcpy(data + start, fresh.data, fresh.size);
+        size += fresh.size - old.size;
     } else {
         size = LLVMFuzzerMutate(data, size, room);
     }
