@@ -62,10 +62,10 @@ bool ct_take_raw(struct rm_task *task, struct rm_bytes data, const char *format,
 bool ct_take_packed(struct rm_task *task, struct rm_bytes data, size_t skip, const char *format,
                     struct ct_image *image) {
     struct rm_bytes plain;
+    size_t declared = skip + rm_array_bytes(&image->voxels.values);
     if (!check_grid(task, image, format) ||
         !inflate_file(task, data, "the volume's compressed voxels",
-                      RM_MIN(API_MAX_DECODED_BYTES, skip + rm_array_bytes(&image->voxels.values)),
-                      SIZE_MAX, &plain))
+                      RM_MIN(API_MAX_DECODED_BYTES, declared), declared, &plain))
         return false;
     skip = RM_MIN(skip, plain.size);
     return ct_take_raw(task, (struct rm_bytes){plain.data + skip, plain.size - skip}, format,

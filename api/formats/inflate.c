@@ -17,7 +17,7 @@
 struct inflation {
     struct rm_task *task;
     const char *what;
-    size_t limit, size, surplus_from; /* of the plain data */
+    size_t limit, size, surplus_from; /* of the plain data; the last is 0 if unknown */
     enum { KEEP_WHILE_LIKELY, MEASURE, KEEP, PEEK } mode;
     bool stoppable;
     struct reader packed;
@@ -65,9 +65,10 @@ static bool keep_chunk(struct inflation *job, size_t size, size_t unread) {
         return too_large(job);
     job->size += size;
     if (job->mode != KEEP && heads_past_limit(job, unread)) {
-        if (job->surplus_from && job->size > job->surplus_from)
+        if (!job->surplus_from)
+            job->mode = MEASURE;
+        else if (job->size > job->surplus_from)
             return too_large(job);
-        job->mode = MEASURE;
     }
     if (job->stoppable && size == CHUNK && !rm_may_go_on(job->task))
         return false;
@@ -185,10 +186,11 @@ bool inflate_bytes(struct rm_task *task, struct rm_bytes packed, const char *wha
 
 bool inflate_file(struct rm_task *task, struct rm_bytes packed, const char *what, size_t limit,
                   size_t useful, struct rm_bytes *plain) {
+    size_t surplus_from = useful <= limit ? useful + KEPT_ON_TRUST : 0;
     return run((struct inflation){.task = task,
                                   .what = what,
                                   .limit = limit,
-                                  .surplus_from = RM_MIN(useful, limit) + KEPT_ON_TRUST,
+                                  .surplus_from = surplus_from,
                                   .stoppable = true},
                packed, plain);
 }

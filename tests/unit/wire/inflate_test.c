@@ -1,3 +1,4 @@
+#include "api/formats/ct.h"
 #include "api/formats/inflate.h"
 #include "tests/unit/wire/samples.h"
 
@@ -68,8 +69,34 @@ START_TEST(large_data_spools) {
     ck_assert(plain.data[RM_MIB - 1] == 7 && !memcmp(plain.data + 39 * RM_MIB, block, RM_MIB));
 }
 
+static bool count_checkpoint(struct rm_task *task, double progress) {
+    (void)progress;
+    ++*(size_t *)task->owner;
+    return true;
+}
+
+/* A CT starts with air, which packs far better than the body does. */
+START_TEST(data_of_a_declared_size_is_unpacked_once) {
+    struct rm_task *task = test_host_task();
+    const size_t air = 20 * RM_MIB, size = air + RM_MIB, chunks = size / (256 << 10);
+    struct api_pieces pieces = {0};
+    append_packed(task, GZIP, rm_alloc_zeroed(task, air, 1), air, &pieces);
+    append_packed(task, GZIP, random_array(task, RM_UINT8, RM_SHAPE(RM_MIB)).data, RM_MIB, &pieces);
+    struct rm_bytes packed = joined(task, &pieces), plain;
+    size_t checkpoints = 0;
+    struct rm_task counted = {.on_checkpoint = count_checkpoint, .owner = &checkpoints};
+    struct ct_image image = ct_image_blank();
+    image.voxels.values = (struct rm_array){RM_UINT8, RM_SHAPE(21, 1024, 1024), NULL};
+    assert_ok(&counted, ct_take_packed(&counted, packed, 0, "NRRD", &image));
+    ck_assert_uint_eq(checkpoints, chunks);
+    assert_ok(&counted, inflate_file(&counted, packed, "it", 2 * size, size, &plain));
+    ck_assert_uint_eq(checkpoints, 2 * chunks);
+    rm_task_release(&counted);
+}
+
 TEST_CASE(inflate) {
     tcase_add_loop_test(tests, joins_members_up_to_the_limit, 0, CODING_COUNT);
     tcase_add_loop_test(tests, refuses_truncation_and_trailing_bytes, 0, CODING_COUNT);
     tcase_add_test(tests, large_data_spools);
+    tcase_add_test(tests, data_of_a_declared_size_is_unpacked_once);
 }
