@@ -128,9 +128,9 @@ static struct job *start_detached(struct job *job, struct submission *submission
 static void run_directly(struct job *job) {
     job_table_add(job);
     pipeline_execute(job);
-    resource_leave(job);
     if (job->tracked && (is_passing(job) || !job_record_end(job)))
         job_record_forget(job);
+    resource_leave(job);
     job_table_remove(job);
 }
 

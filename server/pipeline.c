@@ -133,9 +133,9 @@ bool pipeline_execute(struct job *job) {
     enum api_access access = job->api.operation->access;
     if (!job->recalled && !verbs[access](job))
         return false;
-    /* Until its end is stored, a crash would run an asynchronous write again, so no other write to
-     * the name may be acknowledged before then. */
-    if (!job->asynchronous || !job_writes(job))
+    /* Until its end is stored, a crash leaves a tracked write to be told by its mark. Another write
+     * to the name could erase that, so none may come before then. */
+    if (!job->tracked || !job_writes(job))
         resource_leave(job);
     double start = rm_now_seconds();
     if (access == API_ENUMERATE)

@@ -1,11 +1,12 @@
 import itertools
+import select
 from contextlib import ExitStack
 
 import pytest
 from harness import Server
 
 from tests.integration import tiny
-from tests.integration.calls import ASYNC, Call, Client, connect, eventually
+from tests.integration.calls import ASYNC, Call, Client, connect, eventually, read_reply
 from tests.integration.crashes import survive_kills
 from tests.integration.faulty import STALLED_WRITES, faulty_server
 
@@ -39,7 +40,7 @@ def test_kills_at_random_moments_lose_nothing_and_half_apply_nothing():
     assert survive_kills(rounds=3, seed=1)["acknowledged"]
 
 
-def kills_before_each_store_write(faulty, request, cancel=False):
+def kills_before_each_store_write(faulty, request, cancel=False, before_kill=lambda: None):
     """Yields the job's record, or None, after each restart, until the job ends before its kill."""
     server, client, switches = faulty.server, faulty.client, faulty.switches
 
@@ -58,6 +59,7 @@ def kills_before_each_store_write(faulty, request, cancel=False):
                     Call("DELETE", f"/v1/jobs/{job['id']}").head()
                 )
                 eventually(lambda: the_job().get("cancelling"))
+            before_kill()
             server.kill()
         switches[0] = 0
         server.start()
@@ -96,3 +98,28 @@ def test_a_keyed_write_that_a_crash_interrupted_is_settled_at_the_start(tmp_path
             assert client.get("/v1/scenes/a").json["frames"] == 1
             client(tiny.scene("a").with_query("replace=true")).ok()
         assert outcomes == {(0, None), (1, "succeeded")}
+
+
+def test_a_retried_deletion_spares_what_was_made_after_it(tmp_path):
+    with faulty_server(tmp_path) as faulty, ExitStack() as connections:
+        client, create, statuses, outcomes = faulty.client, tiny.rig("a"), [], set()
+        keyed = tiny.RIGS.delete("a").with_headers({"Idempotency-Key": "once"})
+
+        def create_unless_kept_waiting():
+            other = connections.enter_context(connect(faulty.server))
+            other.sendall(create.head() + create.body)
+            if select.select([other], [], [], 0.2)[0]:
+                statuses.append(read_reply(other).status)
+
+        client(create).ok()
+        for _ in kills_before_each_store_write(
+            faulty, keyed, before_kill=create_unless_kept_waiting
+        ):
+            statuses.append(client(create).ok().status)
+            was_made_again = 201 in statuses
+            client(keyed).ok()
+            assert (client.get(create.path).status == 200) == was_made_again
+            outcomes.add(was_made_again)
+            statuses.clear()
+            client(create).ok()
+        assert outcomes == {False, True}
