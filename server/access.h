@@ -23,6 +23,7 @@ struct tenant {
     struct amount stored;            /* never less than the truth, once counted */
     struct amount reserved, settled; /* by jobs under way; by all that have stored something */
     bool counted;
+    bool asked; /* for room, since the last periodic count */
 };
 
 struct credentials {

@@ -78,7 +78,7 @@ static bool take_if_fits(struct job *job, struct amount wanted, struct amount *u
     struct amount others = minus(tenant->reserved, job->reserved);
     *used = plus(tenant->stored, others);
     bool fits =
-        tenant->counted && used->bytes + wanted.bytes <= options.quota_bytes &&
+        used->bytes + wanted.bytes <= options.quota_bytes &&
         (!wanted.resources || used->resources + wanted.resources <= options.quota_resources);
     if (fits) {
         tenant->reserved = plus(others, wanted);
@@ -88,9 +88,17 @@ static bool take_if_fits(struct job *job, struct amount wanted, struct amount *u
     return fits;
 }
 
+static bool ask_if_counted(struct tenant *tenant) {
+    pthread_mutex_lock(&lock);
+    tenant->asked = true;
+    bool counted = tenant->counted;
+    pthread_mutex_unlock(&lock);
+    return counted;
+}
+
 bool quota_reserve(struct rm_task *task, struct job *job, struct amount wanted) {
-    struct amount used;
-    return take_if_fits(job, wanted, &used) ||
+    struct amount used = {0};
+    return (ask_if_counted(job->tenant) && take_if_fits(job, wanted, &used)) ||
            (recount(task, job->tenant) && take_if_fits(job, wanted, &used)) ||
            rm_fail(task, RM_FORBIDDEN,
                    "the quota is full: %zu of %zu resources and %zu of %zu bytes are used or being "
@@ -111,11 +119,22 @@ void quota_settle(struct job *job, struct amount stored) {
     job->reserved = (struct amount){0};
 }
 
+/* A count reads every record and walks every log, so an idle tenant's waits for its next write. */
+static bool forget_count_if_idle(struct tenant *tenant) {
+    pthread_mutex_lock(&lock);
+    bool idle = !tenant->asked;
+    tenant->asked = false;
+    tenant->counted &= !idle;
+    pthread_mutex_unlock(&lock);
+    return idle;
+}
+
 void quotas_recount(void) {
     for (struct tenant *tenant = tenant_newest();
          server_store->shared && tenant && !queue_is_closed(); tenant = tenant->next) {
         struct rm_task task = {0};
-        recount(&task, tenant);
+        if (!forget_count_if_idle(tenant))
+            recount(&task, tenant);
         rm_task_release(&task);
     }
 }

@@ -1,15 +1,18 @@
 """One cluster, which loses more of itself with each test. tests/acceptance has the long runs."""
 
 import subprocess
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import Server
+from harness import Curl, Server
 
 from deploy.cluster import Cluster, NatsMember, find_program, free_ports
 from tests.integration import store_work as work
+from tests.integration import tiny
+from tests.integration.calls import Client, eventually
 
 pytestmark = pytest.mark.skipif(
     not (find_program("nats-server") and find_program("haproxy")),
@@ -43,6 +46,33 @@ def test_nats_over_tls_is_trusted_by_the_ca_file_alone(tmp_path):
             work.create_volume(server.curl, "ct").ok()
         with pytest.raises(RuntimeError, match="cannot connect to NATS"):
             Server("--store", f"nats://localhost:{port}?ca={tmp_path}/other.pem").start()
+    finally:
+        nats.kill()
+
+
+def test_an_idle_tenant_is_not_counted_until_it_writes_again(tmp_path):
+    port, monitor = free_ports(2)
+    command = ["nats-server", "-a", "127.0.0.1", "-p", str(port), "-m", str(monitor), "-js"]
+    nats = NatsMember(tmp_path / "nats.log", port, [*command, "-sd", tmp_path], {})
+    # Results that last a second make the counts as frequent.
+    flags = ["--store", f"nats://127.0.0.1:{port}", "--result-ttl=1", "--quota-resources=41"]
+
+    def messages_over_two_counts():
+        status = Curl(f"http://127.0.0.1:{monitor}")
+        before = status.get("/varz").json["in_msgs"]
+        time.sleep(2)
+        return status.get("/varz").json["in_msgs"] - before
+
+    nats.start()
+    try:
+        nats.wait_until_ready()
+        with Server(*flags) as server:
+            for number in range(40):
+                Client(server)(tiny.rig(f"r{number}")).ok()
+            eventually(lambda: messages_over_two_counts() < 40, seconds=15)
+            with Server(*flags) as other:
+                Client(other)(tiny.rig("last")).ok()
+            Client(server)(tiny.rig("over")).refused(403, "quota")
     finally:
         nats.kill()
 
