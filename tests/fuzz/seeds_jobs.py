@@ -5,6 +5,7 @@ import json
 import numpy as np
 from harness import npy_bytes
 
+from demo import heightmap_geotiff as geotiff
 from tests.integration import tiny
 from tests.integration.calls import call
 
@@ -73,13 +74,20 @@ def heightmaps():
     added = step("PUT", path + "b", height=heights, variance=heights / 9)
     rolling = step("PUT", "heightmaps/a", {**grid, "window": 2})
     points = step("PUT", path + "c", {"world_from_sensor": STILL}, points=tiny.cloud(16))
+    tiff = geotiff.write(heights, {**geotiff.place((5e5, 4e6), (1, 1), 32631), geotiff.NODATA: "0"})
+    placed = step("PUT", "heightmaps/a", {"z_min": 0, "z_max": 8}, template=tiff)
     moved = step("PATCH", "heightmaps/a", {"origin": [2, -1]})
     return histories(
         [step("PUT", "heightmaps/a", grid), added],
         step("GET", "heightmaps/a/estimate"),
         step("GET", "heightmaps/a/occupancy"),
+        step("POST", "heightmaps/a/occupancy", {"prior": [-1]}),
+        step("GET", path),
         step("DELETE", path + "b"),
-    ) + histories([rolling, added, points, moved], step("GET", "heightmaps/a/estimate"))
+    ) + [
+        *histories([rolling, added, points, moved], step("GET", "heightmaps/a/estimate")),
+        *histories([placed], step("PUT", path + "b", height=tiff)),
+    ]
 
 
 def lidar():
