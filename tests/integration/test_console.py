@@ -161,8 +161,8 @@ def test_lidar_overlays_dropped_files(page, tmp_path):
 
     calibration.write_text("no camera")
     page.drop(".stage", calibration)
+    page.wait_for(".picture", gone=True)
     page.wait_for(".message", "calibration")
-    assert page.read(".picture") is None
 
 
 def test_lidar_sample_fills_the_street(page):
