@@ -1,8 +1,10 @@
 # `make checks` repeats the tests where faults show that a plain run hides. Each is a target too:
 #
-#   check-address   ASan and UBSan: all of `make test`, its unit tests on the kernels made for GPUs.
-#   check-threads   TSan: all of `make test`.
+#   check-address   ASan and UBSan: `make test`, its unit tests on the kernels made for GPUs.
+#   check-threads   TSan: `make test`.
 #   check-kernels   Oclgrind, which sees inside kernels: both shapes of each, on small inputs.
+#
+# The console's tests are left out: their time goes to the browser, which is not sanitized.
 
 .PHONY: checks check-address check-threads check-kernels
 
@@ -11,7 +13,8 @@ SANITIZER_ENV := LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_sup
 
 KERNEL_TESTS := $(filter $(KERNEL_FOLDERS) wire,$(notdir $(wildcard tests/unit/*)))
 
-SANITIZED_MAKE = $(SANITIZER_ENV) $(MAKE) --no-print-directory CFLAGS='-O1 -g1' WERROR=
+SANITIZED_MAKE = $(SANITIZER_ENV) $(MAKE) --no-print-directory CFLAGS='-O1 -g1' WERROR= \
+	TEST_PROCESSES=0 PYTEST_ARGS='--ignore tests/integration/test_console.py $(PYTEST_ARGS)'
 ADDRESS_MAKE = $(SANITIZED_MAKE) BUILD=$(BUILD)/address SANITIZE=address,undefined
 THREAD_MAKE = $(SANITIZED_MAKE) BUILD=$(BUILD)/threads SANITIZE=thread
 

@@ -4,6 +4,8 @@
 
 UNIT_FOLDERS := $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/unit/*/*.c)))))
 UNIT_PROGRAMS := $(UNIT_FOLDERS:%=$(BUILD)/tests/%)
+# Test files that run at once, each with servers of its own; 0 runs them in turn.
+TEST_PROCESSES ?= 2
 REFERENCE := $(BUILD)/lib/libraymill-reference.a
 
 $(REFERENCE): $(call objects,$(call sources,tests/reference))
@@ -20,7 +22,8 @@ test-unit: test-programs
 	@set -e; for program in $(UNIT_PROGRAMS); do $$program; done
 
 test-integration: all
-	RAYMILL_BIN=$(abspath $(BUILD)/bin) $(PYTHON) -m pytest $(PYTEST_ARGS)
+	RAYMILL_BIN=$(abspath $(BUILD)/bin) $(PYTHON) -m pytest -n $(TEST_PROCESSES) --dist loadfile \
+		$(PYTEST_ARGS)
 
 test: test-unit
 	@$(MAKE) --no-print-directory test-integration
