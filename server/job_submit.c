@@ -68,18 +68,24 @@ static bool is_left_for_later(struct job *job) {
            !(suspect && job_record_count_loss(job) >= MAX_FAULTS);
 }
 
+static void record_end_patiently(struct job *job) {
+    while (!job_record_end(job) && !is_abandoned(job)) {
+        /* On a full disk, the cure may be to delete this very resource. */
+        resource_leave(job);
+        sleep_seconds(1);
+    }
+}
+
 static void *run_detached(void *context) {
     struct job *job = context;
     const struct rm_error *error = &job->api.task.error;
     run_until_settled(job);
-    bool settled = !is_left_for_later(job);
     bool is_to_be_sent_again = !job->asynchronous && !job->recalled;
-    if (settled && is_to_be_sent_again)
-        job_record_forget(job);
-    while (settled && !is_to_be_sent_again && !job_record_end(job) && !is_abandoned(job)) {
-        /* On a full disk, the cure may be to delete this very resource. */
-        resource_leave(job);
-        sleep_seconds(1);
+    if (!is_left_for_later(job)) {
+        if (is_to_be_sent_again)
+            job_record_forget(job);
+        else
+            record_end_patiently(job);
     }
     log_line("job %s %s %s tenant=%s: %s", job->id, job->api.operation->method, job->path,
              job->tenant->name,

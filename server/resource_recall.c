@@ -18,10 +18,8 @@ static const char *receipt_id(struct job *job) {
 }
 
 json_t *resource_make_receipt(struct job *job) {
-    char now[JOB_ID_SIZE];
-    job_make_id(now);
     return json_pack("{s:s, s:I, s:i, s:o?}", "id", receipt_id(job), "time",
-                     (json_int_t)job_id_milliseconds(now), "status", job->api.status, "answer",
+                     (json_int_t)(1e3 * store_wall_seconds()), "status", job->api.status, "answer",
                      json_deep_copy(job->api.result.summary));
 }
 

@@ -24,7 +24,4 @@ bool store_fail_log_moved(struct rm_task *task, const char *log, uint64_t positi
 bool store_fail_record_changed(struct rm_task *task, const char *key);
 bool store_fail_newer_format(struct rm_task *task, const char *place, long found, long known);
 
-/* Since 1970: expiry times outlive the process. */
-double store_wall_seconds(void);
-
 #endif

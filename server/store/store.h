@@ -89,4 +89,7 @@ struct store {
 /* `url` is NULL or "embedded" for the store in `data_folder`, which exists; else nats://... */
 struct store *store_open(struct rm_task *task, const char *url, const char *data_folder);
 
+/* Since 1970: expiry times outlive the process. */
+double store_wall_seconds(void);
+
 #endif
