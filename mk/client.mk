@@ -29,8 +29,8 @@ all: $(CLIENT_LIBRARY)
 
 $(BUILD)/targets/client_%: LIBS += $(CLIENT_LIBS)
 $(BUILD)/targets/client_arrays: $(CLIENT_OBJECTS)
-$(BUILD)/targets/client_table: $(call objects,$(addprefix client/command/,table.c text.c options.c \
-	progress.c recording.c inputs.c))
+$(BUILD)/targets/client_table: $(call objects,client/command/jobs/recording.c \
+	$(addprefix client/command/common/,table.c text.c options.c progress.c inputs.c))
 
 install-client: $(CLIENT_LIBRARY)
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include client/include/raymill.h

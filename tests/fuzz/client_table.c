@@ -1,8 +1,8 @@
 /* The command's small texts: a matrix, a list of numbers, and the three tables of a TUM recording,
  * which '|' parts. */
-#include "client/command/options.h"
-#include "client/command/recording.h"
-#include "client/command/table.h"
+#include "client/command/common/options.h"
+#include "client/command/common/table.h"
+#include "client/command/jobs/recording.h"
 
 #include <stdint.h>
 #include <stdlib.h>

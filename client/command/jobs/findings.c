@@ -1,5 +1,5 @@
 /* A registration's answer, for a person to read. */
-#include "client/command/options.h"
+#include "client/command/common/options.h"
 
 /* A list of deviations. The server gives null for one that nothing bounds. */
 static const char *deviations(struct session *session, const json_t *list) {

@@ -1,5 +1,5 @@
 /* Finds the server: the one named, else one on this host, else a private one for the task. */
-#include "client/command/options.h"
+#include "client/command/common/options.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* The commands on what a running server holds: resources, jobs, and any route by hand. */
-#include "client/command/options.h"
+#include "client/command/common/options.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef COMMAND_OPTIONS_H
 #define COMMAND_OPTIONS_H
 
-#include "client/command/session.h"
+#include "client/command/common/session.h"
 
 /* Which of the session's objects takes the option's value. */
 enum destination { TO_NONE, TO_PARAMS, TO_CREATION, TO_ITEM };

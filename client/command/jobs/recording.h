@@ -2,7 +2,7 @@
 #ifndef COMMAND_RECORDING_H
 #define COMMAND_RECORDING_H
 
-#include "client/command/session.h"
+#include "client/command/common/session.h"
 
 struct frame {
     const char *depth, *color; /* paths; `color` may be NULL */

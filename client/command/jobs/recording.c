@@ -1,6 +1,6 @@
-#include "client/command/recording.h"
+#include "client/command/jobs/recording.h"
 
-#include "client/command/table.h"
+#include "client/command/common/table.h"
 
 #include <errno.h>
 #include <math.h>

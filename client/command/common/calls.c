@@ -1,4 +1,4 @@
-#include "client/command/options.h"
+#include "client/command/common/options.h"
 
 #include <ctype.h>
 #include <inttypes.h>

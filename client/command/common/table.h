@@ -3,7 +3,7 @@
 #ifndef COMMAND_TABLE_H
 #define COMMAND_TABLE_H
 
-#include "client/command/session.h"
+#include "client/command/common/session.h"
 
 enum { MOST_FIELDS = 16 };
 

@@ -1,6 +1,6 @@
 /* A volume's files. A .mhd or .nhdr header names its data file, which the server never opens, so
  * the command sends it too. */
-#include "client/command/session.h"
+#include "client/command/common/session.h"
 
 #include <stdlib.h>
 #include <string.h>

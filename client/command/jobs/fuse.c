@@ -1,5 +1,5 @@
-#include "client/command/options.h"
-#include "client/command/recording.h"
+#include "client/command/common/options.h"
+#include "client/command/jobs/recording.h"
 
 #include <string.h>
 

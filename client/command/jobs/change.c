@@ -1,5 +1,5 @@
-#include "client/command/heightmap.h"
-#include "client/command/options.h"
+#include "client/command/common/options.h"
+#include "client/command/jobs/heightmap.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
-#include "client/command/options.h"
+#include "client/command/common/options.h"
 
-#include "client/command/table.h"
+#include "client/command/common/table.h"
 
 #include <getopt.h>
 #include <math.h>

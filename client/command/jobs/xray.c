@@ -1,5 +1,5 @@
 /* The tasks on a CT: drr and register. */
-#include "client/command/options.h"
+#include "client/command/common/options.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef COMMAND_HEIGHTMAP_H
 #define COMMAND_HEIGHTMAP_H
 
-#include "client/command/session.h"
+#include "client/command/common/session.h"
 
 struct models {
     const char **paths;

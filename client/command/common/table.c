@@ -1,4 +1,4 @@
-#include "client/command/table.h"
+#include "client/command/common/table.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* A backup file is a first line, the server's items one after another, and a last line of JSON that
  * lists their names and sizes. So it can be written to a pipe, and one that was cut short is known
  * before anything is restored. Each item has its own checksum, which the server checks. */
-#include "client/command/options.h"
+#include "client/command/common/options.h"
 
 #include <errno.h>
 #include <fcntl.h>
