@@ -1,34 +1,38 @@
-"""Times each peer beside raymill, on the same input in the same run.
+"""Times what a Python caller waits for, beside other tools on the same input in the same run.
 
-Each module beside this one has `run(client)`, which gives its rows, and `PACKAGES`, the Python
-peers it needs as {import name: pip requirement}. A peer that is not there is skipped.
+Each module beside this one has `rows(bench)`, which yields the rows whose names start with the
+module's, and `PACKAGES`, the Python peers that it needs as {import name: pip requirement}. A peer
+that is not there is skipped. _rows.py says what a row is.
 """
 
 import argparse
 import importlib
-import importlib.util
 import json
 import os
 import pkgutil
 import subprocess
 import sys
+import tempfile
+import traceback
 import venv
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import raymill
-from harness import Server
+from harness import BIN, Server
 
-LINE = "{:<28} {:<40} {:>10} {:>10} {:>7}  {}"
+from bench.chart import figure
+from bench.peers._rows import Bench, installed, measure
 
 
-def comparisons() -> dict[str, ModuleType]:
+def jobs() -> dict[str, ModuleType]:
     names = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    modules = {
+    return {
         name: importlib.import_module(f"bench.peers.{name}") for name in names if name[0] != "_"
     }
-    return {name: module for name, module in modules.items() if hasattr(module, "run")}
 
 
 def continue_in(folder: Path, packages: list[str]) -> None:
@@ -45,52 +49,91 @@ def continue_in(folder: Path, packages: list[str]) -> None:
     os.execv(python, [python, "-m", "bench.peers", *sys.argv[1:], "--no-install"])
 
 
-def line(row: dict[str, Any]) -> str:
-    peer_ms, raymill_ms = row["peer_ms"], row["raymill_ms"]
-    times = f"{peer_ms:.3f}", f"{raymill_ms:.3f}", f"{peer_ms / raymill_ms:.2f}"
-    return LINE.format(row["row"], row["peer"], *times, row["agreement"])
+def lines(row: dict[str, Any]) -> str:
+    if "error" in row:
+        return f"{row['name']:<24} FAILED: {row['error']}"
+    ms, target_ms = row["median_ms"], row["target_ms"]
+    stages = ", ".join(f"{stage} {figure(t)}" for stage, t in row["server_timing_ms"].items())
+    target = f"target {target_ms:g}{' MISSED' * (ms > target_ms)}; " if target_ms else ""
+    found = [f"{row['name']:<24}{figure(ms):>8}  {target}{stages}; {row['bytes']:,} bytes"]
+    for peer in row["peers"]:
+        ratio = f"{figure(peer['median_ms'] / ms)} times as long"
+        found += [f"{figure(peer['median_ms']):>32}  {peer['name']}, {ratio}: {peer['check']}"]
+    return "\n".join(found)
+
+
+@contextmanager
+def own_server(device: str, tcp: bool) -> Iterator[raymill.Client]:
+    with tempfile.TemporaryDirectory() as folder:
+        socket = f"unix:{folder}/socket"
+        usage = subprocess.run([BIN / "raymilld", "--help"], capture_output=True, text=True)
+        tcp = tcp or "unix:" not in usage.stdout + usage.stderr
+        with (
+            Server("--device", device, *([] if tcp else ["--listen", socket])) as server,
+            raymill.Client(server.url if tcp else socket, "") as client,
+        ):
+            yield client
+
+
+def measured(bench: Bench, modules: list[ModuleType], seconds: float) -> Iterator[dict[str, Any]]:
+    for module in modules:
+        for row in module.rows(bench):
+            if not bench.wants(row.name):
+                continue
+            row.target_ms = row.target_ms if bench.on_gpu else None
+            try:
+                yield {"name": row.name, **measure(row, seconds)}
+            except Exception as error:  # of a peer too, which must not cost the other rows
+                traceback.print_exc()
+                yield {"name": row.name, "error": f"{type(error).__name__}: {error}"}
+
+
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench.peers", description=__doc__.splitlines()[0])
+    parser.add_argument("rows", nargs="*", help="only the rows whose names start so")
+    parser.add_argument("--device", default="auto", help="raymill's: auto, gpu, cpu or a number")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each side of a row (0.3)")
+    parser.add_argument("--ct", type=Path, help="a folder with DiffDRR's cxr.nii and mask.nii")
+    parser.add_argument("--tcp", action="store_true", help="call over loopback TCP")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    parser.add_argument("--json", action="store_true", help="write JSON, and the table to stderr")
+    parser.add_argument("--venv", type=Path, default=Path("build/peers"), help="for missing peers")
+    parser.add_argument("--no-install", action="store_true", help="skip missing peers instead")
+    return parser.parse_args()
 
 
 def main() -> None:
-    known = comparisons()
-    parser = argparse.ArgumentParser(prog="bench.peers", description=__doc__.splitlines()[0])
-    parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(known)}; all by default")
-    parser.add_argument("--device", default="auto", help="raymill's: auto, gpu, cpu or a number")
-    parser.add_argument("--json", action="store_true", help="write JSON instead of a table")
-    parser.add_argument("--venv", type=Path, default=Path("build/peers"), help="for missing peers")
-    parser.add_argument("--no-install", action="store_true", help="skip missing peers instead")
-    options = parser.parse_args()
-    if unknown := [job for job in options.jobs if job not in known]:
-        parser.error(f"there are no peers of {unknown[0]}; choose from {', '.join(known)}")
-    modules = [known[job] for job in options.jobs or known]
-    wanted = {key: item for one in modules for key, item in getattr(one, "PACKAGES", {}).items()}
-    if not options.no_install and not all(map(importlib.util.find_spec, wanted)):
+    options, known = read_options(), jobs()
+    chosen = [prefix.partition("/")[0] for prefix in options.rows] or list(known)
+    if unknown := [job for job in chosen if job not in known]:
+        sys.exit(f"no row starts with {unknown[0]}; choose from {', '.join(known)}")
+    modules = [known[job] for job in dict.fromkeys(chosen)]
+    wanted = {key: item for module in modules for key, item in module.PACKAGES.items()}
+    if not options.no_install and not all(map(installed, wanted)):
         continue_in(options.venv, list(wanted.values()))
 
     # Peers print as they please, some from C: keep all that out of the results.
     results = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    rows = []
-    with (
-        results,
-        Server("--device", options.device) as server,
-        raymill.Client(server.url, "") as client,
-    ):
+    table, rows = sys.stderr if options.json else results, []
+    with results, own_server(options.device, options.tcp) as client:
         device = client.info()["devices"][0]
-        if not options.json:
-            print(f"raymill is on {device['name']}. Above 1, raymill is faster.\n", file=results)
-            heading = "row", "peer", "peer ms", "raymill ms", "ratio", "agreement"
-            print(LINE.format(*heading), file=results)
-        for module in modules:
-            for row in module.run(client):
-                rows.append(row)
-                if not options.json:
-                    print(line(row), file=results)
+        bench = Bench(
+            client, device["type"] == "gpu", options.rows, options.ct, not options.no_compile
+        )
+        link = "a Unix socket" if client.url.startswith("unix:") else "loopback TCP"
+        print(f"Milliseconds an image, frame or call, on {device['name']} by {link}:", file=table)
+        for row in measured(bench, modules, options.seconds):
+            rows.append(row)
+            print(lines(row), file=table)
         if options.json:
-            report = {"device": device["name"], "type": device["type"], "peers": rows}
-            print(json.dumps(report, indent=1, default=float), file=results)
+            host = {"host_cores": len(os.sched_getaffinity(0)), "link": link}
+            report = {"device": device["name"], "type": device["type"], **host, "callers": rows}
+            print(json.dumps(report, indent=1), file=results)
     if not rows:
-        sys.exit("No peer ran.")
+        sys.exit("no row was selected")
+    if failed := [row["name"] for row in rows if "error" in row]:
+        sys.exit(f"these rows failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -1,186 +1,195 @@
-"""plastimatch on the CPU; nanodrr and DiffDRR on the GPU if there is one.
+"""X-rays of 512 x 512 pixels, of a noise phantom and of a real chest CT.
 
-raymill's time is the server's `run`, which includes bringing the image to the host. The PyTorch
-peers leave theirs on the device. Each geometry is converted as docs/drr.md says.
+A GPU's peers are nanodrr and DiffDRR, and a CPU's is plastimatch.
 """
 
-import importlib.util
+import io
 import shutil
-import statistics
-import subprocess
-import tempfile
-import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from types import SimpleNamespace
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from raymill import Client
+from PIL import Image
+from raymill import Result
 
-from demo.drr_files import metaimage
+from bench.peers import _scans as scans
+from bench.peers._renderers import Nanodrr, diffdrr, on_host, plastimatch, to_numpy
+from bench.peers._rows import Bench, Peer, Row, installed, require
 
-PACKAGES = {"nanodrr": "nanodrr", "diffdrr": "diffdrr"}
-
-NAME = "peers-drr"
-SID, SOD, DETECTOR_MM = 1500.0, 1000.0, 790.0
-SHAPE, SPACING = (133, 512, 512), np.array([0.7, 0.7, 2.5])
-AFFINE = np.diag([*SPACING, 1])
-AFFINE[:3, 3] = -SPACING * (np.array(SHAPE[::-1]) - 1) / 2
-Row = dict[str, object]
+PACKAGES = {"nanodrr": "nanodrr", "diffdrr": "diffdrr", "nibabel": "nibabel"}
+SPECTRUM = {"energies": [40, 60, 80, 100], "weights": [3, 4, 2, 1]}
+PHOTONS = 1e5
 
 
-def scene() -> np.ndarray:
-    """A water ellipsoid and a bone rod, with noise. The outer voxels are empty, since plastimatch
-    drops the last one of each ray."""
-    z, y, x = (
-        ((i - (n - 1) / 2) * step).astype(np.float32)
-        for i, n, step in zip(np.indices(SHAPE, sparse=True), SHAPE, SPACING[::-1], strict=True)
-    )
-    hu = np.random.default_rng(1).integers(-1000, -940, SHAPE, np.int16)
-    hu[(x * x + z * z) / 160**2 + y * y / 110**2 < 1] += 970
-    hu[((x - 40 - z / 4) ** 2 + (y - 30) ** 2 < 18**2) & (abs(z) < 100)] += 1000
-    return np.pad(hu[1:-1, 1:-1, 1:-1], 1, constant_values=-1024)
-
-
-def mu_of(hu: np.ndarray) -> np.ndarray:
-    return np.where(hu < -1000, 0, 0.037 + hu.astype(np.float32) * 0.03654e-3).astype(np.float32)
-
-
-def world_from_cameras(count: int) -> np.ndarray:
-    angles = np.radians(20 + 360 * np.arange(count) / count)
-    sines, cosines = np.sin(angles), np.cos(angles)
-    return np.array(
-        [
-            [[c, 0, -s, SOD * s], [s, 0, c, -SOD * c], [0, -1, 0, 0], [0, 0, 0, 1]]
-            for s, c in zip(sines, cosines, strict=True)
-        ]
-    )
-
-
-def ours(client: Client, side: int, views: list[dict], **more: object) -> tuple[np.ndarray, float]:
-    """The images, and milliseconds for each."""
-    params: dict[str, Any] = {
-        "width": side,
-        "height": side,
-        "views": views,
-        "quantity": "attenuation",
-        **more,
-    }
-    results = [client.volume(NAME).drr(**params) for _ in range(7 if len(views) == 1 else 3)]
-    run_ms = statistics.median(result.timing["run"] for result in results)
-    return results[-1]["image"], run_ms / len(views)
-
-
-def row(peer: str, theirs: tuple[np.ndarray, float], mine: tuple[np.ndarray, float]) -> Row:
-    error = np.abs(theirs[0].reshape(mine[0].shape) - mine[0]) / mine[0].max()
-    if not error.mean() < 0.01:
-        raise AssertionError(f"{peer} differs by {error.mean():.1e} of the largest integral")
-    return {
-        "row": f"drr/{mine[0].shape[1]}x{len(mine[0])}",
-        "peer": peer,
-        "peer_ms": theirs[1],
-        "raymill_ms": mine[1],
-        "agreement": f"mean {error.mean():.1e}, worst {error.max():.1e} of the largest integral",
-    }
-
-
-def plastimatch_rows(client: Client, mu: np.ndarray) -> Iterator[Row]:
-    """Its time for a view is that of nine less that of one, which takes out reading the file."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "mu.mha").write_bytes(metaimage(mu, AFFINE))
-
-        def seconds(count: int) -> float:
-            command = f"plastimatch drr -i exact -P none -t raw -y 20 -N 45 -a {count} -O view"
-            sizes = ["-r", "512 512", "-z", f"{DETECTOR_MM} {DETECTOR_MM}", "mu.mha"]
-            start = time.perf_counter()
-            subprocess.run(command.split() + sizes, cwd=folder, check=True, capture_output=True)
-            return time.perf_counter() - start
-
-        one = min(seconds(1), seconds(1))
-        each_ms = (seconds(9) - one) / 8 * 1e3
-        images, views = [], []
-        for index in range(1, 9):
-            numbers = (folder / f"view{index:04}.txt").read_text().split()[:14]
-            u, v, *matrix = map(float, numbers)
-            views.append({"P": [[1, 0, u], [0, 1, v], [0, 0, 1]] @ np.reshape(matrix, (3, 4))})
-            # Its lengths are centimetres.
-            images.append(10 * np.fromfile(folder / f"view{index:04}.raw", np.float32))
-    yield row("plastimatch drr -i exact", (np.array(images), each_ms), ours(client, 512, views))
-
-
-def timed(torch: Any, render: Callable[..., Any], *arguments: Any) -> tuple[np.ndarray, float]:
-    times = []
-    with torch.no_grad():
-        for _ in range(9 if torch.cuda.is_available() else 2):
-            start = time.perf_counter()
-            images = render(*arguments)
-            if torch.cuda.is_available():
-                torch.cuda.synchronize()
-            times.append(time.perf_counter() - start)
-    return images.cpu().numpy(), statistics.median(times[1:]) * 1e3 / len(images)
-
-
-def pinholes(side: int, poses: np.ndarray, signs: tuple[int, int]) -> list[dict]:
-    fx, fy = np.multiply(signs, SID * side / DETECTOR_MM)
-    K = [[fx, 0, (side - 1) / 2], [0, fy, (side - 1) / 2], [0, 0, 1]]
-    return [{"K": K, "world_from_camera": pose, "sid": SID} for pose in poses]
-
-
-def nanodrr_rows(client: Client, mu: np.ndarray) -> Iterator[Row]:
+def has_cuda() -> bool:
+    if not installed("torch"):
+        return False
     import torch
-    from nanodrr.data import Subject
-    from nanodrr.drr import DRR
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    image = SimpleNamespace(
-        data=torch.tensor(mu.T[None]), affine=AFFINE, get_center=lambda: [0] * 3
-    )
-    subject = Subject.from_images(image, max_label=0, convert_to_mu=False).to(device)
-    shots = [(200, 1), (512, 1), (200, 32), (512, 32), (1024, 32)]
-    for side, count in shots if device == "cuda" else shots[:1]:
-        pixel, poses = DETECTOR_MM / side, world_from_cameras(count)
-        drr = DRR.from_carm_intrinsics(SID, pixel, pixel, 0, 0, side, side).to(device)
-        rt_inv = torch.tensor(poses, dtype=torch.float32, device=device)
-        mine = ours(client, side, pinholes(side, poses, (1, 1)))
-        # It spreads its samples over the part of a ray in the volume: about 0.7 and 3 mm apart.
-        for samples in 500, 120:
+    return torch.cuda.is_available()
+
+
+def as_tensor(images: Any) -> Any:
+    import torch
+
+    tensor = torch.from_dlpack(images)
+    torch.cuda.synchronize()
+    return tensor
+
+
+def as_used_tensor(images: Any) -> Any:
+    """CUDA work between calls, as in training, makes the GPU change from one process to another."""
+    tensor = as_tensor(images)
+    tensor.sum().item()
+    return tensor
+
+
+class Shots:
+    """The rows of one scan."""
+
+    def __init__(self, bench: Bench, scan: scans.Scan):
+        self.bench, self.scan = bench, scan
+        self.cuda = bench.on_gpu and has_cuda()
+        self.poses = scans.world_from_cameras(32 if bench.on_gpu else 8)
+        self.views = scans.pinholes(self.poses)
+        self.volume = bench.client.put_volume(
+            "bench", scan.hu, scan.labels, world_from_voxel=scan.affine
+        )
+
+    def render(self, views: list[dict[str, Any]] | None = None, **params: Any) -> Result:
+        params = {"width": scans.SIDE, "height": scans.SIDE, "quantity": "attenuation", **params}
+        return self.volume.drr(views=views or self.views, **params)
+
+    def render_to_cuda(self, deliver: Callable[[Any], Any]) -> Result:
+        result = self.render(device="cuda")
+        deliver(result["image"])
+        return result
+
+    def check(self, result: Result, mean_limit: float = 2e-4) -> str:
+        images = on_host(result["image"])[:, None]
+        images = np.hstack([images, result["channels"]]) if "channels" in result else images
+        rays = np.random.default_rng(0).integers(0, [len(images), scans.SIDE, scans.SIDE], (30, 3))
+        wanted = np.array([scans.integrals(self.scan, self.poses[i], u, v) for i, u, v in rays])
+        found = np.array([images[i, :, v, u] for i, u, v in rays])
+        error = np.abs(found - wanted[:, : found.shape[1]]).mean() / wanted.max()
+        return require(error < mean_limit, f"30 rays are {error:.1e} from sums in small steps")
+
+    def check_noise(self, result: Result) -> str:
+        expected = PHOTONS * self.render(spectrum=SPECTRUM, quantity="transmission")["image"][0]
+        deviations = (PHOTONS * np.exp(-result["image"][0]) - expected) / np.sqrt(expected)
+        spread = np.sqrt(np.mean(deviations**2))
+        return require(abs(spread - 1) < 0.02, f"the noise is {spread:.3f} times Poisson's")
+
+    def check_picture(self, result: Result) -> str:
+        greys = np.array(Image.open(io.BytesIO(result.content)), int).ravel()
+        steps = np.diff(greys[np.argsort(self.render(self.views[:1])["image"].ravel())])
+        return require(steps.min() >= 0 and steps.sum() > 200, "greys rise with the integral")
+
+    def check_summary(self, result: Result) -> str:
+        same = result.summary["views"] == self.render().summary["views"]
+        return require(same, "the views are those that come with the images")
+
+    @cached_property
+    def nanodrr(self) -> Nanodrr:
+        return Nanodrr(self.scan, "cuda", self.bench.compile)
+
+    def sampled(
+        self, samples: int, deliver: Callable[[Any], Any], count: int = 32, labelled: bool = False
+    ) -> Iterator[Peer]:
+        if self.cuda and installed("nanodrr"):
+            yield from self.nanodrr.peers(self.poses[:count], samples, deliver, labelled)
+
+    def exact(self, count: int) -> Iterator[Peer]:
+        if self.cuda and count == 1 and installed("diffdrr"):
+            yield from diffdrr(self.scan, self.poses[:1], "cuda", self.render)
+        if not self.bench.on_gpu and count > 1 and shutil.which("plastimatch"):
+            yield from plastimatch(self.scan, count, self.render)
+
+    def rows(self) -> Iterator[Row]:
+        count, first = len(self.views), self.views[:1]
+
+        def row(
+            name: str,
+            title: str,
+            call: Callable[[], Result],
+            target_ms: float | None = None,
+            peers: Iterable[Peer] = (),
+            check: Callable[[Result], str] = self.check,
+            items: int = count,
+        ) -> Row:
+            return Row(f"drr/{self.scan.name}/{name}", title, call, check, peers, items, target_ms)
+
+        if self.cuda:
             yield row(
-                f"nanodrr, {samples} samples", timed(torch, drr, subject, rt_inv, samples), mine
+                "cuda",
+                f"{count} exact X-rays into a CUDA tensor",
+                lambda: self.render_to_cuda(as_tensor),
+                0.10,
+                self.sampled(120, as_tensor),
             )
-        # Its fastest form in float32. Each shape takes long to compile, so only one size does.
-        if side == 512:
-            compiled = torch.compile(drr, mode="reduce-overhead", dynamic=False)
-            theirs = timed(torch, compiled, subject, rt_inv, 120)
-            yield row("nanodrr, 120 samples, compiled", theirs, mine)
+            yield row(
+                "training",
+                "the same, with CUDA work between calls",
+                lambda: self.render_to_cuda(as_used_tensor),
+                peers=self.sampled(120, as_used_tensor),
+            )
+        yield row(
+            "numpy",
+            f"{count} exact X-rays into numpy",
+            self.render,
+            0.15,
+            chain(self.sampled(120, to_numpy), self.exact(count)),
+        )
+        yield row(
+            "linear",
+            "the same, `linear`",
+            lambda: self.render(method="linear"),
+            0.5,
+            self.sampled(500, to_numpy),
+            lambda result: self.check(result, 0.01),
+        )
+        yield row(
+            "labels",
+            "the same, with four label channels",
+            lambda: self.render(labels=self.scan.lists),
+            0.9,
+            self.sampled(120, to_numpy, labelled=True),
+        )
+        yield row(
+            "spectrum",
+            "the same, with a spectrum and noise",
+            lambda: self.render(spectrum=SPECTRUM, photons=PHOTONS, seed=1),
+            0.3,
+            check=self.check_noise,
+        )
+        yield row(
+            "summary",
+            "the same, the summary alone",
+            lambda: self.render(format="json"),
+            check=self.check_summary,
+        )
+        yield row(
+            "single",
+            "one exact X-ray into numpy",
+            lambda: self.render(first),
+            peers=chain(self.sampled(120, to_numpy, 1), self.exact(1)),
+            items=1,
+        )
+        yield row(
+            "png",
+            "one X-ray as PNG",
+            lambda: self.render(first, format="png"),
+            2.5,
+            check=self.check_picture,
+            items=1,
+        )
+        self.volume.delete()
 
 
-def diffdrr_rows(client: Client, mu: np.ndarray) -> Iterator[Row]:
-    import torch
-    from diffdrr.drr import DRR
-    from diffdrr.pose import RigidTransform
-
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    image = SimpleNamespace(data=torch.tensor(mu.T.copy()), affine=AFFINE)
-    subject = SimpleNamespace(volume=image, density=image, mask=None, reorient=torch.eye(4))
-    poses = world_from_cameras(1)
-    pose = RigidTransform(torch.tensor(poses, dtype=torch.float32, device=device))
-    for side in (200, 512) if device == "cuda" else (200,):
-        drr = DRR(subject, SID, side, DETECTOR_MM / side).to(device)
-        mine = ours(client, side, pinholes(side, poses, (-1, -1)))
-        yield row("DiffDRR, Siddon", timed(torch, drr, pose), mine)
-
-
-def run(client: Client) -> list[Row]:
-    peers = [plastimatch_rows] if shutil.which("plastimatch") else []
-    peers += [nanodrr_rows] if importlib.util.find_spec("nanodrr") else []
-    peers += [diffdrr_rows] if importlib.util.find_spec("diffdrr") else []
-    if not peers:
-        return []
-    hu = scene()
-    volume = client.put_volume(NAME, hu, world_from_voxel=AFFINE)
-    mu = mu_of(hu)
-    rows = [found for peer in peers for found in peer(client, mu)]
-    volume.delete()
-    return rows
+def rows(bench: Bench) -> Iterator[Row]:
+    if bench.wants("drr/phantom"):
+        yield from Shots(bench, scans.phantom()).rows()
+    if bench.wants("drr/chest") and (folder := scans.chest_folder(bench.ct)):
+        yield from Shots(bench, scans.chest(folder)).rows()

@@ -1,16 +1,20 @@
-"""Open3D's point-to-plane ICP and scalable TSDF volume, on TUM's fr1_xyz or a generated room."""
+"""VGA depth frames of TUM's fr1_xyz, or of a generated room, tracked and fused.
 
-import statistics
-import time
+The peer is Open3D's point-to-plane ICP and scalable TSDF volume, on the CPU.
+"""
+
+import io
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from harness import DATA
 from PIL import Image
-from raymill import Client
+from raymill import Result
 
+from bench.peers._rows import Bench, Peer, Row, installed, require
 from demo.fusion import ROOM, walk
 from demo.fusion_shapes import add_noise, path_error, photograph, pinhole, pixel_rays
 
@@ -18,6 +22,7 @@ PACKAGES = {"open3d": "open3d"}
 DEPTH_SCALE = 5000
 MAX_DEPTH = 4.0
 VOXEL = 0.01
+BATCH = 100
 
 
 @dataclass
@@ -44,7 +49,7 @@ def tum() -> Recording:
 
 
 def room() -> Recording:
-    camera, poses, random = pinhole(640, 480, 525), walk(60, 0.25), np.random.default_rng(0)
+    camera, poses, random = pinhole(640, 480, 525), walk(BATCH, 0.4), np.random.default_rng(0)
     depths = (add_noise(photograph(ROOM, pixel_rays(camera), pose)[0], random) for pose in poses)
     frames = [(depth * DEPTH_SCALE).round().astype(np.uint16) for depth in depths]
     return Recording("room", camera, frames, poses[:, :3, 3], np.arange(len(poses)) / 30)
@@ -84,39 +89,70 @@ def open3d_poses(recording: Recording) -> Iterator[np.ndarray]:
         yield pose
 
 
-def raymill_poses(client: Client, recording: Recording) -> Iterator[np.ndarray]:
-    """A request a frame, on one connection."""
+def path_check(recording: Recording, poses: list[Any], limit_mm: float = 15) -> str:
+    positions = np.array(poses)[:, :3, 3]
+    error_mm = 1000 * path_error(positions, recording.positions[: len(positions)])
+    return require(error_mm < limit_mm, f"{error_mm:.1f} mm of path error on {recording.name}")
+
+
+def poses_in(result: Result) -> list[Any]:
+    return [frame["world_from_camera"] for frame in result.summary["frames"]]
+
+
+def new_scene(bench: Bench, recording: Recording, durable: bool) -> None:
     settings = {"camera": recording.camera, "depth_scale": DEPTH_SCALE, "voxel_size": VOXEL}
-    scene = client.put_scene("peer", **settings, durable=False, replace=True)
-    for frame in recording.frames:
-        yield np.array(scene.add_frames(frame).summary["frames"][0]["world_from_camera"])
+    bench.client.put_scene("bench", **settings, durable=durable, replace=True)
 
 
-def _next(poses: Iterator[np.ndarray]) -> tuple[float, np.ndarray]:
-    start = time.perf_counter()
-    position = next(poses)[:3, 3]
-    return 1000 * (time.perf_counter() - start), position
+def tracked(bench: Bench, recording: Recording) -> Row:
+    new_scene(bench, recording, durable=False)
+    scene, frames = bench.client.scene("bench"), iter(recording.frames)
+    tracker, theirs = open3d_poses(recording), []
+    peer = Peer(
+        "Open3D, on the CPU",
+        lambda: theirs.append(next(tracker)),
+        lambda *_: path_check(recording, theirs, 100),
+    )
+    return Row(
+        "fusion/tracked",
+        "a tracked VGA depth frame, not durable",
+        lambda: scene.add_frames(next(frames)),
+        lambda _: path_check(recording, poses_in(scene.trajectory())),
+        [peer] if installed("open3d") else [],
+        target_ms=0.55,
+        calls=len(recording.frames) - 1,
+    )
 
 
-def run(client: Client) -> list[dict[str, object]]:
-    try:
-        import open3d
-    except ImportError:
-        return []
+def saved(pixels: np.ndarray, format: str, **options: int) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, format, **options)
+    return file.getvalue()
+
+
+def batch(bench: Bench, recording: Recording) -> Row:
+    """The recordings have no colour, so each photo is bands of depth with a camera's noise."""
+    frames = recording.frames[:BATCH]
+    noise = np.random.default_rng(0).integers(0, 12, (480, 640, 3), np.uint8)
+    bands = 120 + 100 * np.sin(np.arange(1 << 16)[:, None] / [150, 230, 370])
+    palette = bands.astype(np.uint8)
+    with ThreadPoolExecutor() as pool:
+        depths = list(pool.map(lambda frame: saved(frame, "PNG"), frames))
+        photos = list(pool.map(lambda z: saved(palette[z] + noise, "JPEG", quality=90), frames))
+    return Row(
+        "fusion/batch",
+        f"{BATCH} PNG and JPEG frames in one durable call",
+        lambda: bench.client.scene("bench").add_frames(depths, photos),
+        lambda result: path_check(recording, poses_in(result)),
+        items=BATCH,
+        target_ms=1.2,
+        prepare=lambda: new_scene(bench, recording, durable=True),
+    )
+
+
+def rows(bench: Bench) -> Iterator[Row]:
     recording = tum() if (DATA / "depth/tum_fr1_xyz").is_dir() else room()
-    # Frame by frame in turn, so that both meet the same load on the machine.
-    trackers = open3d_poses(recording), raymill_poses(client, recording)
-    steps = [[_next(tracker) for tracker in trackers] for _ in recording.frames]
-    client.scene("peer").delete()
-    times = [statistics.median(step[side][0] for step in steps) for side in (0, 1)]
-    paths = [np.array([step[side][1] for step in steps]) for side in (0, 1)]
-    peer, own = (1000 * path_error(path, recording.positions) for path in paths)
-    return [
-        {
-            "row": f"fusion/{recording.name}",
-            "peer": f"Open3D {open3d.__version__} ICP + scalable TSDF, CPU",
-            "peer_ms": times[0],
-            "raymill_ms": times[1],
-            "agreement": f"trajectory error {peer:.1f} mm, raymill's {own:.1f} mm",
-        }
-    ]
+    for name, make in ("fusion/tracked", tracked), ("fusion/batch", batch):
+        if bench.wants(name):
+            yield make(bench, recording)
+            bench.client.scene("bench").delete()

@@ -1,62 +1,72 @@
-"""raymill's measured estimate over HTTP, beside the per-cell median in CuPy and NumPy.
+"""The measured estimate of ten generated 2048 x 2048 models, beside their per-cell median.
 
-The median is a cheaper and worse answer, so each row gives both errors against the true surface.
-Every method starts with the ten 2048 x 2048 observations in its own memory, and ends with the
-heights in the caller's.
+The median is a cheaper and worse answer, so both errors against the true surface are given. Each
+side starts with the models in its own memory, and ends with the heights in the caller's.
 """
 
-import importlib.util
-import statistics
-import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from raymill import Client
+from raymill import Result
 
+from bench.peers._rows import Bench, Peer, Row, installed, require
+from demo import heightmap_geotiff
 from demo.heightmap_scene import observe, rmse, town
 
 PACKAGES: dict[str, str] = {}  # CuPy's package depends on the CUDA version: install it yourself
 
 
-def timed(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
-    """The median milliseconds of three calls after a first, or of as many as fit a second."""
-    result = work()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < 1:
-        start = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times), result
+def median(stack: np.ndarray, truth: np.ndarray, on_gpu: bool) -> Iterator[Peer]:
+    def compare(ours: Result, theirs: np.ndarray) -> str:
+        apart = np.nanmedian(np.abs(ours["height"] - theirs))
+        errors = f"RMSE {rmse(theirs, truth):.2f} m against {rmse(ours['height'], truth):.2f} m"
+        return require(apart < 0.2, f"typically {apart:.2f} m apart; {errors}")
 
+    def in_numpy() -> np.ndarray:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # about cells that are all holes
+            return np.nanmedian(stack, 0)
 
-def medians(stack: np.ndarray) -> dict[str, Callable[[], np.ndarray]]:
-    if importlib.util.find_spec("cupy"):
+    if on_gpu and installed("cupy"):
         import cupy
 
         resident = cupy.asarray(stack)
-        return {f"CuPy {cupy.__version__} nanmedian": lambda: cupy.nanmedian(resident, 0).get()}
-    return {f"NumPy {np.__version__} nanmedian": lambda: np.nanmedian(stack, 0)}
+        yield Peer("CuPy's median", lambda: cupy.nanmedian(resident, 0).get(), compare)
+    else:
+        yield Peer("NumPy's median", in_numpy, compare)
 
 
-def run(client: Client) -> list[dict[str, object]]:
-    truth, random = np.tile(town(512, 512), (4, 4)), np.random.default_rng(0)
-    stack = np.stack([observe(truth, random) for _ in range(10)])
-    heightmap = client.put_heightmap("peers", width=2048, height=2048, z_min=0, z_max=128)
+def rows(bench: Bench) -> Iterator[Row]:
+    truth = np.tile(town(512, 512), (4, 4))
+    with ThreadPoolExecutor() as pool:
+        randoms = map(np.random.default_rng, range(10))
+        stack = np.stack(list(pool.map(lambda random: observe(truth, random), randoms)))
+    grid = {"width": 2048, "height": 2048, "z_min": 0, "z_max": 128}
+    heightmap = bench.client.put_heightmap("bench", None, **grid, durable=False)
     for index, model in enumerate(stack):
         heightmap.add(str(index), model)
-    raymill_ms, fused = timed(lambda: heightmap.estimate(outputs=["height"])["height"])
+
+    def heights() -> Result:
+        return heightmap.estimate(outputs=["height"])
+
+    def check(result: Result) -> str:
+        error = rmse(result["height"], truth)
+        return require(error < 0.25, f"RMSE {error:.2f} m")
+
+    def check_file(result: Result) -> str:
+        bands = heightmap_geotiff.read(result.content)[0]
+        same = np.array_equal(bands[0], heights()["height"], equal_nan=True)
+        return require(same, f"the first of {len(bands)} bands equals the array")
+
+    title = "a 2048 x 2048 surface from ten models"
+    yield Row("heightmap/estimate", title, heights, check, median(stack, truth, bench.on_gpu))
+    yield Row(
+        "heightmap/geotiff",
+        "the same as GeoTIFF",
+        lambda: heightmap.estimate(format="tiff"),
+        check_file,
+        target_ms=30,
+    )
     heightmap.delete()
-    rows: list[dict[str, object]] = []
-    for peer, work in medians(stack).items():
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)  # about cells that are all holes
-            peer_ms, median = timed(work)
-        apart = np.nanmedian(np.abs(fused - median))
-        if not apart < 0.2:
-            raise AssertionError(f"raymill and {peer} are typically {apart} m apart")
-        agreement = f"typically {apart:.2f} m apart; RMSE {rmse(fused, truth):.2f} m, "
-        agreement += f"the median's {rmse(median, truth):.2f} m"
-        times = {"peer_ms": peer_ms, "raymill_ms": raymill_ms}
-        rows.append({"row": "heightmap/estimate", "peer": peer, **times, "agreement": agreement})
-    return rows

@@ -1,71 +1,91 @@
-"""One scan into KITTI's camera, from host memory to host memory, beside Open3D, OpenCV and PyTorch.
+"""One scan into KITTI's camera, from host memory to host memory.
 
-The peers are library calls, so each gets two rows: against the server's own time on the device
-worker (engine), and against the whole request on a kept connection (http).
+The peers are Open3D, OpenCV and PyTorch, each called in this process.
 """
 
-import importlib.util
-import statistics
-import time
-from collections.abc import Callable
-from typing import Any
+import io
+from collections.abc import Iterator
 
 import numpy as np
 from harness import DATA
-from raymill import Client
+from PIL import Image
+from raymill import Result
 
+from bench.peers._rows import Bench, Peer, Row, installed, require
 from demo.lidar_street import make_camera, make_street
 
 PACKAGES = {"open3d": "open3d", "cv2": "opencv-python-headless"}  # PyTorch is used if it is there
+KITTI = DATA / "lidar/kitti/000001"
 CAMERA = make_camera((0.27, 0.06, -0.08))
 WIDTH, HEIGHT, K, POSE = (CAMERA[key] for key in ("width", "height", "K", "camera_from_lidar"))
-ROUNDS, CALLS_A_ROUND = 10, 20
-SPARSE = "pixels,pixel_depth,pixel_intensity"
 
 # A depth image, or the filled pixels and their depths.
-Result = np.ndarray | tuple[np.ndarray, np.ndarray]
-Work = Callable[[], Result]
+Depths = np.ndarray | tuple[np.ndarray, np.ndarray]
 
 
-def with_open3d(scan: np.ndarray) -> tuple[str, str, Work]:
+def as_image(depths: Depths) -> np.ndarray:
+    if not isinstance(depths, tuple):
+        return depths.ravel()
+    image = np.zeros(WIDTH * HEIGHT, np.float32)
+    image[depths[0]] = depths[1]
+    return image
+
+
+def agreement(ours: Result, theirs: Depths) -> str:
+    image = as_image(ours["depth"] if "depth" in ours else (ours["pixels"], ours["pixel_depth"]))
+    differing, filled = (np.abs(image - as_image(theirs)) > 1e-3).sum(), (image > 0).sum()
+    return require(differing < filled / 200, f"{differing} of {filled} filled pixels differ")
+
+
+def in_numpy(scan: np.ndarray) -> Depths:
+    seen = (scan[:, :3] @ POSE[:3, :3].T + POSE[:3, 3]) @ K.T
+    seen = seen[seen[:, 2] > 0.1]
+    return nearest(seen[:, :2] / seen[:, 2:], seen[:, 2])
+
+
+def nearest(places: np.ndarray, z: np.ndarray) -> np.ndarray:
+    u, v = np.floor(places + 0.5).astype(int).T
+    inside = np.flatnonzero((u >= 0) & (u < WIDTH) & (v >= 0) & (v < HEIGHT))
+    far_first = inside[np.argsort(-z[inside])]
+    depth = np.zeros((HEIGHT, WIDTH), np.float32)
+    depth[v[far_first], u[far_first]] = z[far_first]
+    return depth
+
+
+def with_open3d(scan: np.ndarray) -> Peer:
     import open3d
 
     cloud = open3d.t.geometry.PointCloud(open3d.core.Tensor(scan[:, :3].copy()))
     matrices = open3d.core.Tensor(K), open3d.core.Tensor(POSE)
 
-    def work() -> Result:
+    def work() -> Depths:
         image = cloud.project_to_depth_image(WIDTH, HEIGHT, *matrices, 1.0, 1000.0)
         return image.as_tensor().numpy()
 
-    return f"Open3D {open3d.__version__} project_to_depth_image", "depth", work
+    return Peer("Open3D", work, agreement)
 
 
-def with_opencv(scan: np.ndarray) -> tuple[str, str, Work]:
+def with_opencv(scan: np.ndarray) -> Peer:
     import cv2
 
-    def work() -> Result:
+    def work() -> Depths:
         points = scan[:, :3] @ POSE[:3, :3].T + POSE[:3, 3]
         points = points[points[:, 2] > 0.1]
         places = cv2.projectPoints(points, np.zeros(3), np.zeros(3), K, np.zeros(5))[0]
-        u, v = np.floor(places[:, 0] + 0.5).astype(int).T
-        inside = np.flatnonzero((u >= 0) & (u < WIDTH) & (v >= 0) & (v < HEIGHT))
-        far_first = inside[np.argsort(-points[inside, 2])]
-        depth = np.zeros((HEIGHT, WIDTH), np.float32)
-        depth[v[far_first], u[far_first]] = points[far_first, 2]
-        return depth
+        return nearest(places[:, 0], points[:, 2])
 
-    return f"OpenCV {cv2.__version__} projectPoints", "depth", work
+    return Peer("OpenCV", work, agreement)
 
 
-def with_torch(scan: np.ndarray) -> tuple[str, str, Work]:
+def with_torch(scan: np.ndarray, on_gpu: bool) -> Peer:
     import torch
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = "cuda" if on_gpu and torch.cuda.is_available() else "cpu"
     records = torch.from_numpy(scan).pin_memory() if device == "cuda" else torch.from_numpy(scan)
     projection = torch.tensor(K @ POSE[:3], dtype=torch.float32, device=device)
     pixels = WIDTH * HEIGHT
 
-    def work() -> Result:
+    def work() -> Depths:
         points = records.to(device, non_blocking=True)
         seen = torch.addmm(projection[:, 3], points[:, :3], projection[:, :3].T)
         z = seen[:, 2]
@@ -78,60 +98,49 @@ def with_torch(scan: np.ndarray) -> tuple[str, str, Work]:
         filled = torch.nonzero(depth < torch.inf)[:, 0]
         return filled.cpu().numpy(), depth[filled].cpu().numpy()
 
-    return f"PyTorch {torch.__version__} on {device}", SPARSE, work
+    return Peer("PyTorch", work, agreement)
 
 
-class Service:
-    def __init__(self, client: Client, scan: np.ndarray, outputs: str):
-        self.client, self.body, self.outputs = client, scan.tobytes(), outputs.split(",")
-        self.run_ms: list[float] = []
+def overlay(bench: Bench) -> Row:
+    files = [KITTI.with_suffix(ending).read_bytes() for ending in (".bin", ".txt", ".jpg")]
 
-    def __call__(self) -> Result:
-        arrays = self.client.project(self.body, layout="kitti", outputs=self.outputs, camera=CAMERA)
-        self.run_ms.append(arrays.timing["run"])
-        return arrays["depth"] if "depth" in arrays else (arrays["pixels"], arrays["pixel_depth"])
+    def draw(format: str) -> Result:
+        return bench.client.project(*files, layout="kitti", outputs="overlay", format=format)
 
+    def check(result: Result) -> str:
+        pixels = np.array(Image.open(io.BytesIO(result.content)))
+        return require(np.array_equal(pixels, draw("safetensors")["overlay"]), "equals the array")
 
-def as_image(result: Result) -> np.ndarray:
-    if not isinstance(result, tuple):
-        return result.ravel()
-    image = np.zeros(WIDTH * HEIGHT, np.float32)
-    image[result[0]] = result[1]
-    return image
+    title = "its overlay on a JPEG photo, as PNG"
+    return Row("lidar/overlay", title, lambda: draw("png"), check, target_ms=10)
 
 
-def agreement(ours: Result, theirs: Result, peer: str) -> str:
-    image = as_image(ours)
-    differing, filled = (np.abs(image - as_image(theirs)) > 1e-3).sum(), (image > 0).sum()
-    if differing > filled / 200:
-        raise AssertionError(f"raymill and {peer} differ in {differing} of {filled} pixels")
-    return f"{differing} of {filled} filled pixels differ"
-
-
-def median_times(works: list[Work]) -> list[float]:
-    """Milliseconds. They take turns, so that other load on the machine falls on all alike."""
-    times: list[list[float]] = [[] for _ in works]
-    for _ in range(ROUNDS):
-        for work, own in zip(works, times, strict=True):
-            for _ in range(CALLS_A_ROUND):
-                start = time.perf_counter()
-                work()
-                own.append(1e3 * (time.perf_counter() - start))
-    return [statistics.median(own) for own in times]
-
-
-def run(client: Client) -> list[dict[str, object]]:
-    recorded = DATA / "lidar/kitti/000001.bin"
+def rows(bench: Bench) -> Iterator[Row]:
+    recorded = KITTI.with_suffix(".bin")
     scan = np.fromfile(recorded, "f4").reshape(-1, 4) if recorded.exists() else make_street().scan()
-    rows: list[dict[str, Any]] = []
-    for module, prepare in ("open3d", with_open3d), ("cv2", with_opencv), ("torch", with_torch):
-        if not importlib.util.find_spec(module):
-            continue
-        peer, outputs, work = prepare(scan)
-        service = Service(client, scan, outputs)
-        shared = {"peer": peer, "agreement": agreement(service(), work(), peer)}
-        peer_ms, http_ms = median_times([work, service])
-        row = "lidar/scan" if outputs == SPARSE else "lidar/depth-image"
-        for way, own_ms in ("engine", statistics.median(service.run_ms)), ("http", http_ms):
-            rows.append({"row": f"{row} {way}", "peer_ms": peer_ms, "raymill_ms": own_ms, **shared})
-    return rows
+    what = "a KITTI scan" if recorded.exists() else "a generated scan"
+
+    def project(*outputs: str) -> Result:
+        return bench.client.project(scan, outputs=outputs, camera=CAMERA)
+
+    def check(result: Result) -> str:
+        return agreement(result, in_numpy(scan))
+
+    yield Row(
+        "lidar/scan",
+        f"{what} to sparse pixels",
+        lambda: project("pixels", "pixel_depth", "pixel_intensity"),
+        check,
+        (with_torch(scan, bench.on_gpu) for module in ["torch"] if installed(module)),
+        target_ms=0.45,
+    )
+    image_peers = {"open3d": with_open3d, "cv2": with_opencv}
+    yield Row(
+        "lidar/depth-image",
+        f"{what} to a depth image",
+        lambda: project("depth"),
+        check,
+        (make(scan) for module, make in image_peers.items() if installed(module)),
+    )
+    if recorded.exists():
+        yield overlay(bench)

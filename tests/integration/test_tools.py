@@ -13,7 +13,7 @@ from bench.report import END, START
 
 
 def run_module(*arguments):
-    environment = {**os.environ, "PYTHONPATH": "tools"}
+    environment = {**os.environ, "PYTHONPATH": "tools:client/python"}
     command = [sys.executable, "-m", *arguments]
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
