@@ -76,6 +76,13 @@ size_t api_numbers(const json_t *object, const char *name, double *values, size_
 /* From 16 numbers or 12, flat or in rows; the identity for NULL. */
 struct rm_mat4 api_matrix(const json_t *value);
 
+/* pose_times and max_pose_gap. */
+extern const struct api_param api_pose_time_params[];
+/* The list `name` as the poses of `items` things, such as frames: none, one for all, or one each.
+ * With pose_times, the list is interpolated to their `timestamps`. `noun` names one in errors. */
+struct rm_mat4 *api_item_poses(struct rm_task *task, const json_t *params, const char *name,
+                               const char *noun, size_t items, size_t *count);
+
 /* For summaries. Each returns a new reference; what is not finite becomes null. */
 json_t *api_json_number(double value);
 json_t *api_json_numbers(const double *values, size_t count);

@@ -2,8 +2,6 @@
  * and the records of those frames that were new: always the last. */
 #include "api/fusion/binding.h"
 
-#include "compute/geometry/trajectory.h"
-
 #include <string.h>
 #include <xxhash.h>
 
@@ -117,59 +115,6 @@ static uint64_t digest_of(const struct rm_frame *frame, const double *timestamp)
     return timestamp ? XXH3_64bits_withSeed(timestamp, sizeof *timestamp, digest) : digest;
 }
 
-/* Replaces the batch's poses, which are at pose_times, by those at its frames' timestamps. */
-static bool interpolate_poses(struct api_job *job, struct batch *batch) {
-    struct rm_task *task = &job->task;
-    const json_t *timestamps = json_object_get(job->params, "timestamps");
-    size_t count = api_numbers(job->params, "pose_times", NULL, 0);
-    if (!timestamps)
-        return rm_fail_param(task, "pose_times", "pose_times needs the frames' timestamps");
-    if (count != batch->pose_count)
-        return rm_fail_param(task, "pose_times",
-                             "there are %zu pose_times and %zu poses in world_from_camera; give "
-                             "one a pose",
-                             count, batch->pose_count);
-    double *times = rm_alloc(task, count, sizeof *times);
-    struct rm_trajectory trajectory = {batch->poses, times, count};
-    if (!(batch->poses = rm_alloc(task, batch->count, sizeof *batch->poses)))
-        return false;
-    batch->pose_count = batch->count;
-    api_numbers(job->params, "pose_times", times, count);
-    for (size_t i = 1; i < count; i++)
-        if (times[i] < times[i - 1])
-            return rm_fail_param(task, "pose_times",
-                                 "pose_times goes back from %.6f to %.6f s; sort the poses by time",
-                                 times[i - 1], times[i]);
-    double longest_gap =
-        api_has(job->params, "max_pose_gap") ? api_number(job->params, "max_pose_gap") : 0.5;
-    for (size_t i = 0; i < batch->count; i++) {
-        double time = json_number_value(json_array_get(timestamps, i)), gap;
-        batch->poses[i] = rm_trajectory_at(&trajectory, time, &gap);
-        if (gap > longest_gap)
-            return rm_fail_param(task, "pose_times",
-                                 "the frame at %.6f s is %.3g s from the nearest pose; check that "
-                                 "both are in seconds on one clock, leave the frame out, or raise "
-                                 "max_pose_gap",
-                                 time, gap);
-    }
-    return true;
-}
-
-static bool read_poses(struct api_job *job, struct batch *batch) {
-    const json_t *poses = json_object_get(job->params, "world_from_camera");
-    batch->pose_count = json_array_size(poses);
-    if (poses && !(batch->poses = rm_alloc(&job->task, batch->pose_count, sizeof *batch->poses)))
-        return false;
-    for (size_t i = 0; poses && i < batch->pose_count; i++)
-        batch->poses[i] = api_matrix(json_array_get(poses, i));
-    if (api_has(job->params, "pose_times"))
-        return interpolate_poses(job, batch);
-    return !poses || batch->pose_count == 1 || batch->pose_count == batch->count ||
-           rm_fail_param(&job->task, "world_from_camera",
-                         "there are %zu frames and %zu poses; give one, one a frame, or pose_times",
-                         batch->count, batch->pose_count);
-}
-
 /* Gives the frames their poses, timestamps and digests. */
 static bool describe_frames(struct api_job *job, size_t first_index, struct batch *batch) {
     struct rm_task *task = &job->task;
@@ -178,7 +123,9 @@ static bool describe_frames(struct api_job *job, size_t first_index, struct batc
         return rm_fail_param(task, "timestamps",
                              "there are %zu frames and %zu timestamps; give one a frame",
                              batch->count, json_array_size(times));
-    if (!read_poses(job, batch))
+    batch->poses = api_item_poses(task, job->params, "world_from_camera", "frame", batch->count,
+                                  &batch->pose_count);
+    if (!rm_ok(task))
         return false;
     for (size_t i = 0; i < batch->count; i++) {
         struct rm_frame *frame = &batch->frames[i];
@@ -328,11 +275,7 @@ const struct api_operation fusion_add_frames = {
             {"world_from_camera", API_POSES, "m", .inverse = "camera_from_world",
              .help = "One pose, one a frame, or one for each of pose_times. Without it, frames are "
                      "tracked."},
-            {"pose_times", API_NUMBERS, "s", .min_count = 1,
-             .help = "When each pose held, in order. Poses are interpolated to the timestamps."},
-            {"max_pose_gap", API_NUMBER, "s", .min = 0, .max = 1e9,
-             .help = "With pose_times: how far a frame may be from the nearest pose; 0.5 unless "
-                     "given."},
+            {.type = API_INCLUDE, .fields = api_pose_time_params},
             {"track", API_BOOLEAN, .fallback = "false",
              .help = "Takes the poses as first guesses. A single one is the first frame's."},
             {"timestamps", API_NUMBERS, "s", .help = "One a frame; by default its index."},

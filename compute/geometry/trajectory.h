@@ -15,5 +15,11 @@ struct rm_trajectory {
 /* The pose at any time: on a constant twist between its two neighbours, and the first or last pose
  * outside them all. `gap` gets the time to the nearest pose. */
 struct rm_mat4 rm_trajectory_at(const struct rm_trajectory *trajectory, double time, double *gap);
+/* The same, but outside them all the first or last twist goes on. */
+struct rm_mat4 rm_trajectory_extended(const struct rm_trajectory *trajectory, double time);
+/* The steady twist, a second, that leads from its pose at one time to that at a later one. */
+struct rm_twist rm_trajectory_twist(const struct rm_trajectory *trajectory, double from, double to);
+/* The index of the pose that is nearest in time; of two, the earlier. */
+size_t rm_trajectory_nearest(const struct rm_trajectory *trajectory, double time);
 
 #endif

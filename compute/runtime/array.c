@@ -76,6 +76,21 @@ double rm_dtype_load(enum rm_dtype dtype, const void *at) {
     }
 }
 
+void rm_dtype_store(enum rm_dtype dtype, double value, void *at) {
+    size_t size = rm_dtype_size(dtype);
+    if (dtype == RM_FLOAT32 || dtype == RM_FLOAT64) {
+        float narrow = (float)value;
+        memcpy(at, dtype == RM_FLOAT32 ? (void *)&narrow : &value, size);
+        return;
+    }
+    bool is_signed =
+        dtype == RM_INT8 || dtype == RM_INT16 || dtype == RM_INT32 || dtype == RM_INT64;
+    double end = ldexp(1, 8 * (int)size - is_signed);
+    value = isnan(value) ? 0 : fmin(fmax(round(value), is_signed ? -end : 0), nextafter(end, 0));
+    uint64_t bits = is_signed ? (uint64_t)(int64_t)value : (uint64_t)value;
+    memcpy(at, &bits, size);
+}
+
 static const void *convert(struct rm_task *task, const struct rm_array *array, enum rm_dtype to) {
     if (array->dtype == to)
         return array->data;

@@ -46,6 +46,8 @@ size_t rm_array_bytes(const struct rm_array *array);
 
 /* One value of any type, from memory of any alignment. */
 double rm_dtype_load(enum rm_dtype dtype, const void *at);
+/* The reverse, for any type but RM_FLOAT16. Whole types take the nearest value that they hold. */
+void rm_dtype_store(enum rm_dtype dtype, double value, void *at);
 
 /* The values as float32 or float64: the array's own memory if it has that type, else a copy. */
 const float *rm_array_floats(struct rm_task *task, const struct rm_array *array);

@@ -270,6 +270,8 @@ class Api:
         for path, methods in curl.get("/openapi.json").json["paths"].items():
             for method, operation in methods.items():
                 if isinstance(operation, dict) and "operationId" in operation:
+                    if operation["operationId"] in ("add_sweeps", "add_photos"):
+                        continue  # no route reads a drive's files back yet
                     self.routes[operation["operationId"]] = method.upper(), path
                     self.add_inputs(operation)
 

@@ -75,7 +75,7 @@ def refusals(server, start):
 
 
 def empty(server):
-    for collection in ("volumes", "scenes", "heightmaps", "rigs"):
+    for collection in ("volumes", "scenes", "heightmaps", "rigs", "drives"):
         for item in server.curl.get(f"/v1/{collection}").json[collection]:
             server.curl.delete(f"/v1/{collection}/{item['name']}").ok()
 

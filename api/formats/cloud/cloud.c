@@ -85,9 +85,16 @@ static bool read_source(struct cloud_source *source, struct rm_bytes bytes) {
 
 bool read_cloud(struct rm_task *task, struct rm_bytes bytes, const json_t *params,
                 struct rm_cloud *cloud, const char **warning) {
+    return read_cloud_fields(task, bytes, params, cloud, NULL, warning);
+}
+
+bool read_cloud_fields(struct rm_task *task, struct rm_bytes bytes, const json_t *params,
+                       struct rm_cloud *cloud, struct cloud_fields *fields, const char **warning) {
     struct cloud_source source = source_for(task, "the cloud", params);
+    source.keeps_fields = fields != NULL;
     double time_scale = api_has(params, "time_scale") ? api_number(params, "time_scale") : 1;
-    bool read = read_source(&source, bytes) && cloud_finish(&source, time_scale, cloud);
+    bool read = read_source(&source, bytes) && cloud_finish(&source, time_scale, cloud) &&
+                (!fields || cloud_finish_fields(&source, fields));
     *warning = source.warning;
     return read;
 }

@@ -16,6 +16,23 @@ extern const struct api_param cloud_layout_params[], cloud_params[];
 bool read_cloud(struct rm_task *task, struct rm_bytes bytes, const json_t *params,
                 struct rm_cloud *cloud, const char **warning);
 
+#define CLOUD_MAX_FIELDS 32
+#define CLOUD_NAME_SIZE 32
+
+/* A cloud's fields besides x, y and z, each [count] in the type that its file gives it. Their names
+ * have only letters, digits and underscores. */
+struct cloud_fields {
+    size_t count;
+    char names[CLOUD_MAX_FIELDS][CLOUD_NAME_SIZE];
+    struct rm_array values[CLOUD_MAX_FIELDS];
+};
+
+void cloud_plain_name(struct rm_bytes name, char plain[CLOUD_NAME_SIZE]);
+
+/* As read_cloud, with the first CLOUD_MAX_FIELDS of those too, unless `fields` is NULL. */
+bool read_cloud_fields(struct rm_task *task, struct rm_bytes bytes, const json_t *params,
+                       struct rm_cloud *cloud, struct cloud_fields *fields, const char **warning);
+
 /* A cloud of the ground, with what its file says of its place. */
 struct survey {
     struct rm_cloud cloud; /* as read_cloud gives it, or else in degrees */

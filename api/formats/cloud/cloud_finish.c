@@ -134,7 +134,7 @@ static bool complete_columns(struct cloud_source *source) {
     if (source->count > RM_MAX_POINTS)
         return rm_fail(source->task, RM_TOO_LARGE, "the cloud has %zu points; the limit is %d",
                        source->count, RM_MAX_POINTS);
-    for (int role = 0; role < CLOUD_ROLES; role++) {
+    for (size_t role = 0; role < CLOUD_ROLES + source->kept_count; role++) {
         struct cloud_column *column = &source->columns[role];
         column->stride = column->stride ? column->stride : source->stride;
         column->scale = column->scale != 0 ? column->scale : 1;
@@ -151,6 +151,36 @@ bool cloud_finish(struct cloud_source *source, double time_scale, struct rm_clou
     else if (!convert(source, cloud))
         return false;
     return !source->time_field || convert_times(source, time_scale, cloud);
+}
+
+static void copy_field(const struct cloud_source *source, const struct cloud_column *column,
+                       const struct rm_array *field) {
+    size_t size = rm_dtype_size(field->dtype);
+    for (size_t i = 0; i < source->count; i++) {
+        const uint8_t *from = source->data + column->offset + i * column->stride;
+        uint8_t *to = (uint8_t *)field->data + i * size;
+        if (column->dtype != field->dtype)
+            rm_dtype_store(field->dtype, rm_dtype_load(column->dtype, from), to);
+        else
+            for (size_t byte = 0; byte < size; byte++)
+                to[byte] = from[source->big_endian ? size - 1 - byte : byte];
+    }
+}
+
+bool cloud_finish_fields(const struct cloud_source *source, struct cloud_fields *fields) {
+    fields->count = source->kept_count;
+    for (size_t i = 0; i < fields->count; i++) {
+        /* No file that is written has half floats. */
+        enum rm_dtype declared = source->kept[i].dtype;
+        enum rm_dtype dtype = declared == RM_FLOAT16 ? RM_FLOAT32 : declared;
+        void *data = rm_alloc(source->task, source->count, rm_dtype_size(dtype));
+        if (!data)
+            return false;
+        memcpy(fields->names[i], source->kept[i].name, CLOUD_NAME_SIZE);
+        fields->values[i] = (struct rm_array){dtype, RM_SHAPE(source->count), data};
+        copy_field(source, &source->columns[CLOUD_ROLES + i], &fields->values[i]);
+    }
+    return true;
 }
 
 /* Whether the file's own bytes are an aligned array [n, 3] of that type. */

@@ -1,6 +1,7 @@
 /* Picks the fields that a request needs, and finds their values in records or lines of text. */
 #include "api/formats/cloud/cloud_source.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 /* 0 if the name does not fit the role. Of two fields that fit, the higher rank is taken. */
@@ -25,6 +26,33 @@ static int rank_for(const struct cloud_source *source, enum cloud_role role, str
     return 0;
 }
 
+void cloud_plain_name(struct rm_bytes name, char plain[CLOUD_NAME_SIZE]) {
+    memset(plain, 0, CLOUD_NAME_SIZE);
+    for (size_t i = 0; i < name.size && i + 1 < CLOUD_NAME_SIZE; i++)
+        plain[i] = (char)(isalnum(name.data[i]) ? name.data[i] : '_');
+}
+
+/* A column that is offered under two names is kept under the first. */
+static void keep_field(struct cloud_source *source, struct rm_bytes name,
+                       struct cloud_column column) {
+    char plain[CLOUD_NAME_SIZE];
+    cloud_plain_name(name, plain);
+    for (enum cloud_role axis = CLOUD_X; axis <= CLOUD_Z; axis++)
+        if (rank_for(source, axis, name))
+            return;
+    for (size_t i = 0; i < source->kept_count; i++)
+        if (source->columns[CLOUD_ROLES + i].offset == column.offset ||
+            !strcmp(source->kept[i].name, plain))
+            return;
+    if (!plain[0] || source->kept_count == CLOUD_MAX_FIELDS)
+        return;
+    column.rank = 1;
+    source->columns[CLOUD_ROLES + source->kept_count] = column;
+    memcpy(source->kept[source->kept_count].name, plain, sizeof plain);
+    /* A table of text declares no types. */
+    source->kept[source->kept_count++].dtype = source->separators ? RM_FLOAT64 : column.dtype;
+}
+
 bool cloud_offer(struct cloud_source *source, struct rm_bytes name, struct cloud_column column) {
     size_t length = strlen(source->names);
     snprintf(source->names + length, sizeof source->names - length, "%s%.*s", length ? ", " : "",
@@ -37,6 +65,8 @@ bool cloud_offer(struct cloud_source *source, struct rm_bytes name, struct cloud
         if (column.rank > source->columns[role].rank)
             source->columns[role] = column;
     }
+    if (source->keeps_fields)
+        keep_field(source, name, column);
     return true;
 }
 
@@ -76,7 +106,7 @@ static bool parse_point(struct cloud_source *source, const struct reader *reader
     size_t found = 0;
     const char *separators = source->separators;
     for (struct rm_bytes word; text_word(&line, separators ? separators : " \t", &word); found++)
-        for (int role = 0; role < CLOUD_ROLES; role++)
+        for (size_t role = 0; role < CLOUD_ROLES + source->kept_count; role++)
             if (source->columns[role].rank && source->columns[role].offset == found &&
                 !(separators ? text_local_number : text_number)(word, &values[role]))
                 return rm_fail(source->task, RM_INVALID,
@@ -100,20 +130,21 @@ bool cloud_take_text(struct cloud_source *source, struct reader *reader, size_t 
                      const char *format) {
     if (source->count > reader_left(reader) / RM_MAX(words, 1))
         return too_few_lines(source, format);
-    double *values = rm_alloc(source->task, source->count, CLOUD_ROLES * sizeof *values);
+    size_t columns = CLOUD_ROLES + source->kept_count;
+    double *values = rm_alloc(source->task, source->count, columns * sizeof *values);
     if (!values)
         return false;
     for (size_t i = 0; i < source->count; i++) {
         struct rm_bytes line;
         if (!cloud_next_point(source, reader, &line))
             return too_few_lines(source, format);
-        if (!parse_point(source, reader, line, words, format, values + i * CLOUD_ROLES) ||
+        if (!parse_point(source, reader, line, words, format, values + i * columns) ||
             (i % 65536 == 65535 && !rm_may_go_on(source->task)))
             return false;
     }
     source->data = (const uint8_t *)values;
-    source->stride = CLOUD_ROLES * sizeof *values;
-    for (size_t role = 0; role < CLOUD_ROLES; role++)
+    source->stride = columns * sizeof *values;
+    for (size_t role = 0; role < columns; role++)
         source->columns[role] = (struct cloud_column){.offset = role * sizeof *values,
                                                       .dtype = RM_FLOAT64,
                                                       .rank = source->columns[role].rank};

@@ -23,7 +23,7 @@ struct cloud_source {
     const char *what;                         /* names the file in messages */
     const json_t *layout;                     /* the checked parameter, or NULL */
     const char *intensity_field, *time_field; /* as the request names them, or NULL */
-    bool wants_normals;
+    bool wants_normals, keeps_fields;
     struct survey *survey; /* for the reader to fill in as far as it can, or NULL */
     const json_t *classes; /* of a survey: the checked parameter, or NULL */
 
@@ -37,7 +37,12 @@ struct cloud_source {
     const char *warning;    /* a sentence for the user, or NULL */
 
     /* Set by cloud_offer. */
-    struct cloud_column columns[CLOUD_ROLES];
+    struct cloud_column columns[CLOUD_ROLES + CLOUD_MAX_FIELDS]; /* the roles, then kept fields */
+    struct {
+        char name[CLOUD_NAME_SIZE];
+        enum rm_dtype dtype; /* as declared, which a column of parsed text no longer has */
+    } kept[CLOUD_MAX_FIELDS];
+    size_t kept_count;
     char names[200]; /* of all fields, for messages */
 };
 
@@ -58,6 +63,8 @@ bool cloud_next_point(const struct cloud_source *source, struct reader *reader,
 
 /* cloud_finish.c: after the reader. */
 bool cloud_finish(struct cloud_source *source, double time_scale, struct rm_cloud *cloud);
+/* After cloud_finish. */
+bool cloud_finish_fields(const struct cloud_source *source, struct cloud_fields *fields);
 bool cloud_finish_vectors(struct cloud_source *source, struct rm_array *vectors);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "client/command/common/session.h"
 
-enum { MOST_FIELDS = 16 };
+enum { MOST_FIELDS = 32 };
 
 struct row {
     char *fields[MOST_FIELDS];

@@ -1,0 +1,31 @@
+/* A folder of lidar sweeps: a drive of KITTI's raw data, a sequence of its odometry set, or just
+ * clouds. */
+#ifndef COMMAND_KITTI_H
+#define COMMAND_KITTI_H
+
+#include "client/command/common/session.h"
+
+struct kitti_frame {
+    const char *name;           /* of the sweep's file, without its folder and ending */
+    const char *points, *photo; /* paths; `photo` may be NULL */
+    double time, photo_time;    /* seconds; a raw drive's are Unix times */
+    double world_from_lidar[12];
+};
+
+struct kitti_drive {
+    const char *layout;
+    struct kitti_frame *frames;
+    size_t count;
+    bool has_poses;
+    /* Raw sweeps turn clockwise in this many seconds. 0 for those that need no correction. */
+    double turn_seconds;
+    struct inputs calibration; /* its files, as `calibration` parts; there may be none */
+    const char *select;        /* the camera's name in them */
+};
+
+/* `camera` is KITTI's number, 0 to 3. `poses` is a file with a 3x4 world_from_lidar on each line,
+ * to use instead of the folder's own; or NULL. */
+bool read_kitti(struct session *session, const char *folder, int camera, const char *poses,
+                struct kitti_drive *drive);
+
+#endif
