@@ -29,7 +29,7 @@ $(error The packages above are needed)
 endif
 endif
 
-LIBRARIES := libmicrohttpd jansson libzstd zlib libdeflate libxxhash sqlite3 spng libjpeg \
+LIBRARIES := libmicrohttpd jansson libzstd zlib libdeflate libisal libxxhash sqlite3 spng libjpeg \
 	gnutls libtiff-4 libarchive yaml-0.1 liblzf libnats proj libxml-2.0 OpenCL
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	$(if $(WERROR),-Werror)

@@ -103,11 +103,11 @@ static bool encode_png(struct api_job *job) {
                              "a PNG holds one image, and '%s' is %s; ask for one image, or use "
                              "safetensors or npy",
                              found->name, rm_shape_text(&job->task, &found->values.shape));
+    struct rm_bytes summary = job->operation->prefers_json
+                                  ? api_json_bytes(&job->task, job->result.summary)
+                                  : (struct rm_bytes){0};
     return (as_it_is || stretch_to_grey(&job->task, &image)) &&
-           png_write(&job->task, &image, &job->body) &&
-           (!job->operation->prefers_json ||
-            png_add_summary(&job->task, api_json_bytes(&job->task, job->result.summary),
-                            &job->body));
+           png_write(&job->task, &image, (const char *)summary.data, &job->body);
 }
 
 static bool add_band(struct rm_task *task, const struct api_array *array,

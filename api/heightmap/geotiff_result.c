@@ -1,5 +1,11 @@
 #include "api/heightmap/geotiff_result.h"
 
+#include "compute/runtime/cores.h"
+
+#include <stdatomic.h>
+
+#define RUN_CELLS ((size_t)1 << 18)
+
 const struct api_param heightmap_geotiff_params[] = {
     {.name = "compression",
      .type = API_STRING,
@@ -25,17 +31,38 @@ bool heightmap_note_layout(struct api_job *job, struct hm_rect cells) {
     return true;
 }
 
-/* Gives a float band's holes the map's nodata value, and says whether it has any. */
-static bool mark_holes(struct rm_task *task, struct rm_array *band, float nodata) {
-    size_t count = rm_shape_count(&band->shape), holes = 0;
-    float *values = band->data = (float *)rm_array_floats(task, band);
-    band->dtype = RM_FLOAT32;
-    for (size_t i = 0; values && i < count; i++) {
-        holes += isnan(values[i]) != 0;
-        values[i] = isnan(values[i]) ? nodata : values[i];
-    }
+struct holes {
+    float *values, nodata;
+    size_t count;
+    atomic_bool found;
+};
+
+static bool mark_run(void *context, size_t run, void *scratch) {
+    (void)scratch;
+    struct holes *holes = context;
+    float *values = holes->values + run * RUN_CELLS;
+    size_t count = RM_MIN(RUN_CELLS, holes->count - run * RUN_CELLS), found = 0;
+    for (size_t i = 0; i < count; i++)
+        if (isnan(values[i])) {
+            values[i] = holes->nodata;
+            found++;
+        }
+    if (found)
+        holes->found = true;
     rm_release_pages(values, count * sizeof *values);
-    return holes > 0;
+    return true;
+}
+
+/* Gives a float band's holes the map's nodata value, and declares that if there are any. */
+static void mark_holes(struct rm_task *task, struct rm_array *band, struct geotiff_layout *layout) {
+    struct holes holes = {(float *)rm_array_floats(task, band), (float)layout->nodata,
+                          .count = rm_shape_count(&band->shape)};
+    *band = (struct rm_array){RM_FLOAT32, band->shape, holes.values};
+    if (!holes.values || (layout->has_nodata && isnan(layout->nodata)))
+        return;
+    if (!rm_share_items((holes.count + RUN_CELLS - 1) / RUN_CELLS, 0, mark_run, &holes))
+        rm_fail(task, RM_FULL, "the server is out of memory for a GeoTIFF");
+    layout->has_nodata |= holes.found;
 }
 
 bool heightmap_encode_geotiff(struct api_job *job) {
@@ -48,7 +75,7 @@ bool heightmap_encode_geotiff(struct api_job *job) {
     for (size_t i = 0; i < job->result.count; i++) {
         enum rm_dtype dtype = bands[i].values.dtype;
         if (dtype == RM_FLOAT32 || dtype == RM_FLOAT16)
-            layout.has_nodata |= mark_holes(&job->task, &bands[i].values, (float)layout.nodata);
+            mark_holes(&job->task, &bands[i].values, &layout);
         scaling[i][0] = 1;
         scaling[i][1] = 0;
         for (const struct api_image *image = job->images; image; image = image->next) {

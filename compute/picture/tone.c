@@ -43,7 +43,7 @@ struct rm_tone_curve rm_tone_radiograph(const float *integrals, size_t count) {
     double bin_width = ((double)highest - lowest) / (BINS - 1);
     for (size_t i = 0; i < count; i++)
         if (isfinite(integrals[i]))
-            histogram[lrint((integrals[i] - (double)lowest) / bin_width)]++;
+            histogram[(int)((integrals[i] - (double)lowest) * (1 / bin_width) + 0.5)]++;
     double white = (double)bin_under(histogram, 1, WHITE_SHARE);
     double typical = (double)bin_under(histogram, (size_t)ceil(AIR_LEVEL * white), 0.5);
     double gamma = log(TYPICAL_GREY) / log(fmin(typical / white, 0.99));
@@ -59,14 +59,34 @@ struct rm_tone_curve rm_tone_mip(const float *hu, size_t count) {
     return (struct rm_tone_curve){fmaxf(curve.black, MIP_BLACK_HU), curve.white, 1};
 }
 
+/* From 0 at black to `top` at white, for a `gain` of `top` over their distance. */
+static inline double level_of(float value, double black, double gain, double top) {
+    double level = (value - black) * gain;
+    return level > 0 && level < INFINITY ? RM_MIN(level, top) : 0;
+}
+
+/* By a table, whose steps are under a quarter of a grey at the steepest gamma. */
+static void apply_gamma_to_bytes(struct rm_tone_curve curve, double gain, const float *values,
+                                 size_t count, uint8_t *grey) {
+    const double top = BINS - 1;
+    uint8_t table[BINS];
+    for (int i = 0; i < BINS; i++)
+        table[i] = (uint8_t)(UINT8_MAX * powf((float)(i / top), curve.gamma) + 0.5F);
+    for (size_t i = 0; i < count; i++)
+        grey[i] = table[(int)(level_of(values[i], curve.black, gain * top, top) + 0.5)];
+}
+
 void rm_tone_apply(struct rm_tone_curve curve, const float *values,
                    const struct rm_array *picture) {
     size_t count = rm_shape_count(&picture->shape);
     double top = picture->dtype == RM_UINT16 ? UINT16_MAX : UINT8_MAX;
-    double gain = curve.white > curve.black ? top / ((double)curve.white - curve.black) : 0;
+    double span = curve.white > curve.black ? (double)curve.white - curve.black : INFINITY;
+    if (picture->dtype == RM_UINT8 && curve.gamma != 1) {
+        apply_gamma_to_bytes(curve, 1 / span, values, count, picture->data);
+        return;
+    }
     for (size_t i = 0; i < count; i++) {
-        double level = ((double)values[i] - curve.black) * gain;
-        level = isfinite(level) && level > 0 ? RM_MIN(level, top) : 0;
+        double level = level_of(values[i], curve.black, top / span, top);
         if (curve.gamma != 1)
             level = top * powf((float)(level / top), curve.gamma);
         if (picture->dtype == RM_UINT16)

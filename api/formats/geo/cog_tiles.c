@@ -1,22 +1,19 @@
 /* Cores share a level's tiles. The one that encodes a tile also halves it into the next level. */
 #include "api/formats/geo/cog_tiles.h"
 
+#include "api/formats/bytes/deflate.h"
 #include "api/formats/image/tiff_file.h"
 #include "compute/runtime/cores.h"
 
-#include <libdeflate.h>
 #include <math.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
 
 #define TILE_SIDE 256
-#define TILE_GRAIN 16            /* TIFF's rule for a tile's sides */
-#define LARGEST_PLAIN 512        /* the side up to which an image has no overviews */
-#define BATCH_TILES 256          /* between two looks for a cancellation */
-#define THREAD_BYTES (128 << 10) /* fewer are compressed sooner than a thread starts */
-#define LEVEL 1                  /* the quickest of either compressor */
+#define TILE_GRAIN 16     /* TIFF's rule for a tile's sides */
+#define LARGEST_PLAIN 512 /* the side up to which an image has no overviews */
+#define BATCH_TILES 256   /* between two looks for a cancellation */
+#define ZSTD_LEVEL 1
 
 struct batch {
     const struct cog_pyramid *pyramid;
@@ -24,8 +21,7 @@ struct batch {
     const struct cog_level *level;
     const struct rm_array *images, *halves; /* a band each; `halves` is NULL at the last level */
     uint8_t *slots;                         /* of each tile from `first` on */
-    size_t slot_bytes, first, end;
-    atomic_size_t next, done;
+    size_t slot_bytes, first;
 };
 
 struct window {
@@ -134,61 +130,40 @@ static size_t tile_bytes(const struct cog_pyramid *pyramid) {
     return pyramid->tile_width * pyramid->tile_height * rm_dtype_size(pyramid->dtype);
 }
 
-/* One thread's. */
-struct encoder {
-    struct libdeflate_compressor *deflate;
-    ZSTD_CCtx *zstd;
-    uint8_t *work; /* two tiles */
-};
-
-/* Encodes the first tile of the encoder's work, and returns the size; 0 for want of memory. */
-static size_t encode_tile(const struct batch *batch, const struct encoder *encoder, uint8_t *out) {
-    const struct cog_pyramid *pyramid = batch->pyramid;
+/* `tile` has room for a second one after it. Returns the size; 0 for want of memory. */
+static size_t compress_tile(const struct cog_pyramid *pyramid, uint8_t *tile, void *scratch,
+                            uint8_t *out) {
     size_t bytes = tile_bytes(pyramid), size = rm_dtype_size(pyramid->dtype);
-    size_t room = batch->slot_bytes - (size_t)2 * COG_FRAME_BYTES;
-    uint8_t *tile = encoder->work;
     uint8_t *predicted = pyramid->predictor == PREDICTOR_NONE ? tile : tile + bytes;
     for (size_t row = 0; predicted != tile && row < bytes; row += pyramid->tile_width * size)
         if (pyramid->predictor == PREDICTOR_FLOATINGPOINT)
             predict_floats((const uint32_t *)(tile + row), pyramid->tile_width, predicted + row);
         else
             predict_integers(tile + row, pyramid->tile_width, size, predicted + row);
-    if (encoder->deflate)
-        return libdeflate_zlib_compress(encoder->deflate, predicted, bytes, out, room);
-    size = encoder->zstd ? ZSTD_compressCCtx(encoder->zstd, out, room, predicted, bytes, LEVEL) : 0;
+    if (pyramid->compression == COMPRESSION_ADOBE_DEFLATE)
+        return deflate_bytes((struct rm_bytes){predicted, bytes}, DEFLATE_ZLIB, scratch, out);
+    size = ZSTD_compress(out, ZSTD_compressBound(bytes), predicted, bytes, ZSTD_LEVEL);
     return ZSTD_isError(size) ? 0 : size;
 }
 
-static void *encode_batch(void *context) {
-    struct batch *batch = context;
+static bool encode_tile(void *context, size_t item, void *scratch) {
+    const struct batch *batch = context;
     const struct cog_pyramid *pyramid = batch->pyramid;
-    uint8_t *work = malloc(2 * tile_bytes(pyramid));
-    struct encoder encoder = {.work = work};
-    if (pyramid->compression == COMPRESSION_ADOBE_DEFLATE)
-        encoder.deflate = libdeflate_alloc_compressor(LEVEL);
-    else if (pyramid->compression == COMPRESSION_ZSTD)
-        encoder.zstd = ZSTD_createCCtx();
-    for (size_t tile; work && (tile = batch->next++) < batch->end;) {
-        struct window window = window_of(batch, tile);
-        gather(batch, window, work);
-        if (batch->halves && pyramid->dtype == RM_FLOAT32) /* apart, so that it is specialised */
-            halve(batch, RM_FLOAT32, window, work);
-        else if (batch->halves)
-            halve(batch, pyramid->dtype, window, work);
-        uint8_t *slot = batch->slots + (tile - batch->first) * batch->slot_bytes;
-        uint8_t *content = slot + COG_FRAME_BYTES;
-        uint32_t size = (uint32_t)encode_tile(batch, &encoder, content);
-        if (!size)
-            break;
-        batch->done++;
-        memcpy(slot, &size, COG_FRAME_BYTES);
-        memcpy(content + size, content + size - COG_FRAME_BYTES, COG_FRAME_BYTES);
-        batch->level->tiles[tile] = (struct rm_bytes){slot, size + 2 * COG_FRAME_BYTES};
-    }
-    free(work);
-    libdeflate_free_compressor(encoder.deflate);
-    ZSTD_freeCCtx(encoder.zstd);
-    return NULL;
+    uint8_t *tile = (uint8_t *)scratch + deflate_scratch_bytes();
+    struct window window = window_of(batch, batch->first + item);
+    gather(batch, window, tile);
+    if (batch->halves && pyramid->dtype == RM_FLOAT32) /* apart, so that it is specialised */
+        halve(batch, RM_FLOAT32, window, tile);
+    else if (batch->halves)
+        halve(batch, pyramid->dtype, window, tile);
+    uint8_t *slot = batch->slots + item * batch->slot_bytes, *content = slot + COG_FRAME_BYTES;
+    uint32_t size = (uint32_t)compress_tile(pyramid, tile, scratch, content);
+    if (!size)
+        return false;
+    memcpy(slot, &size, COG_FRAME_BYTES);
+    memcpy(content + size, content + size - COG_FRAME_BYTES, COG_FRAME_BYTES);
+    batch->level->tiles[batch->first + item] = (struct rm_bytes){slot, size + 2 * COG_FRAME_BYTES};
+    return true;
 }
 
 static void release_pages(const struct rm_array *images, size_t count) {
@@ -199,21 +174,18 @@ static void release_pages(const struct rm_array *images, size_t count) {
 static bool encode_level(struct rm_task *task, struct batch *batch) {
     size_t count = batch->level->tile_count, bands = batch->pyramid->bands;
     size_t bytes = tile_bytes(batch->pyramid);
-    size_t bound = RM_MAX(libdeflate_zlib_compress_bound(NULL, bytes), ZSTD_compressBound(bytes));
+    size_t bound = RM_MAX(deflate_bound(bytes), ZSTD_compressBound(bytes));
     batch->slot_bytes = bound + (size_t)2 * COG_FRAME_BYTES;
     uint8_t *slots = rm_alloc(task, count, batch->slot_bytes);
     for (size_t first = 0; slots && first < count; first += BATCH_TILES) {
         if (first && !rm_may_go_on(task))
             return false;
-        batch->next = batch->first = first;
-        batch->end = RM_MIN(first + BATCH_TILES, count);
+        size_t tiles = RM_MIN(BATCH_TILES, count - first);
+        batch->first = first;
         batch->slots = slots + first * batch->slot_bytes;
-        rm_share_among_cores(
-            encode_batch, batch,
-            RM_MIN(batch->end - first, (batch->end - first) * bytes / THREAD_BYTES));
-        if (batch->done < batch->end)
+        if (!rm_share_items(tiles, deflate_scratch_bytes() + 2 * bytes, encode_tile, batch))
             return rm_fail(task, RM_FULL, "the server is out of memory for compression");
-        rm_release_pages(batch->slots, (batch->end - first) * batch->slot_bytes);
+        rm_release_pages(batch->slots, tiles * batch->slot_bytes);
         release_pages(batch->images, bands);
         release_pages(batch->halves, bands);
     }

@@ -10,7 +10,7 @@
 
 static struct rm_bytes png_of(struct rm_task *task, struct rm_array image) {
     struct api_pieces file = {0};
-    assert_ok(task, png_write(task, &image, &file));
+    assert_ok(task, png_write(task, &image, NULL, &file));
     return joined(task, &file);
 }
 
@@ -28,6 +28,29 @@ START_TEST(png_keeps_grey_and_colour) {
         struct rm_array got, sent = random_array(task, kind & 1 ? RM_UINT16 : RM_UINT8,
                                                  kind & 2 ? RM_SHAPE(5, 7, 3) : RM_SHAPE(13, 31));
         assert_ok(task, read_stored_image(task, png_of(task, sent), &got));
+        assert_same_array(&got, &sent);
+    }
+}
+
+/* Flat runs, ramps and noise, since the compressor has a path for each. */
+START_TEST(png_joins_its_bands) {
+    struct rm_task *task = test_host_task();
+    const struct rm_shape shapes[] = {RM_SHAPE(517, 513), RM_SHAPE(201, 333, 3),
+                                      RM_SHAPE(3, 16384, 4), RM_SHAPE(16384, 5)};
+    for (size_t kind = 0; kind < 8 * RM_COUNT(shapes); kind++) {
+        struct rm_array got,
+            sent = random_array(task, kind & 1 ? RM_UINT16 : RM_UINT8, shapes[kind / 8]);
+        size_t size = rm_array_bytes(&sent), pattern = kind / 2 % 4;
+        for (size_t i = 0; pattern && i < (pattern == 1 ? size : size / 3 * 2); i++)
+            ((uint8_t *)sent.data)[i] = pattern == 3 ? (uint8_t)(i / 7) : 0;
+        struct rm_bytes file = png_of(task, sent);
+        ck_assert_uint_lt(file.size, pattern == 1 ? size / 10 : size + size / 4);
+        spng_ctx *reader = spng_ctx_new(0);
+        got = (struct rm_array){sent.dtype, sent.shape, rm_alloc(task, size, 1)};
+        ck_assert(!spng_set_png_buffer(reader, file.data, file.size) &&
+                  !spng_decode_image(reader, got.data, size, SPNG_FMT_PNG, 0) &&
+                  !spng_decode_chunks(reader));
+        spng_ctx_free(reader);
         assert_same_array(&got, &sent);
     }
 }
@@ -139,6 +162,7 @@ START_TEST(jpeg_is_read_whole_or_refused) {
 
 TEST_CASE(pictures) {
     tcase_add_test(tests, png_keeps_grey_and_colour);
+    tcase_add_test(tests, png_joins_its_bands);
     tcase_add_test(tests, png_samples_are_big_endian);
     tcase_add_loop_test(tests, png_undoes_each_filter, 0, 6);
     tcase_add_test(tests, png_refuses_damage_and_vast_sizes);
