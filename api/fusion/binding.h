@@ -27,6 +27,8 @@ bool fusion_check_sight(struct rm_task *task, const struct rm_sensor *camera, do
 bool fusion_read_bounds(struct api_job *job, double bounds[6]);
 
 /* images.c */
+bool fusion_check_image_size(struct rm_task *task, const struct image *image,
+                             const struct rm_sensor *camera);
 /* Checks an image's size against the camera, and then decodes it if that is still to do. */
 bool fusion_finish_image(struct rm_task *task, struct image *image,
                          const struct rm_depth_settings *settings);

@@ -2,6 +2,8 @@
  * and the records of those frames that were new: always the last. */
 #include "api/fusion/binding.h"
 
+#include "compute/runtime/cores.h"
+
 #include <string.h>
 #include <xxhash.h>
 
@@ -22,24 +24,42 @@ struct batch {
     struct rm_frame *frames; /* their depth as it was sent */
     struct rm_mat4 *poses;   /* none, one, or one a frame */
     size_t pose_count;
+    bool has_timestamps;
 };
 
 static const struct upload no_files = {{"depth", .use = IMAGE_DEPTH},
                                        {"color", .use = IMAGE_PHOTO}};
 
 /* On entry, only the `bytes` of each image are set. */
-static bool decode_files(struct rm_task *task, const struct files *files) {
-    for (size_t i = 0, unusual_pixels = 0; i < files->count && rm_ok(task); i++) {
+static bool read_headers(struct rm_task *task, const struct files *files) {
+    for (size_t i = 0; i < files->count && rm_ok(task); i++) {
         struct image *image = &files->images[i];
         const char *what = files->count > 1 ? rm_format(task, "%s part %zu", files->part, i + 1)
                            : files->use == IMAGE_DEPTH ? "the depth frame"
                                                        : "the color frame";
-        if (what && (i == 0 || rm_may_go_on(task)) &&
-            read_image_header(task, image->bytes, what, files->use, image) &&
-            image_may_decode_unchecked(image, &unusual_pixels))
-            read_image_pixels(task, image);
+        if (what && (i == 0 || rm_may_go_on(task)))
+            read_image_header(task, image->bytes, what, files->use, image);
     }
     return rm_ok(task);
+}
+
+/* Decodes the files that are still to do. Without a camera to check their sizes against, it leaves
+ * those that may not be decoded unchecked. */
+static bool decode_pixels(struct rm_task *task, const struct upload *upload,
+                          const struct rm_sensor *camera) {
+    const struct files *both[] = {&upload->depth, &upload->color};
+    struct image **chosen =
+        rm_alloc(task, upload->depth.count + upload->color.count, sizeof(struct image *));
+    size_t count = 0;
+    for (size_t kind = 0; kind < RM_COUNT(both); kind++)
+        for (size_t i = 0, unusual_pixels = 0; i < both[kind]->count && rm_ok(task); i++) {
+            struct image *image = &both[kind]->images[i];
+            if ((camera ? fusion_check_image_size(task, image, camera)
+                        : image_may_decode_unchecked(image, &unusual_pixels)) &&
+                !image->is_read)
+                chosen[count++] = image;
+        }
+    return read_images_pixels(task, chosen, count);
 }
 
 static bool read_parts(struct api_job *job, struct files *files) {
@@ -49,7 +69,7 @@ static bool read_parts(struct api_job *job, struct files *files) {
     for (size_t i = 0; i < job->file_count; i++)
         if (!strcmp(job->files[i].name, files->part))
             files->images[files->count++].bytes = job->files[i].bytes;
-    return decode_files(&job->task, files);
+    return read_headers(&job->task, files);
 }
 
 static bool decode(struct api_job *job) {
@@ -57,25 +77,25 @@ static bool decode(struct api_job *job) {
     if (!upload)
         return false;
     *upload = no_files;
-    return read_parts(job, &upload->depth) && read_parts(job, &upload->color);
+    return read_parts(job, &upload->depth) && read_parts(job, &upload->color) &&
+           decode_pixels(&job->task, upload, NULL);
 }
 
-/* Decodes the files that waited for the camera's size, and returns how many frames all hold. */
+/* Checks the files, and returns how many frames they hold. */
 static size_t finish_files(struct rm_task *task, const struct files *files,
                            const struct rm_depth_settings *settings) {
     size_t frames = 0;
-    for (size_t i = 0; i < files->count && rm_ok(task); i++) {
-        struct image *image = &files->images[i];
-        if ((i == 0 || image->is_read || rm_may_go_on(task)) &&
-            fusion_finish_image(task, image, settings))
-            frames += image->count;
-    }
+    for (size_t i = 0; i < files->count && rm_ok(task); i++)
+        if (fusion_finish_image(task, &files->images[i], settings))
+            frames += files->images[i].count;
     return frames;
 }
 
 static bool split_frames(struct rm_task *task, const struct upload *upload,
                          const struct rm_depth_settings *settings, struct batch *batch) {
     const struct files *depth = &upload->depth, *color = &upload->color;
+    if (!decode_pixels(task, upload, &settings->camera))
+        return false;
     *batch = (struct batch){.count = finish_files(task, depth, settings)};
     size_t pictures = finish_files(task, color, settings);
     if (color->count && pictures != batch->count)
@@ -104,7 +124,10 @@ static bool add_frame(struct rm_task *task, struct rm_scene *scene, const struct
     return true;
 }
 
-static uint64_t digest_of(const struct rm_frame *frame, const double *timestamp) {
+static bool make_digest(void *context, size_t index, void *scratch) {
+    (void)scratch;
+    const struct batch *batch = context;
+    struct rm_frame *frame = &batch->frames[index];
     uint64_t digest = XXH3_64bits_withSeed(frame->depth.data, rm_array_bytes(&frame->depth),
                                            2 * frame->depth.dtype + frame->track);
     if (frame->color)
@@ -112,7 +135,10 @@ static uint64_t digest_of(const struct rm_frame *frame, const double *timestamp)
             XXH3_64bits_withSeed(frame->color, 3 * rm_shape_count(&frame->depth.shape), digest);
     if (frame->world_from_camera)
         digest = XXH3_64bits_withSeed(frame->world_from_camera, sizeof(struct rm_mat4), digest);
-    return timestamp ? XXH3_64bits_withSeed(timestamp, sizeof *timestamp, digest) : digest;
+    if (batch->has_timestamps)
+        digest = XXH3_64bits_withSeed(&frame->timestamp, sizeof frame->timestamp, digest);
+    frame->digest = digest;
+    return true;
 }
 
 /* Gives the frames their poses, timestamps and digests. */
@@ -136,8 +162,10 @@ static bool describe_frames(struct api_job *job, size_t first_index, struct batc
             frame->world_from_camera = batch->poses;
         frame->timestamp =
             times ? json_number_value(json_array_get(times, i)) : (double)(first_index + i);
-        frame->digest = digest_of(frame, times ? &frame->timestamp : NULL);
     }
+    batch->has_timestamps = times != NULL;
+    if (!rm_share_items(batch->count, 0, make_digest, batch))
+        return rm_fail(task, RM_FULL, "the server is out of memory for the frames' digests");
     return rm_scene_check_poses(task, fusion_scene(job), batch->poses, batch->pose_count);
 }
 
@@ -244,7 +272,7 @@ static bool read_logged(struct rm_task *task, const struct api_bundle *entry, st
             break;
         files->images[files->count++].bytes = (struct rm_bytes){file->data, rm_array_bytes(file)};
     }
-    return decode_files(task, files);
+    return read_headers(task, files);
 }
 
 bool fusion_replay_frames(struct rm_task *task, void *state, const struct api_bundle *entry) {

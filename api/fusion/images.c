@@ -24,9 +24,8 @@ static bool check_depth_steps(struct rm_task *task, const struct image *image,
                    image->what, image->format->name, settings->depth_scale, reach);
 }
 
-bool fusion_finish_image(struct rm_task *task, struct image *image,
-                         const struct rm_depth_settings *settings) {
-    const struct rm_sensor *camera = &settings->camera;
+bool fusion_check_image_size(struct rm_task *task, const struct image *image,
+                             const struct rm_sensor *camera) {
     if (image->height != (size_t)camera->height || image->width != (size_t)camera->width)
         return rm_fail(task, RM_INVALID,
                        "%s has the wrong size: it is %zu x %zu pixels and the camera is %d x %d "
@@ -34,7 +33,13 @@ bool fusion_finish_image(struct rm_task *task, struct image *image,
                        image->what, image->width, image->height, camera->width, camera->height,
                        image->use == IMAGE_DEPTH ? "the intrinsics must be those of these frames"
                                                  : "colour must be registered to the depth camera");
-    return read_image_pixels(task, image) && check_depth_steps(task, image, settings);
+    return true;
+}
+
+bool fusion_finish_image(struct rm_task *task, struct image *image,
+                         const struct rm_depth_settings *settings) {
+    return fusion_check_image_size(task, image, &settings->camera) &&
+           read_image_pixels(task, image) && check_depth_steps(task, image, settings);
 }
 
 bool fusion_warn_of_image(struct api_job *job, const struct image *image,

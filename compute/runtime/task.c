@@ -100,16 +100,20 @@ static struct rm_allocation *new_block(struct rm_task *task, size_t size) {
     return block;
 }
 
+static void hold(struct rm_task *task, struct rm_allocation *block) {
+    block->next = task->allocations;
+    task->allocations = block;
+    task->host_bytes += block->size;
+    task->mapped_bytes += block->mapped ? block->size : 0;
+}
+
 static void *adopt(struct rm_task *task, struct rm_allocation *block) {
     if (!block->memory) {
         rm_fail(task, RM_FULL, "out of memory for %zu bytes", block->size);
         free(block);
         return NULL;
     }
-    block->next = task->allocations;
-    task->allocations = block;
-    task->host_bytes += block->size;
-    task->mapped_bytes += block->mapped ? block->size : 0;
+    hold(task, block);
     bytes_in_use += block->size;
     bytes_in_memory += block->mapped ? 0 : block->size;
     return block->memory;
@@ -241,6 +245,15 @@ bool rm_release_since(struct rm_task *task, struct rm_mark mark) {
     while (task->allocations != mark.allocations)
         release(task, &task->allocations);
     return rm_ok(task);
+}
+
+void rm_task_join(struct rm_task *task, struct rm_task *fork) {
+    for (struct rm_allocation *block; (block = fork->allocations);) {
+        fork->allocations = block->next;
+        hold(task, block);
+    }
+    if (rm_ok(task) && !rm_ok(fork))
+        task->error = fork->error;
 }
 
 void rm_task_release(struct rm_task *task) {

@@ -108,6 +108,16 @@ bool rm_release_since(struct rm_task *task, struct rm_mark mark);
 /* Drains the queue and gives back scratch and host memory. The error stays. */
 void rm_task_release(struct rm_task *task);
 
+/* A task for host work on another thread. Its limits count what `task` holds now. */
+static inline struct rm_task rm_task_fork(const struct rm_task *task) {
+    return (struct rm_task){.host_bytes = task->host_bytes,
+                            .mapped_bytes = task->mapped_bytes,
+                            .host_limit = task->host_limit};
+}
+
+/* Ends such a task. `task` takes its memory, and its failure unless it has failed already. */
+void rm_task_join(struct rm_task *task, struct rm_task *fork);
+
 /* Where large blocks spool. Until it is set they are plain memory. The string must last. */
 void rm_spool_set_folder(const char *folder);
 /* An unnamed file in that folder, or -1 with the task failed. */

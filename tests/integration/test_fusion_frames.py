@@ -209,6 +209,23 @@ def test_replay_and_export_go_on_to_the_same_bits(curl, name, depth):
     assert statuses(replayed[0][2:]) == ["tracked", "lost", "tracked", "tracked"]
 
 
+def test_a_batch_of_files_gives_the_bits_of_their_arrays(curl, name, depth):
+    """More files than one round decodes, and the first damaged one is named."""
+    frames = np.tile(depth[:10, ::4, ::4], (7, 1, 1))
+    colors = np.random.default_rng(4).integers(0, 256, (*frames.shape, 3), np.uint8)
+    camera, params = pinhole(40, 30, 22.5), {"world_from_camera": np.eye(4), "index": 0}
+    parts = [("depth", png(one)) for one in frames] + [("color", png(one)) for one in colors]
+    by_files, by_arrays = (create(curl, name + end, camera=camera) for end in "ab")
+    damaged = [*parts]
+    damaged[41] = "depth", parts[41][1][:100] + bytes(50) + parts[41][1][150:]
+    curl.post(f"{by_files}/frames", params, parts=damaged).refused(422, "damaged")
+    damaged[40] = "depth", parts[40][1][:-100]
+    curl.post(f"{by_files}/frames", params, parts=damaged).refused(422, "cut short")
+    curl.post(f"{by_files}/frames", params, parts=parts).ok()
+    curl.post(f"{by_arrays}/frames", params, parts={"depth": frames, "color": colors}).ok()
+    assert curl.get(f"{by_files}/export").ok().body == curl.get(f"{by_arrays}/export").ok().body
+
+
 def test_a_damaged_import_is_refused(curl, name, depth):
     scene = create(curl, name)
     send(curl, scene, depth[:2])

@@ -65,6 +65,9 @@ bool read_image(struct rm_task *task, struct rm_bytes bytes, const char *what, e
 bool read_image_header(struct rm_task *task, struct rm_bytes bytes, const char *what,
                        enum image_use use, struct image *image);
 bool read_image_pixels(struct rm_task *task, struct image *image);
+/* The second step for several images, on several cores. A failure is the first image's that fails.
+ */
+bool read_images_pixels(struct rm_task *task, struct image *const *images, size_t count);
 /* Whether to decode an image whose size cannot be checked yet. A small file can hold a huge flat
  * picture, so a request may decode only 16 million pixels of files that grow unusually much.
  * `unusual_pixels` is its running count, from 0. */

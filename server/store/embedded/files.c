@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define STEP_BYTES (4 * RM_MIB)
+#define START_BYTES (2 * RM_MIB)
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 #define PENDING ".pending"
@@ -121,14 +122,17 @@ void files_sync_data_folder(int folder) {
     sync_folder(folder, "../..");
 }
 
-static bool write_piece(struct rm_task *task, int file, struct rm_bytes piece) {
+/* `unstarted` counts the bytes that the disk has not been asked to write yet. */
+static bool write_piece(struct rm_task *task, int file, struct rm_bytes piece, size_t *unstarted) {
     while (piece.size && store_may_write(task)) {
         ssize_t written = write(file, piece.data, RM_MIN(piece.size, STEP_BYTES));
         if (written < 0)
             return fail(task, "write a blob file");
         /* Starting the disk now overlaps it with the next copy, and shortens the last sync. */
-        if (written == STEP_BYTES)
+        if ((*unstarted += (size_t)written) >= START_BYTES) {
             sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE);
+            *unstarted = 0;
+        }
         rm_release_pages(piece.data, (size_t)written);
         piece.data += written;
         piece.size -= (size_t)written;
@@ -147,8 +151,8 @@ bool files_write(struct rm_task *task, int folder, int64_t number, const struct 
         files_keep(folder, number);
         return false;
     }
-    for (size_t i = 0; i < content->count; i++)
-        write_piece(task, file, content->items[i]);
+    for (size_t i = 0, unstarted = 0; i < content->count; i++)
+        write_piece(task, file, content->items[i], &unstarted);
     *checksum = store_checksum(place, content);
     if (rm_ok(task) && (fdatasync(file) || fsync(folder)))
         fail(task, "sync a blob file");
