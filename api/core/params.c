@@ -129,7 +129,9 @@ static bool append_number(struct rm_task *task, const struct api_param *row,
     if (!json_is_number(item))
         return refuse(task, place, "must hold only numbers, not %s", quoted_value(task, item));
     return check_range(task, row, place, json_number_value(item)) &&
-           append(task, list, json_real(json_number_value(item)));
+           append(task, list,
+                  json_is_real(item) ? json_incref((json_t *)item)
+                                     : json_real(json_number_value(item)));
 }
 
 static json_t *flatten(struct rm_task *task, const struct api_param *row, const struct place *place,

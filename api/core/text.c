@@ -1,6 +1,7 @@
 #include "api/core/text.h"
 
 #include "api/core/limits.h"
+#include "api/formats/bytes/json_writer.h"
 #include "api/formats/bytes/reader.h"
 
 #include <ctype.h>
@@ -21,12 +22,12 @@ json_t *api_json_text(const char *text) {
 }
 
 struct rm_bytes api_json_bytes(struct rm_task *task, const json_t *value) {
-    char *dumped = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+    size_t size;
+    char *dumped = json_compact_text(value, &size);
     if (!dumped) {
         rm_fail(task, RM_FULL, "the server is out of memory for a JSON text");
         return (struct rm_bytes){0};
     }
-    size_t size = strlen(dumped);
     uint8_t *copy = rm_alloc(task, size + 1, 1);
     if (copy)
         memcpy(copy, dumped, size + 1);

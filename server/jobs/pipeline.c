@@ -7,6 +7,8 @@
 #include "server/state/references.h"
 #include "server/state/resource.h"
 
+#include <string.h>
+
 static bool run_stateless(struct job *job) {
     if (!job_decode(job))
         return false;
@@ -27,29 +29,48 @@ bool pipeline_answer_json(struct job *job) {
     return api_pieces_add(task, &job->api.body, text.data, text.size + 1);
 }
 
-/* Proxies refuse headers over 8 kB, so a long summary keeps only what its picture cannot do
- * without. */
+struct header_text {
+    char bytes[4000]; /* proxies refuse headers over 8 kB */
+    size_t size;
+};
+
+static int add_to_header(const char *piece, size_t size, void *context) {
+    struct header_text *text = context;
+    if (size > sizeof text->bytes - text->size)
+        return -1;
+    memcpy(text->bytes + text->size, piece, size);
+    text->size += size;
+    return 0;
+}
+
+/* It stops at the first piece that does not fit, so a vast summary costs no more than a short one.
+ */
+static bool fits_header(const json_t *summary, struct header_text *text) {
+    text->size = 0;
+    return !json_dump_callback(summary, add_to_header, text, JSON_COMPACT | JSON_ENSURE_ASCII);
+}
+
+/* A long summary keeps only what its picture cannot do without. */
 static void make_summary_header(struct job *job) {
     static const char *const essential[] = {"scale",       "offset",    "nodata",
                                             "verdict",     "converged", "world_from_volume",
                                             "uncertainty", "warnings"};
-    enum { FLAGS = JSON_COMPACT | JSON_ENSURE_ASCII };
-    char text[4000];
+    struct header_text text;
     const json_t *summary = job->api.result.summary;
-    size_t size = json_dumpb(summary, text, sizeof text, FLAGS);
-    if (size > sizeof text) {
+    bool fits = fits_header(summary, &text);
+    if (summary && !fits) {
         json_t *brief = json_pack("{s:b}", "abridged", true);
         for (size_t i = 0; i < RM_COUNT(essential); i++)
             json_object_set_new(brief, essential[i],
                                 json_deep_copy(json_object_get(summary, essential[i])));
         json_t *warnings = json_object_get(brief, "warnings");
-        while ((size = json_dumpb(brief, text, sizeof text, FLAGS)) > sizeof text &&
+        while (!(fits = fits_header(brief, &text)) &&
                json_array_remove(warnings, json_array_size(warnings) - 1) == 0)
             continue;
         json_decref(brief);
     }
-    if (size && size <= sizeof text)
-        job->summary_header = rm_format(&job->api.task, "%.*s", (int)size, text);
+    if (fits)
+        job->summary_header = rm_format(&job->api.task, "%.*s", (int)text.size, text.bytes);
 }
 
 /* For a write that is done but could not be encoded: an error would tell the client that nothing

@@ -2,6 +2,7 @@
 
 #include "api/core/limits.h"
 #include "api/core/text.h"
+#include "api/formats/bytes/json_writer.h"
 #include "api/formats/bytes/reader.h"
 
 #include <stdlib.h>
@@ -187,8 +188,10 @@ static bool describe_arrays(const struct api_bundle *bundle, json_t *header) {
 /* The caller frees it. */
 static char *header_text(struct rm_task *task, const struct api_bundle *bundle,
                          const json_t *metadata) {
-    char *summary = bundle->summary ? json_dumps(bundle->summary, JSON_COMPACT) : strdup("{}");
-    json_t *header = json_pack("{s:{s:s}}", METADATA, "summary", summary);
+    size_t size = 2;
+    char *summary = bundle->summary ? json_compact_text(bundle->summary, &size) : strdup("{}");
+    json_t *header =
+        json_pack("{s:{s:o}}", METADATA, "summary", json_stringn_nocheck(summary, size));
     free(summary);
     bool described =
         header && describe_arrays(bundle, header) &&
@@ -196,7 +199,7 @@ static char *header_text(struct rm_task *task, const struct api_bundle *bundle,
     char *text = NULL;
     if (described && json_object_size(header) != bundle->count + 1)
         rm_fail(task, RM_INTERNAL, "two arrays of one result have the same name");
-    else if (!described || !(text = json_dumps(header, JSON_COMPACT)))
+    else if (!described || !(text = json_compact_text(header, &size)))
         rm_fail(task, RM_FULL, "the server is out of memory for a safetensors header");
     json_decref(header);
     return text;
