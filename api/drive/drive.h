@@ -37,6 +37,7 @@ struct drive {
     struct rm_mat4 *poses;      /* world_from_lidar at those times */
     struct drive_photo *photos; /* in the order sent */
     struct api_blob *blobs;     /* of them all */
+    struct drive_cache *cache;
 };
 
 /* For a drive that has sweeps. */

@@ -191,6 +191,7 @@ static void destroy(void *state) {
     free(drive->poses);
     free(drive->photos);
     free(drive->blobs);
+    drive_cache_release(drive->cache);
     free(drive);
 }
 
@@ -214,7 +215,7 @@ static void *load(struct rm_task *task, const struct api_bundle *saved) {
     if (drive)
         *drive = empty_drive(checked);
     json_decref(checked);
-    if (drive && apply(task, drive, saved))
+    if (drive && (drive->cache = drive_cache_new(task)) && apply(task, drive, saved))
         return drive;
     destroy(drive);
     return NULL;
@@ -225,7 +226,9 @@ static void *clone_state(struct rm_task *task, const void *state) {
     struct drive *drive = rm_alloc_lasting(task, 1, sizeof *drive);
     if (!drive)
         return NULL;
-    *drive = (struct drive){.spin = original->spin, .sweep_duration = original->sweep_duration};
+    *drive = (struct drive){.spin = original->spin,
+                            .sweep_duration = original->sweep_duration,
+                            .cache = drive_cache_share(original->cache)};
     if (append(task, drive, original))
         return drive;
     destroy(drive);

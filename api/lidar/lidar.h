@@ -4,10 +4,13 @@
 
 #include "api/core/job.h"
 #include "api/formats/registry.h"
-#include "compute/lidar/lidar.h"
+#include "compute/lidar/accumulate.h"
 
 #define LIDAR_MAX_CAMERAS 64
 #define LIDAR_MAX_SWEEPS 1024
+/* KITTI's depth images are uint16, in steps of this many metres. */
+#define LIDAR_KITTI_STEP_M (1.0 / 256)
+#define LIDAR_KITTI_MAX_M (65534 * LIDAR_KITTI_STEP_M)
 
 extern const struct api_kind lidar_rig_kind;
 extern const struct api_operation lidar_create_rig, lidar_project, lidar_project_rig, lidar_range,
@@ -62,6 +65,15 @@ json_t *lidar_json_camera(const struct rm_lidar_camera *mounted);
 size_t lidar_find_photo(const struct api_job *job, const char *camera, size_t camera_count);
 /* Fails if a photo is for no camera of the rig, or a camera has two. */
 bool lidar_check_photos(struct api_job *job, const struct lidar_rig *rig);
+
+/* filters.c: the settings of what removes hidden points and trails, and of what fills gaps. */
+
+extern const struct api_param lidar_filter_params[], lidar_dense_params[];
+struct rm_lidar_filters lidar_filters(const json_t *params);
+/* For a projection with `occlusion` of several sweeps with poses. Others leave `points` NULL. */
+bool lidar_accumulate(struct api_job *job, const struct lidar_sweeps *sweeps,
+                      const struct rm_lidar_points *points,
+                      struct rm_lidar_accumulation *accumulation);
 
 /* report.c: summaries and warnings. */
 

@@ -17,6 +17,7 @@ static const struct {
 struct camera_pass {
     struct api_job *job;
     const struct projection *projection;
+    const struct rm_lidar_accumulation *accumulation;
     const struct rm_lidar_colors *colors; /* or NULL */
     const struct lidar_named_camera *camera;
     const uint8_t *photo; /* or NULL */
@@ -56,7 +57,8 @@ static struct rm_image_sink *add_depth(struct camera_pass *pass, const char *out
     void *data = add_array(pass, output, RM_UINT16, image_shape(pass));
     struct rm_image_sink *sink = data ? rm_alloc(&pass->job->task, 1, sizeof *sink) : NULL;
     if (sink)
-        *sink = (struct rm_image_sink){.data = data, .dtype = RM_UINT16, .scale = 1.0 / 256};
+        *sink =
+            (struct rm_image_sink){.data = data, .dtype = RM_UINT16, .scale = LIDAR_KITTI_STEP_M};
     return sink;
 }
 
@@ -166,14 +168,17 @@ static bool take_turn(struct camera_pass *pass, const struct rm_lidar_points *po
     unsigned wanted = 0;
     for (int list = 0; list < LIDAR_LISTS; list++)
         wanted |= (unsigned)api_wants(job, lists[list].output) << list;
-    if (!rm_lidar_project(&job->task, points, &pass->camera->mounted, pass->projection->depths,
-                          wanted, &pass->zbuffer))
-        return false;
-    if (api_boolean(job->params, "occlusion"))
+    const struct rm_lidar_camera *camera = &pass->camera->mounted;
+    struct rm_depth_range depths = pass->projection->depths;
+    if (pass->accumulation->points)
+        rm_lidar_project_accumulated(&job->task, pass->accumulation, camera, depths, wanted,
+                                     &pass->zbuffer);
+    else if (rm_lidar_project(&job->task, points, camera, depths, wanted, &pass->zbuffer) &&
+             api_boolean(job->params, "occlusion"))
         rm_lidar_occlude(&job->task, &pass->zbuffer, max_gap(job),
                          api_number(job->params, "occlusion_margin"));
     struct rm_lidar_result result;
-    return queue_images(pass) && queue_point_outputs(pass) &&
+    return rm_ok(&job->task) && queue_images(pass) && queue_point_outputs(pass) &&
            rm_lidar_collect(&job->task, &pass->zbuffer, &result) && attach_lists(pass, &result) &&
            report(pass, &result);
 }
@@ -195,15 +200,20 @@ bool lidar_run_projection(struct api_job *job, const struct projection *projecti
                           const struct lidar_rig *rig) {
     struct rm_task *task = &job->task;
     struct rm_lidar_points points;
+    struct rm_lidar_accumulation accumulation;
     struct rm_lidar_colors palette, *colors = api_wants(job, "colors") ? &palette : NULL;
     if (!rm_lidar_upload(task, projection->sweeps.items, projection->sweeps.count, &points) ||
+        !lidar_accumulate(job, &projection->sweeps, &points, &accumulation) ||
         (colors && !rm_lidar_colors_start(task, &points, colors)) ||
         (rig->cameras[0].name[0] && !api_report(job, "cameras", json_object())))
         return false;
     const struct rm_buffer *mark = task->scratch;
     for (size_t i = 0; i < rig->count; i++) {
-        struct camera_pass pass = {
-            .job = job, .projection = projection, .colors = colors, .camera = &rig->cameras[i]};
+        struct camera_pass pass = {.job = job,
+                                   .projection = projection,
+                                   .accumulation = &accumulation,
+                                   .colors = colors,
+                                   .camera = &rig->cameras[i]};
         if ((i && !rm_checkpoint(task, (double)i / (double)rig->count)) ||
             !find_photo(&pass, rig->count) || !take_turn(&pass, &points))
             return false;

@@ -1,8 +1,6 @@
 /* Projection into cameras that the request gives, or into those of a stored rig. */
 #include "api/lidar/project.h"
 
-#define KITTI_PNG_MAX_M (65534.0 / 256)
-
 static const struct api_param projection_params[] = {
     {"min_depth", API_NUMBER, "m", .max = 1e9,
      .help = "Points at or below this depth are dropped: 0.1 unless given, or 2.5 for autoware."},
@@ -12,13 +10,11 @@ static const struct api_param projection_params[] = {
      .help = "autoware reproduces points2image: its min_depth and its four outputs."},
     {"occlusion", API_BOOLEAN, .fallback = "false",
      .help = "Remove points that show between the points of a nearer surface."},
-    {"occlusion_margin", API_NUMBER, .fallback = "0.03", .min = 0.001, .max = 100,
-     .help =
-         "How far behind a surface a point is hidden by it, as a share of the surface's depth."},
-    {"max_gap", API_NUMBER, "degrees", .fallback = "3", .above_min = true, .max = 45,
-     .help = "The widest gap between points that occlusion and dense_depth bridge."},
-    {"min_camera_height", API_NUMBER, "m", .fallback = "1", .min = 1e-3, .max = 1e6,
-     .help = "dense_depth takes ground at least this far below the camera as one surface."},
+    {.type = API_INCLUDE, .fields = lidar_filter_params},
+    {.type = API_INCLUDE, .fields = lidar_dense_params},
+    {"photo_sweep", API_INTEGER, .min = 0, .max = LIDAR_MAX_SWEEPS - 1,
+     .help = "With poses and occlusion: the points part, from 0, that was taken with the photo. By "
+             "default it is the last of those nearest to photo_pose."},
     {"overlay_radius", API_INTEGER, "pixels", .min = 0, .max = 8,
      .help = "Of a point in the overlay: 1 unless given, or 2 from 1,500 pixels of width on."},
     {"overlay_depths", API_NUMBERS, "m", .above_min = true, .max = 1e9, .min_count = 2,
@@ -84,10 +80,10 @@ static bool read_depths(struct api_job *job, struct projection *projection) {
     if (depths->max <= depths->min)
         return rm_fail_param(&job->task, "max_depth", "max_depth, %g, must be above min_depth, %g",
                              depths->max, depths->min);
-    projection->cut_for_png = job->format == API_PNG && depths->max > KITTI_PNG_MAX_M &&
+    projection->cut_for_png = job->format == API_PNG && depths->max > LIDAR_KITTI_MAX_M &&
                               (api_wants(job, "depth") || api_wants(job, "dense_depth"));
     if (projection->cut_for_png)
-        depths->max = KITTI_PNG_MAX_M;
+        depths->max = LIDAR_KITTI_MAX_M;
     double drawn[2] = {3, 60};
     api_numbers(params, "overlay_depths", drawn, RM_COUNT(drawn));
     projection->overlay_depths = (struct rm_depth_range){drawn[0], drawn[1]};

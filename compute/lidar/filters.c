@@ -17,6 +17,11 @@ static struct rm_grid pixel_grid(const struct rm_lidar_zbuffer *zbuffer) {
 
 bool rm_lidar_occlude(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer, double max_gap,
                       double margin) {
+    return lidar_occlude(task, zbuffer, max_gap, margin, (struct lidar_cover_rule){0});
+}
+
+bool lidar_occlude(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer, double max_gap,
+                   double margin, struct lidar_cover_rule rule) {
     const struct rm_lidar_points *points = zbuffer->points;
     /* The same camera, moved to the origin of the cloud. */
     struct lidar_view from_lidar = zbuffer->view;
@@ -26,14 +31,15 @@ bool rm_lidar_occlude(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer, do
     }
     struct rm_buffer *places = rm_scratch(task, lidar_pixels(zbuffer), 4 * sizeof(float));
     zbuffer->listed = false;
-    zbuffer->cover = lidar_zeros(task, lidar_pixels(zbuffer));
+    if (!zbuffer->cover)
+        zbuffer->cover = lidar_zeros(task, lidar_pixels(zbuffer));
     return RM_LAUNCH(task, "lidar_parallax", rm_grid1(lidar_pixels(zbuffer), LIDAR_GROUP),
                      RM_BUFFER(points->records), RM_VALUE(points->layout), RM_VALUE(zbuffer->view),
                      RM_VALUE(from_lidar), RM_BUFFER(zbuffer->keys), RM_BUFFER(places)) &&
            RM_LAUNCH_SLICED(task, "lidar_cover", pixel_grid(zbuffer), rm_whole_job(PIXEL_STEPS),
                             RM_VALUE(zbuffer->view), RM_BUFFER(zbuffer->keys),
-                            RM_INT(reach_of(&zbuffer->view, max_gap)), RM_BUFFER(places),
-                            RM_BUFFER(zbuffer->cover)) &&
+                            RM_INT(reach_of(&zbuffer->view, max_gap)), RM_VALUE(rule),
+                            RM_BUFFER(places), RM_BUFFER(zbuffer->cover)) &&
            RM_LAUNCH(task, "lidar_occlude", rm_grid1(lidar_pixels(zbuffer), LIDAR_GROUP),
                      RM_VALUE(zbuffer->view), RM_BUFFER(zbuffer->keys), RM_BUFFER(zbuffer->cover),
                      RM_FLOAT(margin));

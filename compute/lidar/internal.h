@@ -2,7 +2,7 @@
 #define RM_LIDAR_INTERNAL_H
 
 #include "compute/lidar/lidar.h"
-#include "compute/runtime/launch.h"
+#include "compute/runtime/slice.h"
 
 #define LIDAR_GROUP 128 /* of the kernels that take one point or pixel an item */
 
@@ -38,7 +38,20 @@ static inline bool lidar_upload_inline(struct rm_task *task, const struct rm_lid
                                                rm_buffer_size(points->records));
 }
 
+struct rm_lidar_zbuffer lidar_new_zbuffer(const struct rm_lidar_points *points,
+                                          const struct rm_lidar_camera *mounted,
+                                          struct rm_depth_range depths);
 /* Clears and fills a z-buffer whose points, view and lists are set. */
 bool lidar_rasterize(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer);
+/* The same with only some of its points. */
+bool lidar_rasterize_span(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer,
+                          struct lidar_span span);
+/* For the kernels that give each group a run of points. */
+struct rm_slice lidar_point_slices(const struct rm_task *task, size_t points, double steps);
+struct rm_grid lidar_point_groups(const struct rm_task *task, size_t points);
+
+/* rm_lidar_occlude under a rule. A second call adds to the first one's cover. */
+bool lidar_occlude(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer, double max_gap,
+                   double margin, struct lidar_cover_rule rule);
 
 #endif

@@ -18,6 +18,8 @@ struct rm_lidar_sweep {
     struct rm_twist twist; /* m/s and rad/s */
     double time;
     const struct rm_mat4 *lidar_from_sweep; /* applied after that; NULL for the identity */
+    /* If not NULL, the cloud's records and times are on the device already. It needs a pose. */
+    struct rm_buffer *resident_records, *resident_times;
 };
 
 /* On the device. Points are numbered through all the sweeps. */
@@ -53,6 +55,7 @@ struct rm_lidar_zbuffer {
     bool listed;    /* they are made already */
     struct rm_buffer *keys;
     struct rm_buffer *cover;   /* after rm_lidar_occlude */
+    struct rm_buffer *moved;   /* after rm_lidar_project_accumulated: a byte a point */
     struct rm_buffer *density; /* of a top view: uint32 points on each pixel */
 };
 

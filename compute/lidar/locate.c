@@ -23,7 +23,8 @@ bool rm_lidar_locate(struct rm_task *task, const struct rm_lidar_zbuffer *zbuffe
     struct rm_lidar_colors colors = paints ? *outputs.colors : (struct rm_lidar_colors){0};
     return RM_LAUNCH(task, "lidar_locate", rm_grid1(count, LIDAR_GROUP), RM_BUFFER(points->records),
                      RM_VALUE(points->layout), RM_VALUE(zbuffer->view), RM_BUFFER(zbuffer->keys),
-                     RM_BUFFER(zbuffer->cover), RM_FLOAT(margin), RM_BUFFER(uv), RM_BUFFER(visible),
-                     RM_BUFFER(photo), RM_BUFFER(colors.best_facing), RM_BUFFER(colors.colors)) &&
+                     RM_BUFFER(zbuffer->cover), RM_BUFFER(zbuffer->moved), RM_FLOAT(margin),
+                     RM_BUFFER(uv), RM_BUFFER(visible), RM_BUFFER(photo),
+                     RM_BUFFER(colors.best_facing), RM_BUFFER(colors.colors)) &&
            lidar_read_all(task, uv, outputs.uv) && lidar_read_all(task, visible, outputs.visible);
 }

@@ -58,13 +58,17 @@ bool rm_lidar_upload(struct rm_task *task, const struct rm_lidar_sweep *sweeps, 
         .rows = count == 1 ? sweeps->cloud.rows : 1};
     for (size_t i = 0, first = 0; i < count; first += sweeps[i++].cloud.count) {
         const struct rm_cloud *cloud = &sweeps[i].cloud;
-        struct rm_device_cloud sweep = rm_cloud_upload(task, cloud);
-        struct rm_buffer *times =
-            cloud->times ? rm_upload(task, cloud->times, cloud->count, sizeof(float)) : NULL;
+        const struct rm_buffer *records = sweeps[i].resident_records;
+        const struct rm_buffer *times = sweeps[i].resident_times;
+        if (!records)
+            records = rm_cloud_upload(task, cloud).records;
+        if (cloud->times)
+            times = rm_upload(task, cloud->times, cloud->count, sizeof(float));
+        struct kernel_records layout = rm_kernel_records(cloud);
         struct lidar_motion motion = motion_of(&sweeps[i], points->origin);
-        RM_LAUNCH(task, "lidar_gather", rm_grid1(cloud->count, LIDAR_GROUP),
-                  RM_BUFFER(sweep.records), RM_VALUE(sweep.layout), RM_BUFFER(times),
-                  RM_VALUE(motion), RM_UINT(first), RM_BUFFER(points->records));
+        RM_LAUNCH(task, "lidar_gather", rm_grid1(cloud->count, LIDAR_GROUP), RM_BUFFER(records),
+                  RM_VALUE(layout), RM_BUFFER(times), RM_VALUE(motion), RM_UINT(first),
+                  RM_BUFFER(points->records));
     }
     return rm_ok(task);
 }

@@ -3,9 +3,9 @@
 
 #include <float.h>
 
-static struct rm_lidar_zbuffer new_zbuffer(const struct rm_lidar_points *points,
-                                           const struct rm_lidar_camera *mounted,
-                                           struct rm_depth_range depths) {
+struct rm_lidar_zbuffer lidar_new_zbuffer(const struct rm_lidar_points *points,
+                                          const struct rm_lidar_camera *mounted,
+                                          struct rm_depth_range depths) {
     struct rm_mat4 lidar_from_camera = rm_mat4_inverse(&mounted->camera_from_lidar);
     return (struct rm_lidar_zbuffer){
         .points = points,
@@ -19,7 +19,7 @@ static struct rm_lidar_zbuffer new_zbuffer(const struct rm_lidar_points *points,
 bool rm_lidar_project(struct rm_task *task, const struct rm_lidar_points *points,
                       const struct rm_lidar_camera *mounted, struct rm_depth_range depths,
                       unsigned lists, struct rm_lidar_zbuffer *zbuffer) {
-    *zbuffer = new_zbuffer(points, mounted, depths);
+    *zbuffer = lidar_new_zbuffer(points, mounted, depths);
     zbuffer->lists = lists;
     return lidar_rasterize(task, zbuffer);
 }
@@ -45,7 +45,7 @@ bool rm_lidar_top(struct rm_task *task, const struct rm_lidar_points *points,
                    .cx = -0.5, .cy = -0.5, .model = SENSOR_ORTHOGRAPHIC},
         .camera_from_lidar = {
             {{0, -1, 0, top->max.y}, {-1, 0, 0, top->max.x}, {0, 0, -1, 0}, {0, 0, 0, 1}}}};
-    *zbuffer = new_zbuffer(points, &overhead, depths);
+    *zbuffer = lidar_new_zbuffer(points, &overhead, depths);
     zbuffer->view.gives_height = true;
     zbuffer->density = lidar_zeros(task, lidar_pixels(zbuffer));
     return lidar_rasterize(task, zbuffer);

@@ -43,7 +43,24 @@ static bool rasterize_tiny(struct rm_task *task, struct rm_lidar_zbuffer *zbuffe
                      RM_UINT(zbuffer->lists));
 }
 
+struct rm_slice lidar_point_slices(const struct rm_task *task, size_t points, double steps) {
+    size_t run = LIDAR_POINTS_A_GROUP(gpu_shaped(task));
+    struct rm_work work = rm_whole_job(steps);
+    return rm_slices(points, rm_divide_up(rm_slice_items(rm_task_device(task), work), run) * run,
+                     work);
+}
+
+struct rm_grid lidar_point_groups(const struct rm_task *task, size_t points) {
+    return groups(task, rm_divide_up(points, LIDAR_POINTS_A_GROUP(gpu_shaped(task))));
+}
+
 bool lidar_rasterize(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer) {
+    return lidar_rasterize_span(task, zbuffer,
+                                (struct lidar_span){0, zbuffer->points->layout.count});
+}
+
+bool lidar_rasterize_span(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer,
+                          struct lidar_span span) {
     const struct rm_lidar_points *points = zbuffer->points;
     size_t cleared = rm_divide_up(key_bytes(zbuffer) + count_bytes(zbuffer), sizeof(uint64_t));
     zbuffer->keys = rm_scratch(
@@ -54,12 +71,12 @@ bool lidar_rasterize(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer) {
     RM_LAUNCH(task, "lidar_clear",
               groups(task, rm_divide_up(cleared, LIDAR_CLEARED_A_GROUP(gpu_shaped(task)))),
               RM_BUFFER(zbuffer->keys), RM_UINT(cleared));
-    size_t count = points->layout.count, run = LIDAR_POINTS_A_GROUP(gpu_shaped(task));
-    struct rm_work work = rm_whole_job(POINT_STEPS);
-    size_t size = rm_divide_up(rm_slice_items(rm_task_device(task), work), run) * run;
-    for (struct rm_slice slice = rm_slices(count, size, work); rm_next_slice(task, &slice);)
-        RM_LAUNCH(task, "lidar_rasterize", groups(task, rm_divide_up(slice.count, run)),
-                  RM_BUFFER(points->records), RM_VALUE(points->layout), RM_UINT(slice.first),
+    struct kernel_records layout = points->layout;
+    layout.count = span.first + span.count;
+    for (struct rm_slice slice = lidar_point_slices(task, span.count, POINT_STEPS);
+         rm_next_slice(task, &slice);)
+        RM_LAUNCH(task, "lidar_rasterize", lidar_point_groups(task, slice.count),
+                  RM_BUFFER(points->records), RM_VALUE(layout), RM_UINT(span.first + slice.first),
                   RM_VALUE(zbuffer->view), RM_BUFFER(zbuffer->keys), RM_BUFFER(zbuffer->density));
     return rm_ok(task);
 }

@@ -122,9 +122,11 @@ static inline bool saw_above(const struct search *search, int2 first, int2 last,
     return false;
 }
 
-/* `cover` starts as zeros. Each filled pixel gets the nearness of the nearest patch over it. */
+/* `cover` starts as zeros. Each pixel that the rule names gets the nearness of the nearest patch
+ * over it. An empty one has no parallax to go by, so all of a patch covers it. */
 kernel void lidar_cover(struct lidar_view view, global const ulong *zbuffer, int reach,
-                        global const float4 *places, global uint *cover) {
+                        struct lidar_cover_rule rule, global const float4 *places,
+                        global uint *cover) {
     int2 at = (int2)(get_global_id(0), get_global_id(1));
     int2 size = (int2)(view.sensor.width, view.sensor.height);
     int own = at.y * size.x + at.x;
@@ -145,10 +147,12 @@ kernel void lidar_cover(struct lidar_view view, global const ulong *zbuffer, int
     bool goes_on = y.back.gap == 0 && !saw_above(&search, top, (int2)(last.x, at.y - 1),
                                                  places[own].w - y.spacing / 2);
     for (int row = goes_on ? top.y : first.y; row <= last.y; row++)
-        for (int pixel = row * size.x + first.x; pixel <= row * size.x + last.x; pixel++) {
-            if (!zbuffer[pixel])
+        for (int column = first.x; column <= last.x; column++) {
+            int pixel = row * size.x + column;
+            ulong key = zbuffer[pixel];
+            if (key ? span_holds(rule.spared, key_index(key)) : !rule.covers_empty_pixels)
                 continue;
-            float4 offset = places[pixel] - places[own];
+            float4 offset = (key ? places[pixel] : (float4)(column, row, NAN, NAN)) - places[own];
             float inverse = 1 / search.depth - recession(&x, offset.x) - recession(&y, offset.y);
             bool over = goes_on && offset.y < 0 && fabs(offset.x) < INNER_SHARE * x.spacing;
             if (inverse > 0 && (over || is_covered(&x, &y, offset)))

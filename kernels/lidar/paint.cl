@@ -2,13 +2,13 @@
 #include "kernels/common/color_map.h"
 #include "kernels/lidar/zbuffer.h"
 
-/* Any output may be null. `cover` is the occlusion filter's, or null. A point takes its colour from
- * the camera that faces it most directly: `best_facing` holds 2 plus the cosine of its angle from
- * that camera's axis, or 0 while no camera has seen it. */
+/* Any output may be null. `cover` and `moved` are the z-buffer's, or null. A point takes its colour
+ * from the camera that faces it most directly: `best_facing` holds 2 plus the cosine of its angle
+ * from that camera's axis, or 0 while no camera has seen it. */
 kernel void lidar_locate(global const float *records, struct kernel_records layout,
                          struct lidar_view view, global const ulong *zbuffer,
-                         global const uint *cover, float margin, global float2 *uv,
-                         global uchar *visible, global const uchar *photo,
+                         global const uint *cover, global const uchar *moved, float margin,
+                         global float2 *uv, global uchar *visible, global const uchar *photo,
                          global float *best_facing, global uchar *colors) {
     uint i = get_global_id(0);
     if (i >= layout.count)
@@ -18,7 +18,7 @@ kernel void lidar_locate(global const float *records, struct kernel_records layo
     project_points(&view, point, &at);
     int pixel = LANE(int, at.pixel, 0);
     float depth = LANE(float, at.depth, 0);
-    bool seen = LANE(int, at.status, 0) == LIDAR_IN_IMAGE &&
+    bool seen = LANE(int, at.status, 0) == LIDAR_IN_IMAGE && !(moved && moved[i]) &&
                 !hides(cover ? depth_of(cover[pixel]) : key_depth(zbuffer[pixel]), depth, margin);
     if (uv)
         uv[i] = (float2)(LANE(float, at.u, 0), LANE(float, at.v, 0));

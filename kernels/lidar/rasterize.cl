@@ -1,5 +1,6 @@
 /* Projects points and keeps the nearest at each pixel. */
 #include "kernels/lidar/lists.h"
+#include "kernels/lidar/see_through.h"
 
 static inline bool wins_tie(global const float *records, const struct kernel_records *layout,
                             ulong key, ulong other) {
@@ -22,13 +23,45 @@ static inline void break_tie(global const float *records, const struct kernel_re
     }
 }
 
+/* What a point must pass to join the pixels of the frame's own sweep. */
+struct gate {
+    struct lidar_span own;
+    const struct lidar_witnesses *witnesses;
+    global const uint *drawn, *cover;
+    float margin;
+    global uchar *moved;
+};
+
 struct raster {
     global const float *records;
     const struct kernel_records *layout;
     const struct lidar_view *view;
     global ulong *zbuffer;
-    global uint *density; /* if not null, counts the points on each pixel */
+    global uint *density;    /* if not null, counts the points on each pixel */
+    const struct gate *gate; /* or null */
 };
+
+INLINE void tally_one(local uint *tally, enum lidar_status status) {
+    if (RM_GPU)
+        atomic_inc(&tally[status]);
+    else
+        tally[status]++;
+}
+
+INLINE bool passes_gate(const struct raster *raster, uint index, float depth, int pixel,
+                        local uint *tally) {
+    const struct gate *gate = raster->gate;
+    bool hidden = gate->cover[pixel] && hides(depth_of(gate->cover[pixel]), depth, gate->margin);
+    bool moved = !hidden && has_moved(gate->witnesses, gate->drawn, index,
+                                      load_point(raster->records, raster->layout, index));
+    if (moved) {
+        gate->moved[index] = true;
+        tally_one(tally, LIDAR_MOVED);
+    }
+    if (hidden || moved)
+        tally_one(tally, LIDAR_OCCLUDED);
+    return !hidden && !moved && !span_holds(gate->own, key_index(raster->zbuffer[pixel]));
+}
 
 INLINE void depth_test(const struct raster *raster, uint index, float depth, int row, int pixel) {
     ulong key = make_key(depth, index), previous = atom_max(&raster->zbuffer[pixel], key);
@@ -55,13 +88,13 @@ INLINE void rasterize_points(const struct raster *raster, uint index, int lanes,
 #endif
     for (int lane = 0; lane < lanes; lane++) {
         int status = LANE(int, at.status, lane);
-        if (RM_GPU)
-            atomic_inc(&tally[status]);
-        else
-            tally[status]++;
-        if (status == LIDAR_IN_IMAGE)
-            depth_test(raster, index + lane, LANE(float, at.depth, lane), LANE(int, at.row, lane),
-                       LANE(int, at.pixel, lane));
+        tally_one(tally, status);
+        if (status != LIDAR_IN_IMAGE)
+            continue;
+        float depth = LANE(float, at.depth, lane);
+        int pixel = LANE(int, at.pixel, lane);
+        if (!raster->gate || passes_gate(raster, index + lane, depth, pixel, tally))
+            depth_test(raster, index + lane, depth, LANE(int, at.row, lane), pixel);
     }
 }
 
@@ -93,7 +126,20 @@ kernel void lidar_clear(global ulong *zbuffer, uint count) {
 kernel void lidar_rasterize(global const float *records, struct kernel_records layout, uint first,
                             struct lidar_view view, global ulong *zbuffer, global uint *density) {
     local uint tally[LIDAR_STATUSES];
-    struct raster raster = {records, &layout, &view, zbuffer, density};
+    struct raster raster = {records, &layout, &view, zbuffer, density, 0};
+    rasterize_run(&raster, first + get_group_id(0) * LIDAR_POINTS_A_GROUP(RM_GPU), tally);
+}
+
+/* Adds the points of other sweeps to a z-buffer that holds those of `own`. `moved` starts as zeros.
+ */
+kernel void lidar_rasterize_others(global const float *records, struct kernel_records layout,
+                                   uint first, struct lidar_view view, global ulong *zbuffer,
+                                   struct lidar_span own, struct lidar_witnesses witnesses,
+                                   global const uint *drawn, global const uint *cover, float margin,
+                                   global uchar *moved) {
+    local uint tally[LIDAR_STATUSES];
+    struct gate gate = {own, &witnesses, drawn, cover, margin, moved};
+    struct raster raster = {records, &layout, &view, zbuffer, 0, &gate};
     rasterize_run(&raster, first + get_group_id(0) * LIDAR_POINTS_A_GROUP(RM_GPU), tally);
 }
 
@@ -116,7 +162,7 @@ kernel void lidar_tiny(global float *records, struct kernel_records layout,
     for (uint i = get_local_id(0); i < cleared; i += GROUP)
         zbuffer[i] = 0;
     barrier(CLK_GLOBAL_MEM_FENCE);
-    struct raster raster = {records, &layout, &view, zbuffer, density};
+    struct raster raster = {records, &layout, &view, zbuffer, density, 0};
     rasterize_run(&raster, 0, tally);
     barrier(CLK_GLOBAL_MEM_FENCE);
     list_pixels(records, &layout, &view, zbuffer, wanted, 0, view.sensor.height, sums);

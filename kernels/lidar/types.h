@@ -18,6 +18,7 @@ enum lidar_status {
     LIDAR_FOLDED, /* would be in the image, but only because the lens model folds back */
     LIDAR_OUTSIDE,
     LIDAR_OCCLUDED,
+    LIDAR_MOVED, /* another sweep sees through it; it is also counted as occluded */
     LIDAR_STATUSES
 };
 
@@ -43,6 +44,30 @@ struct lidar_motion {
     struct kernel_twist twist; /* m/s, rad/s */
     float origin[3];
     float time_shift;
+};
+
+/* The points of one sweep, among those of several. */
+struct lidar_span {
+    rm_u32 first, count;
+};
+
+/* Which pixels the occlusion filter's patches reach, besides or instead of all the filled ones. */
+struct lidar_cover_rule {
+    struct lidar_span spared;
+    rm_i32 covers_empty_pixels;
+};
+
+/* see_through.h explains these. Near the horizon a cell is 0.35 degrees wide and 0.22 high. */
+#define LIDAR_MAX_WITNESSES 5
+#define LIDAR_WITNESS_COLUMNS 1024
+#define LIDAR_WITNESS_ROWS 512
+#define LIDAR_WITNESS_WORDS ((LIDAR_WITNESS_COLUMNS + 1) * (LIDAR_WITNESS_ROWS + 1))
+
+struct lidar_witnesses {
+    struct kernel_affine witness_from_points[LIDAR_MAX_WITNESSES];
+    struct lidar_span spans[LIDAR_MAX_WITNESSES];
+    rm_i32 count, reach; /* the reach is in cells */
+    float margin;
 };
 
 #endif

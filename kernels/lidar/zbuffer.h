@@ -50,3 +50,7 @@ static inline int key_index(ulong key) {
 static inline bool hides(float front, float depth, float margin) {
     return depth > fma(front, margin, front);
 }
+
+static inline bool span_holds(struct lidar_span span, uint index) {
+    return index - span.first < span.count;
+}

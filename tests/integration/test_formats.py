@@ -161,6 +161,11 @@ MESH = Step("get_mesh")
 MAP = Step("create_heightmap", GRID)
 ESTIMATE = Step("estimate_heightmap")
 RIG = Step("create_rig", MOUNTED)
+DRIVE = Step("create_drive")
+SWEEP = Step("add_sweeps", {"world_from_lidar": shifted(0)}, {"points": POINTS})
+DRIVE_PHOTO = Step("add_photos", {"timestamps": [0]}, {"photo": PHOTO})
+DRIVE_DEPTH = Step("render_drive_depth", {**MOUNTED, "outputs": ["depth", "intensity", "overlay"]})
+SIZELESS = {"camera": {"K": K.tolist(), "camera_from_lidar": shifted(0)}}
 FRAMES = {"source": GREY + 1, "target": GREY}
 XRAY = {"image": GREY, "mask": MASK}
 
@@ -242,15 +247,15 @@ USES = [
         after=[Step("project_rig", parts={"points": POINTS})],
     ),
     Use(
-        Step(
-            "create_rig",
-            {"camera": {"K": K.tolist(), "camera_from_lidar": shifted(0)}},
-            {"photo": PHOTO},
-        ),
+        Step("create_rig", SIZELESS, {"photo": PHOTO}),
         after=[Step("project_rig", parts={"points": POINTS})],
         size_only=True,
     ),
     Use(Step("project_rig", PAINTED, {"points": POINTS, "photo": PHOTO}), [RIG]),
+    Use(SWEEP, [DRIVE], [DRIVE_DEPTH]),
+    Use(DRIVE_PHOTO, [DRIVE, SWEEP], [DRIVE_DEPTH]),
+    Use(Step("render_drive_depth", UNCALIBRATED, {"calibration": K}), [DRIVE, SWEEP]),
+    Use(Step("render_drive_depth", SIZELESS, {"photo": PHOTO}), [DRIVE, SWEEP], size_only=True),
     Use(Step("lidar_range", {**SIZE, "fov_up": 89, "fov_down": 40}, {"points": POINTS})),
     Use(Step("lidar_birdseye", {"bounds": [-1, -1, 0, 1, 1, 2]}, {"points": POINTS})),
 ]
@@ -270,8 +275,6 @@ class Api:
         for path, methods in curl.get("/openapi.json").json["paths"].items():
             for method, operation in methods.items():
                 if isinstance(operation, dict) and "operationId" in operation:
-                    if operation["operationId"] in ("add_sweeps", "add_photos"):
-                        continue  # no route reads a drive's files back yet
                     self.routes[operation["operationId"]] = method.upper(), path
                     self.add_inputs(operation)
 

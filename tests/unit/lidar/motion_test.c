@@ -27,9 +27,11 @@ START_TEST(matches_the_twin) {
         times[i] = (float)random_between(&random, 0, 0.5);
     }
     struct rm_mat4 pose = rm_mat4_from_pose7((double[]){4e5, 5e6, 30, 0.1, 0.2, 0.3, 0.9});
-    struct rm_lidar_sweep sweeps[2] = {
-        {cloud_of(points, COUNT), {{20, 1, -2}, {0.2, -0.3, 1.5}}, 1.7e9 + 0.25, &pose},
-        {cloud_of(points, COUNT), .lidar_from_sweep = &pose}};
+    struct rm_lidar_sweep sweeps[2] = {{cloud_of(points, COUNT),
+                                        {{20, 1, -2}, {0.2, -0.3, 1.5}},
+                                        1.7e9 + 0.25,
+                                        .lidar_from_sweep = &pose},
+                                       {cloud_of(points, COUNT), .lidar_from_sweep = &pose}};
     sweeps[0].cloud.times = times;
     sweeps[0].cloud.first_time = 1.7e9;
     sweeps[1].cloud.origin = (struct rm_vec3){256, 0, 0};

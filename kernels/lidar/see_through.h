@@ -1,0 +1,101 @@
+/* The see-through rule, which finds the trails of moving things. A witness is a sweep, drawn as the
+ * nearest return in each direction from its lidar. If all its returns around a point's direction
+ * lie beyond the point, that place was empty when the witness was taken, and so whatever the point
+ * was on has moved. The nearest returns on four sides are searched for, so the rule needs to know
+ * nothing of the lidar's pattern.
+ *
+ * A witness's words are its cells, then each row's number of filled cells, then whether each column
+ * has any. Columns divide the bearing evenly, and rows the sine of the elevation. */
+#include "kernels/common/pose.h"
+#include "kernels/lidar/zbuffer.h"
+
+#define WITNESS_CELLS (LIDAR_WITNESS_COLUMNS * LIDAR_WITNESS_ROWS)
+#define SCANNED_ROW_CELLS 32 /* fewer are strays, outside the lidar's field of view */
+#define RIM_CELLS 3
+
+struct bearing {
+    int column, row;
+    float range; /* not above 0 for a point that has no direction */
+};
+
+INLINE struct bearing bearing_from(const struct kernel_affine *witness_from_points, float3 point) {
+    float3 p = affine_point(witness_from_points, point);
+    float range = sqrt(dot(p, p));
+    if (!(range > 0 && range <= FLT_MAX))
+        return (struct bearing){0, 0, 0};
+    int column = (atan2(p.y, p.x) * (0.5f * M_1_PI_F) + 0.5f) * LIDAR_WITNESS_COLUMNS;
+    int row = (p.z / range * 0.5f + 0.5f) * LIDAR_WITNESS_ROWS;
+    return (struct bearing){column & (LIDAR_WITNESS_COLUMNS - 1),
+                            clamp(row, 0, LIDAR_WITNESS_ROWS - 1), range};
+}
+
+/* A nearness, or 0 if the cell is empty. */
+INLINE uint witness_cell(global const uint *witness, int column, int row) {
+    return row >= 0 && row < LIDAR_WITNESS_ROWS
+               ? witness[row * LIDAR_WITNESS_COLUMNS + (column & (LIDAR_WITNESS_COLUMNS - 1))]
+               : 0;
+}
+
+/* Whether the lidar's beams went to that side of a direction, though none came back from near it.
+ */
+static inline bool was_scanned(global const uint *witness, int2 at, int2 side, int reach) {
+    global const uint *rows = witness + WITNESS_CELLS, *columns = rows + LIDAR_WITNESS_ROWS;
+    bool in_rows = false, in_columns = false;
+    for (int step = 2; step <= reach; step++) {
+        int2 cell = at + step * side;
+        in_rows |= cell.y >= 0 && cell.y < LIDAR_WITNESS_ROWS && rows[cell.y] >= SCANNED_ROW_CELLS;
+        in_columns |= columns[cell.x & (LIDAR_WITNESS_COLUMNS - 1)] != 0;
+    }
+    return in_rows && in_columns;
+}
+
+/* Grows a square from `at` into one quadrant, until it holds a return that is off both axes. Gives
+ * its size then, 0 if it met a return as near as `limit`, and reach + 1 if it stayed empty. */
+static inline int clear_size(global const uint *witness, int2 at, int2 side, int reach,
+                             uint limit) {
+    for (int size = 1; size <= reach; size++) {
+        bool found = false;
+        for (int along = 0; along <= size; along++) {
+            uint nearest = max(witness_cell(witness, at.x + side.x * size, at.y + side.y * along),
+                               witness_cell(witness, at.x + side.x * along, at.y + side.y * size));
+            if (nearest >= limit)
+                return 0;
+            found |= along > 0 && nearest != 0;
+        }
+        if (found)
+            return size;
+    }
+    return reach + 1;
+}
+
+/* Outside its field of view a witness knows nothing, but for a thin rim. */
+static inline bool sees_past(global const uint *witness, int2 at, int reach, uint limit) {
+    if (witness_cell(witness, at.x, at.y) >= limit)
+        return false;
+    bool surrounded = true, on_rim = false;
+    for (int quadrant = 0; quadrant < 4; quadrant++) {
+        int2 side = (int2)(quadrant & 1 ? 1 : -1, quadrant & 2 ? 1 : -1);
+        int size = clear_size(witness, at, side, reach, limit);
+        if (!size)
+            return false;
+        on_rim |= size <= min(RIM_CELLS, reach);
+        surrounded = surrounded && (size <= reach || was_scanned(witness, at, side, reach));
+    }
+    return surrounded || on_rim;
+}
+
+/* Whether any witness but the point's own sweep sees through it. */
+INLINE bool has_moved(const struct lidar_witnesses *witnesses, global const uint *drawn, uint index,
+                      float3 point) {
+    bool moved = false;
+#pragma unroll
+    for (int i = 0; i < LIDAR_MAX_WITNESSES; i++) {
+        if (moved || i >= witnesses->count || span_holds(witnesses->spans[i], index))
+            continue;
+        struct bearing to = bearing_from(&witnesses->witness_from_points[i], point);
+        moved = to.range > 0 &&
+                sees_past(drawn + i * LIDAR_WITNESS_WORDS, (int2)(to.column, to.row),
+                          witnesses->reach, nearness_of(to.range * (1 + witnesses->margin)));
+    }
+    return moved;
+}
