@@ -39,3 +39,13 @@ install-client: $(CLIENT_LIBRARY)
 	install -d $(DESTDIR)$(PREFIX)/lib/pkgconfig
 	sed 's|@PREFIX@|$(abspath $(PREFIX))|; s|@VERSION@|$(VERSION)|' client/raymill.pc.in \
 		>$(DESTDIR)$(PREFIX)/lib/pkgconfig/raymill.pc
+
+# A GPU's drivers, for the tests of device="cuda" on a machine without one.
+test-programs test-integration: $(BUILD)/tests/cuda_driver.so $(BUILD)/tests/cuda_import.so
+
+$(BUILD)/tests/cuda_driver.so: SHIM_FLAGS := -Wl,-soname,libcuda.so.1
+$(BUILD)/tests/cuda_import.so: SHIM_FLAGS := -lOpenCL
+$(BUILD)/tests/cuda_%.so: tests/shims/cuda_%.c
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(CC) $(C_OPTIONS) -O1 -fPIC -shared -o $@ $< $(SHIM_FLAGS)

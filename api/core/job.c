@@ -1,11 +1,15 @@
 #include "api/core/job.h"
 
+#include "api/core/limits.h"
 #include "api/core/text.h"
+#include "compute/runtime/lent.h"
 #include "compute/runtime/slice.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#define ROOM_ALIGNMENT 256 /* as CUDA's own allocations have, and its libraries count on */
 
 const struct api_file *api_file(const struct api_job *job, const char *name, size_t index) {
     for (size_t i = 0; i < job->file_count; i++)
@@ -33,11 +37,42 @@ void *api_add_array(struct api_job *job, const char *name, enum rm_dtype dtype,
     return api_bundle_add(&job->task, &job->result, name, dtype, shape);
 }
 
+void *api_take_room(struct api_room *room, size_t size) {
+    size_t start = rm_divide_up(room->used, ROOM_ALIGNMENT) * ROOM_ALIGNMENT;
+    if (!size || start > room->size || size > room->size - start ||
+        room->pieces == API_MAX_ROOM_PIECES)
+        return NULL;
+    room->used = start + size;
+    room->pieces++;
+    return room->address + start;
+}
+
+void *api_add_device_array(struct api_job *job, const char *name, enum rm_dtype dtype,
+                           struct rm_shape shape) {
+    struct api_room *room = &job->room;
+    struct rm_array array = {dtype, shape, NULL};
+    size_t size = rm_array_bytes(&array);
+    if (!job->fills_room || job->format != API_SAFETENSORS ||
+        api_is(job->params, "pack", "delta") || !size || size > API_MAX_RESULT_BYTES ||
+        room->pieces == API_MAX_ROOM_PIECES)
+        return api_add_array(job, name, dtype, shape);
+    if ((array.data = api_take_room(room, size)))
+        return api_bundle_attach(&job->task, &job->result, name, array) ? array.data : NULL;
+    if (!rm_is_on_device(room->address))
+        return api_add_array(job, name, dtype, shape);
+    /* Trying again costs less than a trip through the host, as the work is still to be done. */
+    room->needed = room->used + ROOM_ALIGNMENT + size;
+    rm_fail(&job->task, RM_TOO_LARGE,
+            "the result needs at least %zu bytes of the caller's GPU memory, and %zu are lent",
+            room->needed, room->size);
+    return NULL;
+}
+
 struct rm_image_sink *api_add_image(struct api_job *job, const char *name, struct rm_shape shape) {
     enum rm_dtype dtype = api_is(job->params, "dtype", "float16")  ? RM_FLOAT16
                           : api_is(job->params, "dtype", "uint16") ? RM_UINT16
                                                                    : RM_FLOAT32;
-    void *data = api_add_array(job, name, dtype, shape);
+    void *data = api_add_device_array(job, name, dtype, shape);
     struct api_image *image = rm_alloc(&job->task, 1, sizeof *image);
     if (!image)
         return NULL;

@@ -8,11 +8,23 @@
 
 #define API_MAX_OUTPUTS 32
 #define API_MAX_PATH_PARAMS 4
+#define API_MAX_ROOM_PIECES 256
 
 struct api_file {
     const char *name;      /* the part's, or the first input's for a raw body */
     const char *filename;  /* the client's, for messages; may be empty */
     struct rm_bytes bytes; /* 16-byte aligned */
+    /* Of an `in_place` input, the rest of the file, in memory that the caller can rewrite or that
+     * is on its GPU (compute/runtime/lent.h). Otherwise empty. */
+    struct rm_bytes lent;
+};
+
+/* Memory that the caller has lent for the answer. */
+struct api_room {
+    uint8_t *address; /* NULL if there is none */
+    size_t size, used;
+    size_t pieces;
+    size_t needed; /* set as a job fails for want of room on the caller's GPU */
 };
 
 struct api_field {
@@ -56,6 +68,8 @@ struct api_job {
     bool transient; /* keeps no log: set by a creation's decode, and for a change's run */
     struct api_bundle entry;
 
+    struct api_room room;
+    bool fills_room; /* arrays may be made in the room, since the answer is not stored */
     struct api_bundle result;
     struct api_image *images; /* from api_add_image, newest first */
     int status;               /* 0 for 200 */
@@ -78,9 +92,15 @@ bool api_wants(const struct api_job *job, const char *output);
  * [h, w, 3 or 4], after any leading 1) and stretches other types to grey. */
 void *api_add_array(struct api_job *job, const char *name, enum rm_dtype dtype,
                     struct rm_shape shape);
-/* The same for a float image that obeys `dtype`. Fill it with rm_read_image: its scale and offset
- * reach the summary by themselves. */
+/* The same for an array that only rm_read fills. In a safetensors answer it may lie in the caller's
+ * memory, on a GPU too, so the host must not touch it. */
+void *api_add_device_array(struct api_job *job, const char *name, enum rm_dtype dtype,
+                           struct rm_shape shape);
+/* Such an array for a float image that obeys `dtype`. Fill it with rm_read_image: its scale and
+ * offset reach the summary by themselves. */
 struct rm_image_sink *api_add_image(struct api_job *job, const char *name, struct rm_shape shape);
+/* That many bytes of the room, or NULL. */
+void *api_take_room(struct api_room *room, size_t size);
 
 /* Sets a key of the summary, and takes the reference. */
 bool api_report(struct api_job *job, const char *key, json_t *value);

@@ -108,6 +108,9 @@ struct api_operation {
     const struct api_reference *references; /* optional, and not for a creation; ends with {0} */
     const struct api_param *params;         /* `format`, `outputs`, `dtype` and `pack` are added */
     const struct api_input *inputs; /* the first is the one a raw body stands for; ends with {0} */
+    /* Optional: an input whose values are only uploaded, once, and may so be left in a caller's
+     * memory. Its files may have `lent` bytes. Not for a write. */
+    const char *in_place;
     const struct api_output *outputs; /* ends with {0}; NULL for a route that answers JSON */
     unsigned formats;                 /* of enum api_format; 0 for JSON alone */
     /* The summary is the main answer. It comes as JSON unless an output or another format is asked

@@ -12,6 +12,8 @@
 #include <string.h>
 #include <strings.h>
 
+/* Less is quicker to copy, and may be looked at on the host. */
+#define SMALLEST_IN_PLACE (64 << 10)
 #define JSON_FLAGS (JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES)
 
 static bool set_param(struct rm_task *task, json_t *given, const char *key, json_t *value) {
@@ -118,30 +120,44 @@ static bool has_type(const struct api_request *request, const char *type) {
 /* A binary file may start with a brace, or be sent with a JSON media type, so control bytes rule
  * JSON out. Any other such body is parsed as JSON, and gets the parser's message if it is not
  * valid. */
-static bool is_meant_as_json(const struct api_request *request) {
-    return (has_type(request, "application/json") || opens_an_object(request->body)) &&
-           !has_control_bytes(request->body);
+static bool is_meant_as_json(const struct api_request *request, struct rm_bytes body) {
+    return (has_type(request, "application/json") || opens_an_object(body)) &&
+           !has_control_bytes(body);
 }
 
-static bool keep_file(struct api_job *job, const char *name, struct rm_bytes bytes) {
+static bool keep_file(struct api_job *job, struct api_file file) {
     job->files = rm_alloc(&job->task, 1, sizeof *job->files);
     if (!job->files)
         return false;
-    job->files[0] = (struct api_file){name, "", bytes};
-    job->file_count = 1;
+    job->files[job->file_count++] = file;
+    return true;
+}
+
+/* Gives a file, which is at `start` in the body, the bytes that were lent for it. */
+static bool complete_file(struct api_job *job, struct api_splices splices, size_t start,
+                          struct api_file *file) {
+    const char *in_place = job->operation->in_place;
+    if (!in_place || strcmp(file->name, in_place) != 0 || splices.count != 1 ||
+        splices.items->position != start + file->bytes.size ||
+        splices.items->bytes.size < SMALLEST_IN_PLACE)
+        return api_splice_in(&job->task, splices, start, &file->bytes);
+    file->lent = splices.items->bytes;
     return true;
 }
 
 static bool read_plain_body(struct api_job *job, const struct api_request *request, json_t *given) {
     const struct api_input *input = job->operation->inputs;
-    job->importing = job->operation->access == API_CREATE && api_is_export(request->body);
-    if (job->importing)
-        return keep_file(job, "export", request->body);
-    bool never_json =
-        json_object_get(given, "layout") || has_type(request, "application/octet-stream");
-    if (!input || !input->name || input->part_only || (!never_json && is_meant_as_json(request)))
-        return set_params_from_json(&job->task, given, request->body, "the body");
-    return keep_file(job, input->name, request->body);
+    bool may_be_file = input && input->name && !input->part_only;
+    bool is_file = may_be_file && (json_object_get(given, "layout") ||
+                                   has_type(request, "application/octet-stream"));
+    struct api_file body = {is_file ? input->name : "", "", .bytes = request->body};
+    if (!complete_file(job, request->splices, 0, &body))
+        return false;
+    job->importing = job->operation->access == API_CREATE && api_is_export(body.bytes);
+    if (!job->importing && !is_file && (!may_be_file || is_meant_as_json(request, body.bytes)))
+        return set_params_from_json(&job->task, given, body.bytes, "the body");
+    body.name = job->importing ? "export" : input->name;
+    return keep_file(job, body);
 }
 
 static const struct api_input *input_for(const struct api_operation *operation, const char *part) {
@@ -197,8 +213,12 @@ static bool read_parts(struct api_job *job, const struct api_request *request, j
     struct rm_task *task = &job->task;
     size_t count = 0, text_bytes = 0;
     multipart_read(task, request->content_type, request->body, &job->files, &count);
+    struct api_splices rest = request->splices;
     for (size_t i = 0; rm_ok(task) && i < count; i++) {
         struct api_file part = job->files[i];
+        size_t start = (size_t)(part.bytes.data - request->body.data);
+        if (!complete_file(job, api_splices_within(&rest, start, part.bytes.size), start, &part))
+            return false;
         const struct api_input *input = input_for(job->operation, part.name);
         text_bytes += input || !is_parameter(job, &part) ? 0 : part.bytes.size;
         if (!input && text_bytes > API_MAX_JSON_BYTES)
@@ -210,6 +230,9 @@ static bool read_parts(struct api_job *job, const struct api_request *request, j
         else if (api_align(task, &part.bytes))
             job->files[job->file_count++] = part;
     }
+    if (rest.count)
+        return rm_fail(task, RM_MALFORMED, "the splice at %zu is not within a part's content",
+                       rest.items->position);
     job->importing = job->operation->access == API_CREATE && job->file_count == 1 &&
                      api_is_export(job->files[0].bytes);
     return rm_ok(task);
@@ -304,7 +327,7 @@ bool api_read_request(struct api_job *job, const struct api_request *request) {
     set_params_from_query(task, given, &path, api_param_tables(job->operation));
     if (rm_ok(task) && multipart_detect(request->content_type))
         read_parts(job, request, given);
-    else if (rm_ok(task) && request->body.size)
+    else if (rm_ok(task) && (request->body.size || request->splices.count))
         read_plain_body(job, request, given);
     const struct api_param *const import_tables[] = {api_replace_params, NULL};
     job->params = api_check_params(

@@ -3,6 +3,7 @@
 #define API_REQUEST_H
 
 #include "api/core/job.h"
+#include "api/formats/bytes/splices.h"
 
 #define API_DIGEST_SIZE 33
 
@@ -11,6 +12,7 @@ struct api_request {
     size_t query_count;
     const char *content_type, *accept; /* may be NULL */
     struct rm_bytes body;              /* in the job's memory, with no content coding left */
+    struct api_splices splices;        /* the rest of the body */
 };
 
 /* Whether the request is for this route; if so, it sets the job's name and id. If only the method

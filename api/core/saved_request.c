@@ -81,9 +81,8 @@ static bool restore_file(struct rm_task *task, const struct api_bundle *saved, s
     if (!content || json_unpack(json_array_get(json_object_get(saved->summary, "files"), index),
                                 "[ss]", &name, &filename))
         return rm_fail(task, RM_INTERNAL, "the stored request is damaged");
-    *file = (struct api_file){rm_format(task, "%s", name),
-                              rm_format(task, "%s", filename),
-                              {content->data, rm_array_bytes(content)}};
+    *file = (struct api_file){rm_format(task, "%s", name), rm_format(task, "%s", filename),
+                              .bytes = {content->data, rm_array_bytes(content)}};
     return api_align(task, &file->bytes);
 }
 

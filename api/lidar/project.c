@@ -188,6 +188,7 @@ const struct api_operation lidar_project = {
         },
     .inputs =
         (const struct api_input[]){LIDAR_POINTS_INPUT, LIDAR_CALIBRATION_INPUT, PHOTO_INPUT, {0}},
+    .in_place = "points",
     .outputs = outputs,
     .formats = API_IMAGE_FORMATS | API_PLY,
     .decode = decode,
@@ -204,6 +205,7 @@ const struct api_operation lidar_project_rig = {
     .kind = &lidar_rig_kind,
     .params = projection_params,
     .inputs = (const struct api_input[]){LIDAR_POINTS_INPUT, PHOTO_INPUT, {0}},
+    .in_place = "points",
     .outputs = outputs,
     .formats = API_IMAGE_FORMATS | API_PLY,
     .decode = decode,

@@ -1,6 +1,8 @@
 /* What became of the points, and the likely cause when that looks wrong. */
 #include "api/lidar/lidar.h"
 
+#include "compute/runtime/lent.h"
+
 #include <stdio.h>
 
 #define SAMPLE 512
@@ -41,7 +43,7 @@ void lidar_explain_empty(struct api_job *job, const char *label, const char *adv
 }
 
 /* Whether some of a sample of the cloud would be in the image with the extrinsic inverted. */
-static bool inverse_would_see(const struct rm_lidar_sweep *sweep,
+static bool inverse_would_see(struct rm_task *task, const struct rm_lidar_sweep *sweep,
                               const struct rm_lidar_camera *mounted) {
     const struct rm_sensor *camera = &mounted->camera;
     struct rm_mat4 inverse = rm_mat4_identity();
@@ -50,9 +52,16 @@ static bool inverse_would_see(const struct rm_lidar_sweep *sweep,
         inverse = rm_mat4_multiply(&inverse, sweep->lidar_from_sweep);
     double fold_limit = rm_sensor_fold_limit(camera);
     struct rm_projection at;
-    for (size_t i = 0; i < sweep->cloud.count; i += sweep->cloud.count / SAMPLE + 1)
+    struct rm_cloud cloud = sweep->cloud;
+    if (rm_is_on_device(cloud.records)) {
+        void *copy = rm_alloc(task, rm_cloud_bytes(&cloud), 1);
+        if (!rm_move(task, copy, cloud.records, rm_cloud_bytes(&cloud)))
+            return false;
+        cloud.records = copy;
+    }
+    for (size_t i = 0; i < cloud.count; i += cloud.count / SAMPLE + 1)
         if (rm_sensor_project(camera, fold_limit,
-                              rm_mat4_point(&inverse, rm_cloud_point(&sweep->cloud, i)), &at) &&
+                              rm_mat4_point(&inverse, rm_cloud_point(&cloud, i)), &at) &&
             at.depth > 0 && rm_sensor_contains(camera, at.u, at.v))
             return true;
     return false;
@@ -81,7 +90,7 @@ void lidar_explain(struct api_job *job, const struct lidar_sweeps *sweeps,
                  label, inverted);
     else
         lidar_explain_empty(job, label,
-                            tilted || inverse_would_see(sweeps->items, &camera->mounted)
+                            tilted || inverse_would_see(&job->task, sweeps->items, &camera->mounted)
                                 ? inverted
                                 : "check the extrinsic's direction (the camera's z is forward), "
                                   "the cloud's layout and units, min_depth and max_depth",

@@ -84,8 +84,8 @@ static bool read_clouds(struct api_job *job, struct lidar_sweeps *sweeps) {
     for (size_t i = 0; i < sweeps->count; i++) {
         struct rm_cloud *cloud = &sweeps->items[i].cloud;
         const char *warning;
-        if (!read_cloud(&job->task, api_file(job, "points", i)->bytes, job->params, cloud,
-                        &warning))
+        if (!read_cloud_in_place(&job->task, api_file(job, "points", i), job->params, cloud,
+                                 &warning))
             return false;
         if (warning && strcmp(warning, last_warning) != 0)
             api_warn(job, "%s", last_warning = warning);

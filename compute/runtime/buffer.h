@@ -31,7 +31,8 @@ void rm_buffer_retire(struct rm_task *task, struct rm_buffer *buffer);
 /* The bytes asked for; 0 for NULL. */
 size_t rm_buffer_size(const struct rm_buffer *buffer);
 
-/* Offsets and sizes are bytes, and are checked against the buffer. */
+/* Offsets and sizes are bytes, and are checked against the buffer. The other side of a write or a
+ * read may be lent memory on a GPU (compute/runtime/lent.h). */
 bool rm_write(struct rm_task *task, struct rm_buffer *to, size_t offset, const void *from,
               size_t size);
 bool rm_read(struct rm_task *task, const struct rm_buffer *from, size_t offset, void *to,

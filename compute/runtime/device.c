@@ -1,5 +1,7 @@
 #include "compute/runtime/internal.h"
 
+#include <CL/cl_ext.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -98,6 +100,19 @@ struct rm_device_profile rm_device_profile_of(const struct rm_device_info *info)
         .pool_bytes = RM_MIN(info->is_gpu ? 2 * RM_GIB : 256 * RM_MIB, info->budget_bytes / 4)};
 }
 
+static void describe_extensions(cl_device_id id, struct rm_device_info *info) {
+    char names[16384] = "";
+    uint8_t uuid[CL_UUID_SIZE_KHR];
+    clGetDeviceInfo(id, CL_DEVICE_EXTENSIONS, sizeof names - 1, names, NULL);
+    info->imports_memory = strstr(names, "cl_khr_external_memory_opaque_fd");
+    if (!strstr(names, "cl_khr_device_uuid") ||
+        clGetDeviceInfo(id, CL_DEVICE_UUID_KHR, sizeof uuid, uuid, NULL) != CL_SUCCESS)
+        return;
+    char *text = info->uuid;
+    for (size_t i = 0; i < sizeof uuid; i++)
+        text += sprintf(text, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", uuid[i]);
+}
+
 static bool describe(struct rm_task *task, cl_device_id id, size_t budget_bytes,
                      struct rm_device_info *info) {
     cl_ulong memory = 0, local = 0, largest = 0;
@@ -109,6 +124,7 @@ static bool describe(struct rm_task *task, cl_device_id id, size_t budget_bytes,
           QUERY(CL_DEVICE_MAX_MEM_ALLOC_SIZE, largest)))
         return false;
     const char *kernels = getenv("RAYMILL_KERNELS");
+    describe_extensions(id, info);
     info->is_gpu = is_gpu(id);
     info->gpu_shaped = kernels ? !strcmp(kernels, "gpu") : info->is_gpu;
     info->local_bytes = local;

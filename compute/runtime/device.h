@@ -20,7 +20,9 @@ struct rm_device_profile {
 
 struct rm_device_info {
     char name[128], vendor[128], driver[128];
+    char uuid[37]; /* as 8-4-4-4-12 hexadecimal digits; empty if the driver gives none */
     bool is_gpu;
+    bool imports_memory; /* rm_borrow_device can work */
     /* Selects the kernels and launch shapes made for GPUs; kernels see it as RM_GPU (0 or 1).
      * RAYMILL_KERNELS=gpu sets it on a CPU too, so that tests reach those kernels anywhere. */
     bool gpu_shaped;

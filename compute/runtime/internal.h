@@ -81,8 +81,13 @@ size_t rm_size_class(size_t bytes);
 /* Pinned host memory, owned by the first GPU opened. NULL when plain memory has to do. */
 struct rm_staging *rm_staging_take(size_t bytes, void **memory);
 void rm_staging_give(struct rm_staging *block);
+/* Pins other pages, which are not counted, until the buffer is released. NULL without a GPU. */
+cl_mem rm_staging_pin(void *memory, size_t size);
 void rm_staging_open(struct rm_device *device);
 void rm_staging_trim(const struct rm_device *device);
 void rm_staging_close(const struct rm_device *device);
+
+/* The buffer behind an address in memory that is lent on that device, or NULL. */
+cl_mem rm_lent_buffer(const struct rm_device *device, const void *address, size_t *offset);
 
 #endif

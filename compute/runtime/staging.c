@@ -89,6 +89,11 @@ struct rm_staging *rm_staging_take(size_t bytes, void **memory) {
     return block;
 }
 
+/* NVIDIA pins as it makes the buffer. Mapping it too would take as much of the device's memory. */
+cl_mem rm_staging_pin(void *memory, size_t size) {
+    return owner ? clCreateBuffer(owner->context, CL_MEM_USE_HOST_PTR, size, memory, NULL) : NULL;
+}
+
 void rm_staging_give(struct rm_staging *block) {
     pthread_mutex_lock(&lock);
     block->next = idle;

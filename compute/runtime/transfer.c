@@ -1,4 +1,5 @@
 #include "compute/runtime/internal.h"
+#include "compute/runtime/lent.h"
 
 /* Larger transfers go in pieces, so that a spooled block never sits in memory whole. */
 #define PIECE (64 * RM_MIB)
@@ -19,10 +20,38 @@ static bool end_piece(struct rm_task *task, const char *piece, size_t length, si
     return rm_ok(task);
 }
 
+/* Lent memory on another device than the task's is reached through the host. */
+static bool write_lent(struct rm_task *task, struct rm_buffer *to, size_t offset, const void *from,
+                       size_t size) {
+    size_t at;
+    cl_mem lent = rm_lent_buffer(to->device, from, &at);
+    if (lent)
+        return RM_ENQUEUE(task, "(copy)", clEnqueueCopyBuffer, lent, to->memory, at, offset, size);
+    void *staged = rm_alloc(task, size, 1);
+    return rm_move(task, staged, from, size) && rm_write(task, to, offset, staged, size);
+}
+
+static bool read_lent(struct rm_task *task, const struct rm_buffer *from, size_t offset, void *to,
+                      size_t size) {
+    size_t at;
+    cl_mem lent = rm_lent_buffer(from->device, to, &at);
+    if (lent)
+        return RM_ENQUEUE(task, "(copy)", clEnqueueCopyBuffer, from->memory, lent, offset, at,
+                          size);
+    void *staged = rm_alloc(task, size, 1);
+    rm_read(task, from, offset, staged, size);
+    rm_finish(task);
+    rm_move(task, to, staged, size);
+    rm_free(task, staged);
+    return rm_ok(task);
+}
+
 bool rm_write(struct rm_task *task, struct rm_buffer *to, size_t offset, const void *from,
               size_t size) {
     if (!within(task, to, offset, size))
         return false;
+    if (size && rm_is_on_device(from))
+        return write_lent(task, to, offset, from, size);
     for (size_t done = 0; done < size; done += PIECE) {
         const char *piece = (const char *)from + done;
         size_t length = RM_MIN(PIECE, size - done);
@@ -38,6 +67,8 @@ bool rm_read(struct rm_task *task, const struct rm_buffer *from, size_t offset, 
              size_t size) {
     if (!within(task, from, offset, size))
         return false;
+    if (size && rm_is_on_device(to))
+        return read_lent(task, from, offset, to, size);
     for (size_t done = 0; done < size; done += PIECE) {
         char *piece = (char *)to + done;
         size_t length = RM_MIN(PIECE, size - done);

@@ -32,6 +32,7 @@ struct tenant {
     atomic_size_t requests;      /* answered so far */
     atomic_size_t uploading[2];  /* bytes of bodies under way, in memory and spooled */
     atomic_size_t connections;   /* that are busy with its requests */
+    atomic_size_t lent_bytes;    /* its part of --shared-memory */
     /* The scheduler's, under its lock. */
     size_t jobs;
     uint64_t last_served;

@@ -10,7 +10,7 @@
 
 struct options options;
 
-enum flag_type { SWITCH, TEXT, LIST, COUNT, BYTES, SECONDS };
+enum flag_type { SWITCH, TEXT, LIST, ADDRESSES, COUNT, BYTES, SECONDS };
 
 static const struct flag {
     const char *name;
@@ -19,8 +19,8 @@ static const struct flag {
     const char *placeholder, *fallback, *help;
     double min, max;
 } flags[] = {
-    {"listen", TEXT, &options.listen, "HOST:PORT", "127.0.0.1:8080",
-     .help = "where to listen; port 0 takes a free one"},
+    {"listen", ADDRESSES, &options.listen, "ADDRESS", "127.0.0.1:8080",
+     .help = "HOST:PORT or unix:PATH, and may be repeated; port 0 takes a free one"},
     {"data", TEXT, &options.data, "DIR",
      .help = "where state is kept; by default raymill in the XDG data folder"},
     {"store", TEXT, &options.store, "URL", "embedded",
@@ -35,6 +35,8 @@ static const struct flag {
      .help = "the budget on each device; by default 90% of a GPU, half of a CPU device"},
     {"max-body", BYTES, &options.max_body, "SIZE", "2G", .min = 1, .max = 0x1p40,
      .help = "the largest request body, before and after decompression"},
+    {"shared-memory", BYTES, &options.shared_memory, "SIZE", "4G", .max = 0x1p40,
+     .help = "host memory that local callers may share with the server; 0 for none"},
     {"max-connections", COUNT, &options.max_connections, "N", "1024", .min = 1, .max = 16384,
      .help = "open connections; idle ones make room, then requests get 429"},
     {"client-timeout", SECONDS, &options.client_timeout, "TIME", "30s", .min = 1, .max = 86400,
@@ -130,10 +132,25 @@ static bool set_switch(struct rm_task *task, bool *value, const char *source, co
     return rm_fail(task, RM_INVALID, "%s must be true or false, not '%s'", source, text);
 }
 
+/* A variable cannot be repeated, so it separates addresses by commas. A flag's path may hold one.
+ */
+static bool add_addresses(struct rm_task *task, struct addresses *addresses, const char *source,
+                          const char *text) {
+    const char *separators = *source == '-' ? "" : ",";
+    for (char *rest = rm_format(task, "%s", text), *item; (item = strsep(&rest, separators));) {
+        if (addresses->count == MAX_LISTEN)
+            return rm_fail(task, RM_INVALID, "%s takes at most %d addresses", source, MAX_LISTEN);
+        addresses->items[addresses->count++] = item + strspn(item, " ");
+    }
+    return rm_ok(task);
+}
+
 static bool set(struct rm_task *task, const struct flag *flag, const char *source,
                 const char *text) {
     if (flag->type == SWITCH)
         return set_switch(task, flag->value, source, text);
+    if (flag->type == ADDRESSES)
+        return add_addresses(task, flag->value, source, text);
     if (flag->type != TEXT && flag->type != LIST)
         return set_number(task, flag, source, text);
     const char **value = flag->value;

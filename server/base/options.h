@@ -6,11 +6,19 @@
 
 #include <stdio.h>
 
+enum { MAX_LISTEN = 8 };
+
+struct addresses {
+    const char *items[MAX_LISTEN];
+    size_t count;
+};
+
 struct options {
-    const char *listen, *data, *device, *store;
+    struct addresses listen;
+    const char *data, *device, *store;
     const char *token_file, *allow_host, *tls_cert, *tls_key, *log_format;
     size_t workers, queue, max_connections, quota_resources;
-    size_t device_memory, max_body, quota_bytes;
+    size_t device_memory, max_body, quota_bytes, shared_memory;
     double job_timeout, result_ttl, drain_timeout, client_timeout; /* seconds */
     bool no_auth, no_warm, verify, json_log, help, version;
 };

@@ -4,6 +4,7 @@
 #include "server/http/cors.h"
 #include "server/http/kept_answers.h"
 #include "server/http/range.h"
+#include "server/http/spliced.h"
 #include "server/jobs/pipeline.h"
 #include "server/queue/scheduler.h"
 
@@ -40,6 +41,10 @@ static struct MHD_Response *problem_response(const struct exchange *exchange) {
         MHD_add_response_header(response, "WWW-Authenticate", "Bearer realm=\"raymill\"");
     if (exchange->status == 405)
         MHD_add_response_header(response, "Allow", exchange->allowed);
+    if (exchange->job->api.room.needed) {
+        snprintf(text, sizeof text, "%zu", exchange->job->api.room.needed);
+        MHD_add_response_header(response, "Raymill-Memory-Needed", text);
+    }
     return response;
 }
 
@@ -109,12 +114,17 @@ static struct MHD_Response *result_response(struct exchange *exchange) {
     if (api->status == 204 || api->status == 304)
         api->body = (struct api_pieces){0};
     const char *type = api->body.size ? api->media_type : NULL;
-    bool compressible =
-        type && strcmp(type, "image/png") != 0 && !api->compressed && !exchange->content_range[0];
+    const char *splices = NULL;
+    bool has_room = api->room.address && !(api->operation && job_writes(exchange->job));
+    if (has_room && !spliced_write_answer(exchange, &exchange->unspliced, &splices))
+        return NULL;
+    bool compressible = type && !splices && strcmp(type, "image/png") != 0 && !api->compressed &&
+                        !exchange->content_range[0];
     enum coding coding = compressible ? coding_choose(exchange_header(exchange, "Accept-Encoding"),
                                                       exchange_header(exchange, "Raymill-Zstd"))
                                       : CODING_IDENTITY;
-    exchange->compressor = (struct compressor){.body = &api->body, .coding = coding};
+    exchange->compressor =
+        (struct compressor){.body = splices ? &exchange->unspliced : &api->body, .coding = coding};
     struct MHD_Response *response = content_response(exchange);
     if (!response && coding != CODING_IDENTITY) {
         /* The work is done, and a plain answer needs the least memory. */
@@ -128,6 +138,8 @@ static struct MHD_Response *result_response(struct exchange *exchange) {
     }
     if (type)
         MHD_add_response_header(response, "Content-Type", type);
+    if (splices)
+        MHD_add_response_header(response, "Raymill-Splices", splices);
     if (coding != CODING_IDENTITY)
         MHD_add_response_header(response, "Content-Encoding",
                                 coding == CODING_GZIP ? "gzip" : "zstd");
@@ -169,7 +181,7 @@ enum MHD_Result exchange_answer(struct exchange *exchange) {
     exchange->status = response || status == 416 ? status : problem_status(task->error.cause);
     if (!response && !(response = problem_response(exchange)))
         return MHD_NO;
-    size_t size = rm_ok(task) ? job->api.body.size : 0;
+    size_t size = rm_ok(task) ? exchange->compressor.body->size : 0;
     give_up_place(exchange, size);
     if (exchange->status == 206 || exchange->status == 416)
         MHD_add_response_header(response, "Content-Range", exchange->content_range);

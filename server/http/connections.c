@@ -1,6 +1,7 @@
 #include "server/http/connections.h"
 
 #include "server/base/options.h"
+#include "server/http/loans.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -16,7 +17,8 @@ enum { SPARE_CONNECTIONS = 256 };
 struct connection {
     struct connection *next, **link;
     int socket;
-    bool is_cut;
+    bool is_cut, is_local;
+    struct loan loans[MAX_LOANS];
     struct tenant *_Atomic tenant; /* while it is busy */
     _Atomic double deadline;
 };
@@ -51,11 +53,12 @@ static bool cut_idlest(double idle_seconds) {
     return idlest;
 }
 
-struct connection *connection_opened(int socket) {
+struct connection *connection_opened(int socket, bool is_local) {
     struct connection *connection = calloc(1, sizeof *connection);
     if (!connection)
         return NULL;
     connection->socket = socket;
+    connection->is_local = is_local;
     connection_idle(connection);
     pthread_mutex_lock(&lock);
     if (uncut >= RM_MAX(options.max_connections, busy) + SPARE_CONNECTIONS / 2)
@@ -82,7 +85,13 @@ void connection_closed(struct connection *connection) {
     count--;
     uncut -= !connection->is_cut;
     pthread_mutex_unlock(&lock);
+    for (size_t i = 0; i < MAX_LOANS; i++)
+        loan_close(&connection->loans[i]);
     free(connection);
+}
+
+struct loan *connection_loans(struct connection *connection) {
+    return connection && connection->is_local ? connection->loans : NULL;
 }
 
 size_t connection_count(void) {

@@ -9,15 +9,19 @@
 #include "server/auth/access.h"
 
 struct connection;
+struct loan;
 
 /* The most that can be open: the busy ones, and spare ones for health checks and refusals. */
 size_t connection_limit(void);
-struct connection *connection_opened(int socket);
+/* A local one is on a Unix socket. */
+struct connection *connection_opened(int socket, bool is_local);
 void connection_closed(struct connection *connection);
 size_t connection_count(void);
 size_t connections_busy(void);
 
 /* These accept NULL. */
+/* Its MAX_LOANS loans, or NULL unless it is local. */
+struct loan *connection_loans(struct connection *connection);
 bool connection_admit(struct rm_task *task, struct connection *connection, struct tenant *tenant);
 void connection_idle(struct connection *connection);
 /* The client is due to have moved that many bytes since `start`, by rm_now_seconds. */

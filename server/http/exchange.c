@@ -7,7 +7,7 @@
 #include "server/http/cors.h"
 #include "server/http/metrics.h"
 #include "server/http/range.h"
-#include "server/http/routes.h"
+#include "server/http/spliced.h"
 #include "server/http/trace.h"
 #include "server/queue/scheduler.h"
 #include "server/state/quota.h"
@@ -208,9 +208,14 @@ static enum MHD_Result add_field(void *context, enum MHD_ValueKind kind, const c
     return query->count < MAX_QUERY_FIELDS ? MHD_YES : MHD_NO;
 }
 
-static bool inflate_body(struct exchange *exchange, struct rm_bytes *body) {
-    return !is_compressed(exchange) || !body->size ||
-           inflate_bytes(&exchange->job->api.task, *body, "the body", body_limit(exchange), body);
+/* Leaves all of the body in the job's own memory, without its content coding. */
+static bool make_body_whole(struct exchange *exchange, struct api_request *request) {
+    struct rm_task *task = &exchange->job->api.task;
+    struct rm_bytes *body = &request->body;
+    api_splice_in(task, request->splices, 0, body);
+    request->splices.count = 0;
+    return rm_ok(task) && (!is_compressed(exchange) || !body->size ||
+                           inflate_bytes(task, *body, "the body", body_limit(exchange), body));
 }
 
 /* A copy, since an asynchronous job outlives its connection. */
@@ -233,30 +238,38 @@ static void run_operation(struct exchange *exchange, struct api_request *request
     job->deadline = start + options.job_timeout;
     if ((needs_device(job) && !queue_admit(job, false)) || !resource_join(job))
         return;
-    if (!inflate_body(exchange, &request->body) || !api_read_request(&job->api, request))
-        return;
-    job->seconds[PHASE_DECODE] = rm_now_seconds() - start;
-    job->if_match = kept_header(exchange, "If-Match");
-    job->if_none_match = kept_header(exchange, "If-None-Match");
     const char *preferences = exchange_header(exchange, "Prefer");
     exchange->submission =
         (struct submission){.idempotency_key = exchange_header(exchange, "Idempotency-Key"),
                             .asynchronous = needs_device(job) && preferences &&
                                             strcasestr(preferences, "respond-async")};
+    /* Nothing that is digested or stored may lie where the caller can rewrite it. */
+    bool is_kept = exchange->submission.idempotency_key || exchange->submission.asynchronous ||
+                   exchange_header(exchange, "Range");
+    job->api.fills_room = job->api.room.address && !is_kept && !job_writes(job);
+    if (((is_kept || is_compressed(exchange)) && !make_body_whole(exchange, request)) ||
+        !api_read_request(&job->api, request))
+        return;
+    job->seconds[PHASE_DECODE] = rm_now_seconds() - start;
+    job->if_match = kept_header(exchange, "If-Match");
+    job->if_none_match = kept_header(exchange, "If-None-Match");
     range_prepare(exchange);
     if (rm_ok(task))
         exchange->job = job_submit(job, &exchange->submission);
 }
 
-static void run_route(struct exchange *exchange, const struct api_request *request) {
+static void run_route(struct exchange *exchange, struct api_request *request) {
     const struct route *route = exchange->route;
     struct api_job *api = &exchange->job->api;
-    if (route->takes_body && (api->files = rm_alloc(&api->task, 1, sizeof *api->files))) {
-        api->files[api->file_count++] = (struct api_file){"body", "", request->body};
-        inflate_body(exchange, &api->files->bytes);
-    }
-    if (rm_ok(&api->task) &&
-        (!route->params || (api->params = api_read_query(&api->task, request, route->params))))
+    if (route->takes_body && make_body_whole(exchange, request) &&
+        (api->files = rm_alloc(&api->task, 1, sizeof *api->files)))
+        api->files[api->file_count++] = (struct api_file){"body", "", .bytes = request->body};
+    if (!rm_ok(&api->task) ||
+        (route->params && !(api->params = api_read_query(&api->task, request, route->params))))
+        return;
+    if (route->answer_connection)
+        route->answer_connection(exchange);
+    else
         route->answer(exchange->job);
 }
 
@@ -273,6 +286,8 @@ enum MHD_Result exchange_run(struct exchange *exchange) {
                                   .accept = exchange_header(exchange, "Accept"),
                                   .body = api_growing_finish(task, &exchange->body)};
     connection_works(exchange->connection);
+    if (rm_ok(task) && spliced_read_request(exchange, &request) && takes_body(exchange))
+        charge(exchange, exchange->received);
     if (rm_ok(task) && exchange->route)
         run_route(exchange, &request);
     else if (rm_ok(task))

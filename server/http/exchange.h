@@ -5,6 +5,7 @@
 #include "api/core/growing.h"
 #include "server/http/compress.h"
 #include "server/http/connections.h"
+#include "server/http/routes.h"
 #include "server/jobs/submit.h"
 
 #include <microhttpd.h>
@@ -23,10 +24,12 @@ struct exchange {
     struct api_growing body;
     size_t received, charged, drained;
     struct submission submission;
+    size_t answer_memory; /* the number of the loan that is the job's room */
 
     int status;             /* 0 until the answer is queued */
     char content_range[80]; /* empty for a whole answer */
     struct kept_answer *kept;
+    struct api_pieces unspliced; /* what is to be sent of an answer that has room */
     struct compressor compressor;
     struct api_pieces batch; /* what is being sent of a large answer */
     size_t piece, offset;

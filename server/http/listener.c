@@ -4,76 +4,42 @@
 #include "server/base/options.h"
 #include "server/http/exchange.h"
 #include "server/http/kept_answers.h"
+#include "server/http/sockets.h"
 #include "server/http/tls.h"
 
-#include <errno.h>
-#include <netdb.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* More makes large uploads quicker, but the library clears all of it after each request. */
 enum { CONNECTION_MEMORY = 256 << 10 };
 
-static int listener = -1;
-static struct MHD_Daemon *http_daemon;
-
-static bool is_loopback(const struct sockaddr *address) {
-    if (address->sa_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
-    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == 127;
-}
-
-static struct addrinfo *resolve(struct rm_task *task) {
-    char *host = rm_format(task, "%s", options.listen), *port = host ? strrchr(host, ':') : NULL;
-    if (!port || !port[1] || port[1 + strspn(port + 1, "0123456789")] ||
-        strtoul(port + 1, NULL, 10) > 65535) {
-        rm_fail(task, RM_INVALID, "--listen must be HOST:PORT, such as 127.0.0.1:8080, not '%s'",
-                options.listen);
-        return NULL;
-    }
-    *port++ = 0;
-    host += *host == '[';
-    host[strcspn(host, "]")] = 0;
-    const char *node = !*host ? "0.0.0.0" : strcmp(host, "localhost") ? host : "127.0.0.1";
-    struct addrinfo *found = NULL;
-    int status = getaddrinfo(node, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (status)
-        rm_fail(task, RM_INVALID, "cannot listen on %s: %s", options.listen, gai_strerror(status));
-    return found;
-}
+/* The library takes one listening socket, so each has a daemon. */
+static struct listening sockets[MAX_LISTENING];
+static struct MHD_Daemon *daemons[MAX_LISTENING];
+static size_t socket_count;
 
 bool http_bind(struct rm_task *task) {
-    struct addrinfo *address = resolve(task);
-    if (!address)
-        return false;
-    if (!is_loopback(address->ai_addr) && !options.token_file && !options.no_auth)
-        rm_fail(task, RM_FORBIDDEN,
-                "%s can be reached from other machines; give --token-file, or --no-auth to let "
-                "anyone in",
-                options.listen);
-    else if ((listener = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0 ||
-             setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
-             bind(listener, address->ai_addr, address->ai_addrlen) || listen(listener, SOMAXCONN))
-        rm_fail(task, RM_UNAVAILABLE, "cannot listen on %s: %s", options.listen, strerror(errno));
-    freeaddrinfo(address);
+    socket_count = sockets_open(task, sockets);
     return rm_ok(task);
+}
+
+static bool uses_tls(const struct listening *listening) {
+    return options.tls_cert && listening->kind == SOCKET_TCP;
 }
 
 static int socket_of(struct MHD_Connection *http) {
     return MHD_get_connection_info(http, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-static void on_connection(void *unused, struct MHD_Connection *http, void **context,
+static void on_connection(void *source, struct MHD_Connection *http, void **context,
                           enum MHD_ConnectionNotificationCode event) {
-    (void)unused;
+    const struct listening *listening = source;
     if (event != MHD_CONNECTION_NOTIFY_STARTED) {
         connection_closed(*context);
         return;
     }
-    *context = connection_opened(socket_of(http));
-    if (options.tls_cert)
+    *context = connection_opened(socket_of(http), listening->kind != SOCKET_TCP);
+    if (uses_tls(listening))
         tls_prepare_session(
             MHD_get_connection_info(http, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session);
 }
@@ -92,11 +58,15 @@ static struct exchange *exchange_new(struct MHD_Connection *http) {
 }
 
 /* Called for the headers, for each piece of the body, and once more at its end. */
-static enum MHD_Result on_request(void *unused, struct MHD_Connection *http, const char *path,
+static enum MHD_Result on_request(void *source, struct MHD_Connection *http, const char *path,
                                   const char *method, const char *version, const char *data,
                                   size_t *size, void **context) {
-    (void)unused;
     (void)version;
+    const struct listening *listening = source;
+    /* A shortcut has no file whose mode could keep other users out, and no firewall sees it. */
+    if (!*context && listening->kind == SOCKET_SHORTCUT &&
+        !socket_peer_is_own_user(socket_of(http)))
+        return MHD_NO;
     if (!*context)
         return (*context = exchange_new(http)) ? exchange_begin(*context, method, path) : MHD_NO;
     size_t received = *size;
@@ -121,23 +91,10 @@ static size_t unescape(void *unused, struct MHD_Connection *http, char *text) {
     return strstr(text, "%00") ? strlen(text) : MHD_http_unescape(text);
 }
 
-static void announce(void) {
-    struct sockaddr_storage address = {0};
-    socklen_t size = sizeof address;
-    char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
-    getsockname(listener, (struct sockaddr *)&address, &size);
-    getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    bool bracketed = address.ss_family == AF_INET6;
-    log_line("raymill " RAYMILL_VERSION " listening on %s://%s%s%s:%s",
-             options.tls_cert ? "https" : "http", bracketed ? "[" : "", host, bracketed ? "]" : "",
-             port);
-}
-
-bool http_start(struct rm_task *task) {
+static struct MHD_Daemon *start_daemon(struct rm_task *task, struct listening *listening) {
     unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC;
     struct MHD_OptionItem tls[4] = {{MHD_OPTION_END, 0, NULL}};
-    if (options.tls_cert) {
+    if (uses_tls(listening)) {
         flags |= MHD_USE_TLS;
         tls[0] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0,
                                          (void *)file_read(task, options.tls_cert).data};
@@ -147,31 +104,42 @@ bool http_start(struct rm_task *task) {
                                          "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"};
     }
     if (!rm_ok(task))
-        return false;
-    http_daemon = MHD_start_daemon(
-        flags, 0, NULL, NULL, on_request, NULL, MHD_OPTION_LISTEN_SOCKET, listener,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_NOTIFY_COMPLETED,
+        return NULL;
+    struct MHD_Daemon *daemon = MHD_start_daemon(
+        flags, 0, NULL, NULL, on_request, listening, MHD_OPTION_LISTEN_SOCKET, listening->socket,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, listening, MHD_OPTION_NOTIFY_COMPLETED,
         on_completed, NULL, MHD_OPTION_UNESCAPE_CALLBACK, unescape, NULL,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, MHD_OPTION_CONNECTION_LIMIT,
         (unsigned)connection_limit(), MHD_OPTION_CONNECTION_TIMEOUT,
         (unsigned)ceil(options.client_timeout), MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
         MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
-    if (!http_daemon)
-        return rm_fail(task, RM_INVALID, "cannot start serving%s",
-                       options.tls_cert ? ": --tls-cert and --tls-key must be a PEM certificate "
-                                          "and its key, without a password"
-                                        : "");
-    announce();
+    if (daemon)
+        listening->socket = -1;
+    else
+        rm_fail(task, RM_INVALID, "cannot start serving%s",
+                uses_tls(listening) ? ": --tls-cert and --tls-key must be a PEM certificate "
+                                      "and its key, without a password"
+                                    : "");
+    return daemon;
+}
+
+bool http_start(struct rm_task *task) {
+    for (size_t i = 0; i < socket_count; i++)
+        if (!(daemons[i] = start_daemon(task, &sockets[i])))
+            return false;
+    for (size_t i = 0; i < socket_count; i++)
+        if (sockets[i].kind != SOCKET_SHORTCUT)
+            log_line("raymill " RAYMILL_VERSION " listening on %s", sockets[i].url);
     return true;
 }
 
 void http_stop(void) {
-    if (http_daemon)
-        MHD_stop_daemon(http_daemon);
-    else if (listener >= 0)
-        close(listener);
-    http_daemon = NULL;
-    listener = -1;
+    while (socket_count > 0) {
+        socket_close(&sockets[--socket_count]);
+        if (daemons[socket_count])
+            MHD_stop_daemon(daemons[socket_count]);
+        daemons[socket_count] = NULL;
+    }
     tls_close();
     kept_answers_close();
 }

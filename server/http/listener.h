@@ -1,10 +1,10 @@
-/* The listening socket and libmicrohttpd, with a thread for each connection. */
+/* libmicrohttpd on each listening socket, with a thread for each connection. */
 #ifndef SERVER_LISTENER_H
 #define SERVER_LISTENER_H
 
 #include "compute/runtime/task.h"
 
-/* Takes the address, so that a wrong or busy one is reported before anything slow is done. */
+/* Takes the addresses, so that a wrong or busy one is reported before anything slow is done. */
 bool http_bind(struct rm_task *task);
 /* Starts serving. The task holds the TLS key until http_stop. */
 bool http_start(struct rm_task *task);

@@ -2,6 +2,7 @@
 
 #include "server/base/options.h"
 #include "server/http/connections.h"
+#include "server/http/loans.h"
 #include "server/queue/scheduler.h"
 #include "server/state/catalog.h"
 #include "server/state/eviction.h"
@@ -207,6 +208,7 @@ bool metrics_answer(struct job *reply) {
     write_gauge(out, "jobs_admitted", "Jobs that have a place in the queue.", queue_admitted());
     write_gauge(out, "connections", "Open connections.", connection_count());
     write_gauge(out, "job_memory_bytes", "Host memory and spool files that jobs hold.", host_bytes);
+    write_gauge(out, "shared_memory_bytes", "What local callers have lent.", loans_bytes());
     write_counter(out, "log_lines_dropped_total", "Lines that standard error did not take.",
                   (double)log_lines_dropped());
     const char *kept = fclose(out) == 0 ? rm_format(task, "%s", text) : NULL;

@@ -5,6 +5,7 @@
 #include "server/backup/backup.h"
 #include "server/base/options.h"
 #include "server/http/job_routes.h"
+#include "server/http/loans.h"
 #include "server/http/metrics.h"
 #include "server/jobs/pipeline.h"
 #include "server/queue/scheduler.h"
@@ -57,9 +58,10 @@ static json_t *describe_device(size_t index) {
     const struct rm_device_info *info = rm_device_info(device_at(index));
     struct rm_device_usage usage = rm_device_usage(device_at(index), false);
     struct device_load load = device_load(index);
-    return json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "name", info->name,
-                     "type", info->is_gpu ? "gpu" : "cpu", "vendor", info->vendor, "driver",
-                     info->driver, WHOLE("compute_units", info->compute_units),
+    return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "name",
+                     info->name, "type", info->is_gpu ? "gpu" : "cpu", "vendor", info->vendor,
+                     "driver", info->driver, "uuid", *info->uuid ? info->uuid : NULL,
+                     WHOLE("compute_units", info->compute_units),
                      WHOLE("memory_used", usage.used_bytes), WHOLE("memory_peak", usage.peak_bytes),
                      WHOLE("memory_budget", info->budget_bytes), WHOLE("workers", load.workers),
                      WHOLE("running", load.running), WHOLE("waiting", load.waiting));
@@ -67,12 +69,12 @@ static json_t *describe_device(size_t index) {
 
 static json_t *describe_limits(const struct tenant *tenant) {
     return json_pack(
-        "{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:f, s:f, s:f}",
+        "{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:f, s:f, s:f}",
         WHOLE("max_body", options.max_body), WHOLE("max_decoded_bytes", API_MAX_DECODED_BYTES),
         WHOLE("max_result_bytes", API_MAX_RESULT_BYTES),
         WHOLE("max_json_bytes", API_MAX_JSON_BYTES), WHOLE("max_json_depth", API_MAX_JSON_DEPTH),
         WHOLE("max_parts", API_MAX_PARTS), WHOLE("max_list_items", API_MAX_LIST_ITEMS),
-        WHOLE("max_image_side", API_MAX_IMAGE_SIDE),
+        WHOLE("max_image_side", API_MAX_IMAGE_SIDE), WHOLE("shared_memory", options.shared_memory),
         WHOLE("max_connections", options.max_connections), WHOLE("queue", options.queue),
         WHOLE("quota_resources", tenant->quota_resources),
         WHOLE("quota_bytes", tenant->quota_bytes), WHOLE("device_memory", tenant->device_memory),
@@ -125,6 +127,10 @@ static const struct route routes[] = {
     {"get_job", "GET", "/v1/jobs/{id}", jobs_get, .params = job_wait_params},
     {"delete_job", "DELETE", "/v1/jobs/{id}", jobs_delete, .params = no_params},
     {"get_job_result", "GET", "/v1/jobs/{id}/result", jobs_get_result, .params = job_wait_params},
+    {"lend_memory", "PUT", "/v1/memory/{id}", .params = loan_params,
+     .answer_connection = loan_take},
+    {"take_back_memory", "DELETE", "/v1/memory/{id}", .params = no_params,
+     .answer_connection = loan_give_back},
     {"begin_backup", "POST", "/v1/backups", backup_begin, .admin = true, .params = no_params},
     {"get_backup_item", "GET", "/v1/backups/{id}/item", backup_give_item, .admin = true,
      .params = backup_item_params},

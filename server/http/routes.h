@@ -4,6 +4,8 @@
 
 #include "server/queue/job.h"
 
+struct exchange;
+
 struct route {
     const char *label, *method, *path;
     bool (*answer)(struct job *reply);
@@ -11,7 +13,8 @@ struct route {
     bool admin;      /* needs an admin token */
     bool metrics;    /* a metrics-only token will do */
     bool takes_body; /* of any size that a result can have, as the one file of the reply */
-    const struct api_param *params; /* NULL ignores the query */
+    const struct api_param *params;                       /* NULL ignores the query */
+    bool (*answer_connection)(struct exchange *exchange); /* instead of `answer` */
 };
 
 /* Sets reply->api.id. NULL if there is none; `allowed` then lists the path's other methods. */

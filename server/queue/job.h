@@ -49,6 +49,7 @@ struct job {
     bool holds_place;       /* in the queue */
     struct amount reserved; /* of its tenant's quota */
     size_t device;
+    unsigned preferred_devices; /* a bit for each on which its caller has lent it memory */
 
     /* The rest is server/state's. */
     struct name *name;

@@ -26,10 +26,12 @@ static bool with_state(struct job *job, bool (*work)(struct job *job)) {
     if (!find_for_reading(job))
         return rm_ok(&job->api.task);
     struct resource *resource = job->resource;
-    bool spreads = device_count() > 1 && !resource->kind->apply && !resource->transient &&
-                   !job->api.operation->references;
+    bool goes_anywhere = device_count() > 1 && !resource->kind->apply && !resource->transient;
+    bool spreads = goes_anywhere && !job->api.operation->references && !job->preferred_devices;
     job->api.spread = spreads ? spread_slices : NULL;
-    size_t device = device_copy_choose_device(resource);
+    size_t device = goes_anywhere && job->preferred_devices
+                        ? device_least_loaded(job->preferred_devices)
+                        : device_copy_choose_device(resource);
     if (references_open(job, device) && device_copy_enter(job, device, false)) {
         fair_lock_release(&job->name_ticket);
         if (conditions_reach_version(job) && conditions_hold(job, job->version->position) &&

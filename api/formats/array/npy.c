@@ -157,6 +157,16 @@ bool npy_read(struct rm_task *task, struct rm_bytes bytes, struct rm_array *arra
     return rm_ok(task);
 }
 
+bool npy_view(struct rm_bytes header, struct rm_bytes values, struct rm_array *array) {
+    struct reader reader = reader_of(header);
+    struct storage storage = {0};
+    array->data = (void *)values.data;
+    return npy_detect(header) && read_header(&(struct rm_task){0}, &reader, array, &storage) &&
+           !reader_left(&reader) && !storage.big_endian && !storage.fortran_order &&
+           rm_array_bytes(array) == values.size &&
+           (uintptr_t)values.data % rm_dtype_size(array->dtype) == 0;
+}
+
 bool npy_write(struct rm_task *task, const struct rm_array *array, struct api_pieces *out) {
     enum { PREFIX_BYTES = MAGIC_BYTES + 4, ROOM = 4 * DATA_ALIGNMENT };
     const char *shape = rm_shape_text(task, &array->shape);

@@ -53,10 +53,7 @@ static bool offer_columns(struct cloud_source *source, size_t count, enum rm_dty
     return true;
 }
 
-static bool read_as_cloud(struct cloud_source *source, struct rm_bytes bytes) {
-    struct rm_array array;
-    if (!npy_read(source->task, bytes, &array))
-        return false;
+bool cloud_offer_array(struct cloud_source *source, struct rm_array array) {
     const struct rm_shape *shape = &array.shape;
     size_t columns = shape->rank ? shape->size[shape->rank - 1] : 0;
     if (columns < 3 || columns > (shape->rank == 2 || shape->rank == 3 ? MOST_COLUMNS : 3))
@@ -73,6 +70,11 @@ static bool read_as_cloud(struct cloud_source *source, struct rm_bytes bytes) {
             source->task, "%s was read as %zu points of %zu values each; is it transposed?",
             source->what, source->count, columns);
     return offer_columns(source, columns, array.dtype);
+}
+
+static bool read_as_cloud(struct cloud_source *source, struct rm_bytes bytes) {
+    struct rm_array array;
+    return npy_read(source->task, bytes, &array) && cloud_offer_array(source, array);
 }
 
 static bool read_as_volume(struct rm_task *task, struct rm_bytes bytes, struct ct_image *image) {

@@ -1,7 +1,11 @@
+#include "api/core/job.h"
 #include "api/core/limits.h"
+#include "api/formats/array/npy.h"
 #include "api/formats/bytes/inflate.h"
+#include "api/formats/bytes/splices.h"
 #include "api/formats/cloud/cloud_source.h"
 #include "api/formats/registry.h"
+#include "compute/runtime/lent.h"
 
 static const struct api_param field_params[] = {
     {"offset", API_INTEGER, "bytes", .required = true, .max = 65535,
@@ -83,6 +87,44 @@ static bool read_source(struct cloud_source *source, struct rm_bytes bytes) {
     return format && format->read_cloud(source, bytes);
 }
 
+/* Judged by a copy of their start, which has any format's signature. Text has no zero byte. */
+static bool are_bare_records(struct rm_bytes lent) {
+    uint8_t copy[4096];
+    struct rm_bytes start = {copy, RM_MIN(lent.size, sizeof copy)};
+    memcpy(copy, lent.data, start.size);
+    return memchr(copy, 0, start.size) && !is_compressed(start) &&
+           !format_detect(FILE_CLOUD, start) && !format_detect(FILE_IMAGE, start) &&
+           !format_detect(FILE_VOLUME, start);
+}
+
+/* Lent bytes stay where they are if they are only numbers, and on a GPU if the host need not
+ * convert them. */
+static bool read_file(struct cloud_source *source, const struct api_file *file) {
+    struct rm_bytes bytes = file->bytes, lent = file->lent;
+    if (!lent.size)
+        return read_source(source, bytes);
+    bool on_host = !rm_is_on_device(lent.data);
+    struct rm_array array;
+    if (npy_view(bytes, lent, &array) &&
+        (on_host || (array.dtype == RM_FLOAT32 && !source->time_field)))
+        return cloud_offer_array(source, array);
+    if (on_host && !bytes.size && (uintptr_t)lent.data % 16 == 0 && are_bare_records(lent))
+        return format_fallback(FILE_CLOUD)->read_cloud(source, lent);
+    struct api_splices rest = {&(struct api_splice){bytes.size, lent}, 1};
+    return api_splice_in(source->task, rest, 0, &bytes) && read_source(source, bytes);
+}
+
+static bool read_points(struct rm_task *task, const struct api_file *file, const json_t *params,
+                        struct rm_cloud *cloud, struct cloud_fields *fields, const char **warning) {
+    struct cloud_source source = source_for(task, "the cloud", params);
+    source.keeps_fields = fields != NULL;
+    double time_scale = api_has(params, "time_scale") ? api_number(params, "time_scale") : 1;
+    bool read = read_file(&source, file) && cloud_finish(&source, time_scale, cloud) &&
+                (!fields || cloud_finish_fields(&source, fields));
+    *warning = source.warning;
+    return read;
+}
+
 bool read_cloud(struct rm_task *task, struct rm_bytes bytes, const json_t *params,
                 struct rm_cloud *cloud, const char **warning) {
     return read_cloud_fields(task, bytes, params, cloud, NULL, warning);
@@ -90,13 +132,12 @@ bool read_cloud(struct rm_task *task, struct rm_bytes bytes, const json_t *param
 
 bool read_cloud_fields(struct rm_task *task, struct rm_bytes bytes, const json_t *params,
                        struct rm_cloud *cloud, struct cloud_fields *fields, const char **warning) {
-    struct cloud_source source = source_for(task, "the cloud", params);
-    source.keeps_fields = fields != NULL;
-    double time_scale = api_has(params, "time_scale") ? api_number(params, "time_scale") : 1;
-    bool read = read_source(&source, bytes) && cloud_finish(&source, time_scale, cloud) &&
-                (!fields || cloud_finish_fields(&source, fields));
-    *warning = source.warning;
-    return read;
+    return read_points(task, &(struct api_file){.bytes = bytes}, params, cloud, fields, warning);
+}
+
+bool read_cloud_in_place(struct rm_task *task, const struct api_file *file, const json_t *params,
+                         struct rm_cloud *cloud, const char **warning) {
+    return read_points(task, file, params, cloud, NULL, warning);
 }
 
 bool read_survey(struct rm_task *task, struct rm_bytes bytes, const char *what,

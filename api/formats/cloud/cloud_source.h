@@ -49,6 +49,8 @@ struct cloud_source {
 /* Tells the source of a field: x, y and z, and any others. */
 bool cloud_offer(struct cloud_source *source, struct rm_bytes name, struct cloud_column column);
 bool cloud_offer_named(struct cloud_source *source, const char *name, struct cloud_column column);
+/* All that a reader does, for an array of points such as npy holds. */
+bool cloud_offer_array(struct cloud_source *source, struct rm_array array);
 
 /* Both read source->count points, and set source->data. `format` names the file in errors. */
 bool cloud_take_records(struct cloud_source *source, struct reader *reader, const char *format);

@@ -5,16 +5,18 @@
 >>> image = chest.drr(width=512, height=512, views=[{"carm": {"primary": 30}}])["image"]
 
 Keyword arguments are the HTTP parameters of the same names. `idempotency_key`, `if_match` and
-`if_none_match` are sent as headers.
+`if_none_match` are sent as headers, and `device="cuda"` leaves a result's arrays on the GPU.
 """
 
 from raymill.client import Client
+from raymill.dlpack import CudaArray
 from raymill.errors import (
     Busy,
     Conflict,
     Damaged,
     Error,
     InvalidRequest,
+    NoCuda,
     NotFound,
     OutcomeUnknown,
     PreconditionFailed,
@@ -35,12 +37,14 @@ __all__ = [
     "Busy",
     "Client",
     "Conflict",
+    "CudaArray",
     "Damaged",
     "Error",
     "Heightmap",
     "Input",
     "InvalidRequest",
     "Job",
+    "NoCuda",
     "NotFound",
     "OutcomeUnknown",
     "PreconditionFailed",

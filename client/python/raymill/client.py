@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from raymill import message
+from raymill.address import Address
 from raymill.job import Job
 from raymill.message import Call, Inputs
 from raymill.operations import Heightmap, Operations, PerCamera, Rig, Scene, Volume
@@ -14,12 +15,20 @@ from raymill.transport import Transport
 DEFAULT_URL = "http://127.0.0.1:8080"
 
 
+def _listened_socket() -> str | None:
+    """Where a raymilld that was started with this environment listens, if on a Unix socket."""
+    addresses = [each.strip() for each in os.environ.get("RAYMILL_LISTEN", "").split(",")]
+    return next((each for each in addresses if each.startswith("unix:")), None)
+
+
 class Client(Operations[Result]):
     """Calls wait for their result; the same calls under `client.submit` return a Job at once.
 
-    `url` and `token` default to $RAYMILL_URL and $RAYMILL_TOKEN. Results travel as zstd with
-    `pack=delta` unless the server is on loopback; `compress` overrides that. `timeout` bounds each
-    silence of the server, and `retry_seconds` the retries that are safe. Threads may share it.
+    `url` and `token` default to $RAYMILL_URL and $RAYMILL_TOKEN; the first may be `unix:PATH`.
+    With a server on this machine, arrays travel through shared memory, unless `local` is false or
+    $RAYMILL_LOCAL is 0. Results from other machines travel as zstd with `pack=delta`; `compress`
+    overrides that. `timeout` bounds each silence of the server, and `retry_seconds` the retries
+    that are safe. Threads may share it.
     """
 
     def __init__(
@@ -30,13 +39,15 @@ class Client(Operations[Result]):
         compress: bool | None = None,
         timeout: float | None = None,
         retry_seconds: float = 60,
+        local: bool | None = None,
     ):
         super().__init__(self._wait_for)
-        url = url or os.environ.get("RAYMILL_URL") or DEFAULT_URL
+        url = url or os.environ.get("RAYMILL_URL") or _listened_socket() or DEFAULT_URL
+        local = os.environ.get("RAYMILL_LOCAL") != "0" if local is None else local
         token = os.environ.get("RAYMILL_TOKEN", "") if token is None else token
-        self._transport = Transport(url, token.strip(), timeout, retry_seconds)
-        self.url = self._transport.url
-        self.compress = not self._transport.loopback if compress is None else compress
+        self._transport = Transport(Address(url, local), token.strip(), timeout, retry_seconds)
+        self.url = self._transport.address.url
+        self.compress = not self._transport.address.is_near if compress is None else compress
         self.submit: Operations[Job] = Operations(self._queue)
 
     def __repr__(self) -> str:
@@ -52,7 +63,8 @@ class Client(Operations[Result]):
         self._transport.close()
 
     def _wait_for(self, call: Call) -> Result:
-        return Result(self._transport.exchange(message.build(call, self.compress)))
+        request = message.build(call, self.compress)
+        return Result(self._transport.exchange(request), request.gpu)
 
     def _queue(self, call: Call) -> Job:
         request = message.build(call, self.compress)
@@ -60,7 +72,8 @@ class Client(Operations[Result]):
         answer = self._transport.exchange(request)
         if answer.status != 202:
             raise ValueError(f"{call.method} {call.path} is no job: it was done at once")
-        return self.job(Result(answer).summary["id"])
+        device = None if request.gpu is None else f"cuda:{request.gpu}"
+        return Job(self._wait_for, Result(answer).summary["id"], device)
 
     def info(self) -> dict[str, Any]:
         """The server's version, devices and limits."""

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raymill.message import File, Piece
+from raymill import errors
+from raymill.dlpack import Span
+from raymill.message import File, Message, Piece
 
-_CONNECT_TIMEOUT = 10.0
 _SMALL = 16384  # bytes that are cheaper to copy than to send on their own
 _LONGEST_HEAD = 1 << 20
 # Under the server's default of 30 s, so that a request does not cross the server's hanging up.
@@ -28,18 +29,21 @@ class Answer:
     headers: dict[str, str]  # by lower-case name
     body: memoryview  # writable
     wire_size: int
+    # If some came through lent memory: the whole body, of which `body` is only the rest.
+    pieces: list[memoryview | Span] | None = None
+
+    def whole(self) -> memoryview:
+        if self.pieces is None:
+            return self.body
+        pieces = [piece.download() if isinstance(piece, Span) else piece for piece in self.pieces]
+        return pieces[0] if len(pieces) == 1 else memoryview(bytearray().join(pieces))
 
 
 class Connection:
-    def __init__(self, host: str, port: int, secure: bool, timeout: float | None):
-        self._socket = socket.create_connection((host, port), timeout or _CONNECT_TIMEOUT)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        if secure:
-            context = ssl.create_default_context()
-            self._socket = context.wrap_socket(self._socket, server_hostname=host)
+    def __init__(self, opened: socket.socket, timeout: float | None):
+        self._socket = opened
         self._socket.settimeout(timeout)
-        self._fill_flags = 0 if secure or timeout else socket.MSG_WAITALL
+        self._fill_flags = 0 if isinstance(opened, ssl.SSLSocket) or timeout else socket.MSG_WAITALL
         self._ahead = b""  # received, and not yet taken
         self._idle_since = time.monotonic()
         self._watcher = select.poll()
@@ -56,23 +60,33 @@ class Connection:
         idle_seconds = time.monotonic() - self._idle_since
         return idle_seconds > _LONGEST_IDLE_SECONDS or bool(self._watcher.poll(0))
 
-    def exchange(self, head: bytes, body: list[Piece]) -> Answer:
+    def exchange(self, head: str, message: Message) -> Answer:
+        """`head` lacks the body's length, and its last line break."""
         self.sent_whole = False
+        if message.gpu is not None:
+            raise errors.NoCuda(
+                "device='cuda' needs a server on this machine, reached by unix:PATH or as the same "
+                "user on a loopback port"
+            )
+        return self._round_trip(head, message.body)
+
+    def _round_trip(self, head: str, body: list[Piece]) -> Answer:
+        self.sent_whole = False
+        size = sum([len(piece) for piece in body])
+        head += f"Content-Length: {size}\r\n\r\n" if size or head[0] == "P" else "\r\n"
         try:
-            self._send(head, body)
+            self._send(head.encode(), body)
             self.sent_whole = True
         except (ConnectionError, ssl.SSLEOFError):  # refused early: the answer says why
             self.reusable = False
-        try:
-            answer = self._receive()
-        except (ValueError, IndexError):
-            raise BadAnswer("it is not HTTP") from None
+        answer = self._receive()
         self._idle_since = time.monotonic()
         self.reused = True
         return answer
 
     def _send(self, waiting: bytes, body: list[Piece]) -> None:
-        for piece in body:
+        for given in body:
+            piece = given.download() if isinstance(given, Span) else given
             if not isinstance(piece, File) and len(piece) + len(waiting) < _SMALL:
                 waiting += piece
                 continue
@@ -127,9 +141,15 @@ class Connection:
             body += more
         return memoryview(body)
 
-    def _receive(self) -> Answer:
-        status = 100
-        while status < 200:
+    def _receive(self, interim: bool = False) -> Answer:
+        try:
+            return self._read_answer(100 if interim else 200)
+        except (ValueError, IndexError):
+            raise BadAnswer("it is not HTTP") from None
+
+    def _read_answer(self, least_status: int) -> Answer:
+        status = 0
+        while status < least_status:
             first, *lines = self._take_until(b"\r\n\r\n").decode("latin-1").split("\r\n")
             status = int(first.split(" ")[1])
         headers = {}
@@ -138,7 +158,7 @@ class Connection:
             headers[name.lower()] = value.strip()
         if first.startswith("HTTP/1.0") or headers.get("connection", "").lower() == "close":
             self.reusable = False
-        if status in (204, 304):
+        if status in (100, 204, 304):
             body = self._take(0)
         elif "transfer-encoding" in headers:
             body = self._take_chunks()

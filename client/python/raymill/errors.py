@@ -78,6 +78,10 @@ class ChangeTimedOut(OutcomeUnknown, Timeout):
     """The client stopped waiting for the answer to a change."""
 
 
+class NoCuda(InvalidRequest):
+    """`device="cuda"` cannot be done with this driver, GPU, server or connection."""
+
+
 class RaymillWarning(UserWarning):
     """One of a result's `warnings`."""
 

@@ -13,9 +13,10 @@ from raymill.result import Result
 class Job:
     """`job.result()` waits for it; so does `await job`, without blocking the event loop."""
 
-    def __init__(self, call: Callable[[Call], Result], id: str):
+    def __init__(self, call: Callable[[Call], Result], id: str, device: object = None):
         self._call = call
         self._path = f"/v1/jobs/{segment(id)}"
+        self._device = device
         self.id = id
 
     def __repr__(self) -> str:
@@ -39,7 +40,7 @@ class Job:
             if progress:
                 progress(job["progress"])
             if not _is_pending(job):
-                return self._call(Call("GET", self._path + "/result"))
+                return self._call(Call("GET", self._path + "/result", {"device": self._device}))
             if left == 0:
                 raise errors.Timeout(f"job {self.id} is still {job['status']} after {timeout} s")
 

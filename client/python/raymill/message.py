@@ -13,8 +13,10 @@ from urllib.parse import quote
 
 import numpy as np
 
+from raymill import cuda, dlpack
+
 Input = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray
-"""A file's path, a file's content, or an array."""
+"""A file's path, a file's content, or an array, which may be on a GPU."""
 
 Inputs = Input | Sequence[Input]
 Parts = Sequence[tuple[str, Input]]
@@ -33,8 +35,11 @@ class File:
     path: Path
     size: int
 
+    def __len__(self) -> int:
+        return self.size
 
-Piece = bytes | memoryview | File
+
+Piece = bytes | memoryview | File | dlpack.Span
 
 
 @dataclass
@@ -53,6 +58,8 @@ class Message:
     target: str
     headers: dict[str, str]
     body: list[Piece]
+    compressed: bool = False  # the answer is to be
+    gpu: int | None = None  # that is to hold the answer's arrays
 
     def changes_something(self) -> bool:
         """An asynchronous request does, since it stores a job."""
@@ -177,12 +184,16 @@ def elevation_parts(name: str, inputs: Inputs | None) -> Parts:
     return parts
 
 
-def _npy_pieces(array: np.ndarray) -> list[Piece]:
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"cannot send an array of {array.dtype}; it must hold plain numbers")
-    text = f"{{'descr': '{array.dtype.str}', 'fortran_order': False, 'shape': {array.shape}}}"
+def _npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    if dtype.kind not in "biuf":
+        raise TypeError(f"cannot send an array of {dtype}; it must hold plain numbers")
+    text = f"{{'descr': '{dtype.str}', 'fortran_order': False, 'shape': {shape}}}"
     text += " " * (-(len(text) + 11) % 64) + "\n"
-    header = b"\x93NUMPY\x01\x00" + len(text).to_bytes(2, "little") + text.encode()
+    return b"\x93NUMPY\x01\x00" + len(text).to_bytes(2, "little") + text.encode()
+
+
+def _npy_pieces(array: np.ndarray) -> list[Piece]:
+    header = _npy_header(array.dtype, array.shape)
     return [header, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data]
 
 
@@ -197,6 +208,9 @@ def _pieces(given: Input) -> list[Piece]:
         return [File(Path(given), status.st_size)]
     if isinstance(given, np.ma.MaskedArray):
         return _npy_pieces(np.ma.filled(given.astype(np.result_type(given, np.float32)), np.nan))
+    if dlpack.is_on_gpu(given):
+        array = dlpack.take(given)
+        return [_npy_header(array.dtype, array.shape), array.span]
     if not hasattr(given, "__array__"):
         raise TypeError(f"an input is a path, bytes or an array, not a {type(given).__name__}")
     return _npy_pieces(np.asarray(given))
@@ -245,6 +259,8 @@ def main_input(parts: Parts, params: Mapping[str, Any]) -> Parts:
 
 def build(call: Call, compress: bool) -> Message:
     params = {key: value for key, value in call.params.items() if value is not None}
+    gpu = cuda.number_of(params.pop("device", None))
+    compress = compress and gpu is None
     if compress and call.arrays and str(params.get("format", "safetensors")) == "safetensors":
         params.setdefault("pack", "delta")
     headers = {name: str(params.pop(key)) for key, name in _CONDITIONS.items() if key in params}
@@ -253,9 +269,7 @@ def build(call: Call, compress: bool) -> Message:
         headers |= {"Accept-Encoding": "zstd", "Raymill-Zstd": "frames"}
     if content_type:
         headers["Content-Type"] = content_type
-        size = sum(piece.size if isinstance(piece, File) else len(piece) for piece in body)
-        headers["Content-Length"] = str(size)
     if call.idempotency_key:
         headers["Idempotency-Key"] = call.idempotency_key
     joint = "" if not query else "&" if "?" in call.path else "?"
-    return Message(call.method, call.path + joint + query, headers, body)
+    return Message(call.method, call.path + joint + query, headers, body, compress, gpu)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from raymill import errors, safetensors
+from raymill import dlpack, errors, safetensors
 from raymill.connection import Answer
 
 
@@ -34,26 +34,34 @@ def _summary_in_png(png: memoryview) -> Any:
 
 
 class Result(Mapping[str, np.ndarray]):
-    """Arrays by name, with the JSON `summary`. For PNG, TIFF and PLY, see `save` and `content`."""
+    """Arrays by name, with the JSON `summary`. For PNG, TIFF and PLY, see `save` and `content`.
+    After a call with `device="cuda"`, each array is a CudaArray."""
 
-    def __init__(self, answer: Answer):
+    def __init__(self, answer: Answer, gpu: int | None = None):
         self._answer = answer
-        self._arrays: dict[str, np.ndarray] = {}
+        self._arrays: dict[str, Any] = {}
         self.status: int = answer.status
         self.media_type: str = answer.headers.get("content-type", "")
         self.wire_size: int = answer.wire_size
         self.summary: dict[str, Any] = {}
         try:
-            self._read(answer.body)
+            self._read(answer)
         except (ValueError, KeyError) as error:
             raise errors.ServerError(f"the answer is damaged: {error}", answer.status) from error
+        if gpu is not None:
+            for name, values in self._arrays.items():
+                if isinstance(values, np.ndarray):
+                    self._arrays[name] = dlpack.upload(values, gpu)
         for text in self.warnings:
             _warn(text)
 
-    def _read(self, body: memoryview) -> None:
+    def _read(self, answer: Answer) -> None:
         if "safetensors" in self.media_type:
-            self._arrays, self.summary = safetensors.read(body)
-        elif "json" in self.media_type:
+            self._arrays, self.summary = safetensors.read(answer.pieces or [answer.body])
+            return
+        answer.body, answer.pieces = answer.whole(), None
+        body = answer.body
+        if "json" in self.media_type:
             self.summary = json.loads(str(body, "utf-8"))
         else:
             self.summary = json.loads(self._answer.headers.get("raymill-summary", "{}"))
@@ -99,7 +107,7 @@ class Result(Mapping[str, np.ndarray]):
     @property
     def content(self) -> bytes:
         """The answer as a file's bytes."""
-        return bytes(self._answer.body)
+        return bytes(self._answer.whole())
 
     @property
     def timing(self) -> dict[str, float]:
@@ -109,8 +117,8 @@ class Result(Mapping[str, np.ndarray]):
         return {stage: float(duration) for stage, _, duration in pairs if duration}
 
     def floats(self, name: str) -> np.ndarray:
-        """An image as float32, whichever `dtype` it travelled in."""
-        stored, scaling = self[name], self.summary.get("scaling", {}).get(name)
+        """An image as float32 on the host, whichever `dtype` it travelled in."""
+        stored, scaling = np.asarray(self[name]), self.summary.get("scaling", {}).get(name)
         if scaling is None:
             return stored.astype(np.float32, copy=False)
         values = stored * scaling["scale"] + scaling["offset"]
@@ -119,4 +127,4 @@ class Result(Mapping[str, np.ndarray]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the answer in the `format` it was asked in."""
         with open(path, "wb") as file:
-            file.write(self._answer.body)
+            file.write(self._answer.whole())

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from raymill.dlpack import CudaArray, Span
+
 _DTYPES: dict[str, np.dtype] = {"BOOL": np.dtype(bool)} | {
     f"{kind.upper()}{8 * width}": np.dtype(f"<{kind}{width}")
     for kind in "fiu"
@@ -24,18 +26,35 @@ def _unpack(values: np.ndarray, stride: int) -> None:
     np.cumsum(steps.reshape(-1, stride), axis=0, dtype=words.dtype, out=words.reshape(-1, stride))
 
 
-def read(body: memoryview) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The arrays, which view `body`, and the summary. A packed body becomes a plain one."""
+def _bytes_at(pieces: list[memoryview | Span], first: int, end: int) -> memoryview | Span:
+    found: list[memoryview] = []
+    for piece in pieces:
+        if first < len(piece) and end > max(first, 0):
+            if isinstance(piece, Span):  # always one whole array
+                return piece
+            found.append(piece[max(first, 0) : end])
+        first, end = first - len(piece), end - len(piece)
+    return found[0] if len(found) == 1 else memoryview(bytearray().join(found))
+
+
+def read(pieces: list[Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arrays, which view the body's pieces, and the summary. A packed body becomes a plain one.
+    The first piece has all of the header."""
+    body = pieces[0]
     start = 8 + int.from_bytes(body[:8], "little")
     header = json.loads(str(body[8:start], "utf-8"))
     metadata = header.get("__metadata__", {})
     packed = metadata.pop("pack", None)
     strides = json.loads(metadata.pop("pack_strides")) if packed else {}
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, entry in header.items():
         if entry is not metadata:
             first, end = entry["data_offsets"]
-            values = np.frombuffer(body[start + first : start + end], _DTYPES[entry["dtype"]])
+            data, dtype = _bytes_at(pieces, start + first, start + end), _DTYPES[entry["dtype"]]
+            if isinstance(data, Span):
+                arrays[name] = CudaArray(data, dtype, tuple(entry["shape"]))
+                continue
+            values = np.frombuffer(data, dtype)
             if name in strides:
                 _unpack(values, strides[name])
             arrays[name] = values.reshape(entry["shape"])

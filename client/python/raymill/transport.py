@@ -1,7 +1,6 @@
 """Persistent connections to one server, shared among threads, and the retries that are safe."""
 
 import io
-import ipaddress
 import itertools
 import os
 import random
@@ -9,22 +8,15 @@ import re
 import secrets
 import shutil
 import time
-from urllib.parse import urlsplit
 
 from raymill import errors
+from raymill.address import Address
 from raymill.connection import Answer, BadAnswer, Connection
 from raymill.message import Message
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 5.0
 _is_request_line = re.compile(r"(GET|PUT|POST|PATCH|DELETE) /[!-~]*").fullmatch
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _header_line(name: str, value: str) -> str:
@@ -54,16 +46,10 @@ def _unknown_outcome(cause: errors.Error, message: Message) -> errors.Error:
 
 
 class Transport:
-    def __init__(self, url: str, token: str, timeout: float | None, retry_seconds: float):
-        self.url = (url if "://" in url else "http://" + url).rstrip("/")
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError(f"{url!r} is not an http or https URL")
-        self.loopback = _is_loopback(parts.hostname)
-        self._secure = parts.scheme == "https"
-        self._address = parts.hostname, parts.port or (443 if self._secure else 80)
-        self._prefix = parts.path
-        self._headers = _header_line("Host", parts.netloc.rpartition("@")[2])
+    def __init__(self, address: Address, token: str, timeout: float | None, retry_seconds: float):
+        self.address = address
+        self.url = address.url
+        self._headers = _header_line("Host", address.authority)
         self._headers += _header_line("Authorization", f"Bearer {token}") if token else ""
         self._timeout = timeout
         self._retry_seconds = retry_seconds
@@ -89,23 +75,23 @@ class Transport:
 
     def _connect(self) -> Connection:
         try:
-            return Connection(*self._address, self._secure, self._timeout)
+            return self.address.connect(self._timeout, self._headers)
         except OSError as error:
             raise errors.Unreachable(
                 f"cannot reach a server at {self.url} ({error.strerror or error}); start raymilld "
                 "there, or give another URL"
             ) from None
 
-    def _head(self, message: Message) -> bytes:
-        line = f"{message.method} {self._prefix}{message.target}"
+    def _head(self, message: Message) -> str:
+        line = f"{message.method} {self.address.prefix}{message.target}"
         if not _is_request_line(line):
             raise ValueError(f"{line!r} is not a method and a percent-encoded path")
         more = "".join([_header_line(name, value) for name, value in message.headers.items()])
-        return f"{line} HTTP/1.1\r\n{self._headers}{more}\r\n".encode()
+        return f"{line} HTTP/1.1\r\n{self._headers}{more}"
 
-    def _send_on(self, connection: Connection, head: bytes, message: Message) -> Answer:
+    def _send_on(self, connection: Connection, head: str, message: Message) -> Answer:
         try:
-            answer = connection.exchange(head, message.body)
+            answer = connection.exchange(head, message)
             if answer.headers.get("content-encoding") == "zstd":
                 answer.body = _decompress(answer.body)
         except BaseException as error:
@@ -121,7 +107,7 @@ class Transport:
             connection.close()
         return answer
 
-    def _attempt(self, head: bytes, message: Message, changes: bool) -> Answer:
+    def _attempt(self, head: str, message: Message, changes: bool) -> Answer:
         connection = self._idle_connection() or self._connect()
         while True:
             try:
@@ -130,7 +116,7 @@ class Transport:
             except errors.Error as error:
                 if changes and connection.sent_whole:
                     raise _unknown_outcome(error, message) from None
-                if isinstance(error, errors.Timeout) or not connection.reused:
+                if not isinstance(error, errors.Unreachable) or not connection.reused:
                     raise
             connection = self._connect()  # the server may have closed the old one just now
         if 200 <= answer.status < 300 or answer.status == 304:
