@@ -5,7 +5,7 @@
 #include "api/core/text.h"
 #include "api/formats/array/npy.h"
 #include "api/formats/array/safetensors.h"
-#include "api/formats/cloud/ply_writer.h"
+#include "api/formats/cloud/write/write.h"
 #include "api/formats/image/png.h"
 #include "api/formats/image/tiff.h"
 #include "compute/picture/tone.h"
@@ -157,6 +157,10 @@ static bool encode_shared(struct api_job *job, bool packed) {
         return encode_tiff(job);
     case API_PLY:
         return ply_write(&job->task, &job->result, &job->body);
+    case API_PCD:
+        return pcd_write(&job->task, &job->result, &job->body);
+    case API_LAS:
+        return las_write(&job->task, &job->result, &job->body);
     case API_TUM:
         return true; /* its operation writes it, and an empty trajectory is an empty file */
     default:

@@ -20,14 +20,17 @@ static bool write_all(struct rm_task *task, int fd, const uint8_t *data, size_t 
     return true;
 }
 
+bool api_growing_spool(struct rm_task *task, struct api_growing *growing) {
+    growing->fd = rm_spool_open(task);
+    return growing->spooled = growing->fd >= 0;
+}
+
 bool api_growing_expect(struct rm_task *task, struct api_growing *growing, size_t size) {
     if (growing->spooled || size <= growing->capacity)
         return rm_ok(task);
     uint8_t *old = growing->memory;
     if (size > LARGEST_IN_MEMORY) {
-        growing->fd = rm_spool_open(task);
-        growing->spooled = growing->fd >= 0;
-        if (!growing->spooled || !write_all(task, growing->fd, old, growing->size))
+        if (!api_growing_spool(task, growing) || !write_all(task, growing->fd, old, growing->size))
             return false;
         growing->memory = NULL;
     } else {

@@ -19,7 +19,10 @@ enum api_format {
     API_TIFF = 1 << 4,
     API_PLY = 1 << 5,
     API_TUM = 1 << 6,
+    API_PCD = 1 << 7,
+    API_LAS = 1 << 8,
 };
+#define API_CLOUD_FORMATS (API_PLY | API_PCD | API_LAS)
 #define API_ARRAY_FORMATS (API_SAFETENSORS | API_JSON | API_NPY)
 #define API_IMAGE_FORMATS (API_ARRAY_FORMATS | API_PNG | API_TIFF)
 

@@ -12,6 +12,8 @@ const struct api_format_info api_formats[] = {
     {API_PNG, "png", "image/png"},
     {API_TIFF, "tiff", "image/tiff"},
     {API_PLY, "ply", "application/x-ply"},
+    {API_PCD, "pcd", "application/x-pcd"},
+    {API_LAS, "las", "application/vnd.las"},
     {API_TUM, "tum", "text/plain"},
     {0},
 };

@@ -7,8 +7,8 @@
 #include "api/drive/internal.h"
 
 #include "api/formats/array/safetensors.h"
+#include "api/formats/cloud/write/write.h"
 
-#define FIELD_PREFIX "fields/"
 #define SHORTEST_SPAN_S 1e-3
 
 static void pack_times(struct rm_task *task, const float *times, size_t count,
@@ -35,7 +35,7 @@ bool drive_pack_sweep(struct rm_task *task, struct rm_array points, const float 
     if (times && points.shape.size[0])
         pack_times(task, times, points.shape.size[0], &bundle);
     for (size_t i = 0; i < fields->count && rm_ok(task); i++)
-        api_bundle_attach(task, &bundle, rm_format(task, FIELD_PREFIX "%s", fields->names[i]),
+        api_bundle_attach(task, &bundle, rm_format(task, CLOUD_FIELD_PREFIX "%s", fields->names[i]),
                           fields->values[i]);
     struct api_pieces pieces = {0};
     uint8_t *joined = rm_ok(task) && safetensors_write(task, &bundle, NULL, &pieces)
@@ -59,10 +59,10 @@ static void list_fields(const struct api_bundle *bundle, size_t points,
     fields->count = 0;
     for (size_t i = 0; i < bundle->count && fields->count < CLOUD_MAX_FIELDS; i++) {
         const struct api_array *array = &bundle->arrays[i];
-        if (strncmp(array->name, FIELD_PREFIX, strlen(FIELD_PREFIX)) != 0 ||
+        if (strncmp(array->name, CLOUD_FIELD_PREFIX, strlen(CLOUD_FIELD_PREFIX)) != 0 ||
             rm_shape_count(&array->values.shape) != points)
             continue;
-        const char *name = array->name + strlen(FIELD_PREFIX);
+        const char *name = array->name + strlen(CLOUD_FIELD_PREFIX);
         cloud_plain_name((struct rm_bytes){(const uint8_t *)name, strlen(name)},
                          fields->names[fields->count]);
         fields->values[fields->count++] = array->values;

@@ -10,7 +10,7 @@ static const struct {
     const char *suffix, *format;
 } endings[] = {
     {".png", "png"}, {".npy", "npy"},   {".tif", "tiff"}, {".tiff", "tiff"},
-    {".ply", "ply"}, {".json", "json"}, {".txt", "tum"},  {".safetensors", "safetensors"},
+    {".ply", "ply"}, {".pcd", "pcd"}, {".las", "las"}, {".json", "json"}, {".txt", "tum"},  {".safetensors", "safetensors"},
 };
 
 static bool cannot_write(struct session *session, const char *path) {
