@@ -87,10 +87,11 @@ static bool add_view(struct batch *batch, size_t camera) {
     struct view *view = &batch->views[camera];
     *view = (struct view){&batch->rig->cameras[camera], .reports = json_array()};
     const char *name = view->camera->name;
-    if (!name[0])
-        api_report(job, "frames", view->reports);
-    else if (json_object_set_new(json_object_get(job->result.summary, "cameras"), name,
-                                 json_pack("{s:o}", "frames", view->reports)))
+    /* A camera put together from files is worth showing; one given whole is not. */
+    json_t *about = json_pack("{s:o, s:o*}", "frames", view->reports, "camera",
+                              job->file_count ? lidar_json_camera(&view->camera->mounted) : NULL);
+    if (name[0] ? json_object_set_new(json_object_get(job->result.summary, "cameras"), name, about)
+                : json_object_update_new(job->result.summary, about))
         rm_fail(&job->task, RM_FULL, "the server is out of memory for a summary");
     const struct rm_sensor *sensor = &view->camera->mounted.camera;
     struct rm_shape shape = RM_SHAPE(batch->frame_count, sensor->height, sensor->width);
@@ -228,6 +229,7 @@ static bool run(struct api_job *job) {
     batch->cut_for_uint16 = is_uint16(job) && batch->depths.max > LIDAR_KITTI_MAX_M;
     if (batch->cut_for_uint16)
         batch->depths.max = LIDAR_KITTI_MAX_M;
+    api_report(job, "sweeps", json_integer((json_int_t)((struct drive *)job->state)->sweep_count));
     if (rig->cameras[0].name[0])
         api_report(job, "cameras", json_object());
     for (size_t i = 0; i < rig->count && rm_ok(&job->task); i++)

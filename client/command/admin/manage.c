@@ -152,6 +152,8 @@ const struct command heightmaps_command = RESOURCE_COMMAND(
     "heightmaps", "List, make, export or delete heightmaps", "put town dsm.tif --set dz=0.25");
 const struct command rigs_command = RESOURCE_COMMAND(
     "rigs", "List, store, export or delete camera rigs", "put car calibration.yaml");
+const struct command drives_command = RESOURCE_COMMAND(
+    "drives", "List, make, export or delete lidar drives", "export town -o town.safetensors");
 
 /* An answer that did not go to -o: JSON is printed, and anything else only into a pipe. */
 static bool deliver(struct session *session, const struct raymill_result *result) {

@@ -89,6 +89,13 @@ size_t parse_numbers(const char *text, double *numbers, size_t most) {
     return 0;
 }
 
+json_t *list_of(const double *numbers, size_t count) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_real(numbers[i]));
+    return list;
+}
+
 void set_default(json_t *object, const char *key, json_t *value) {
     if (json_object_get(object, key))
         json_decref(value);

@@ -27,9 +27,9 @@ struct command {
 #define TABLES(...) ((const struct option_row *const[]){__VA_ARGS__, NULL})
 #define ANY_NUMBER ((size_t)-1)
 
-extern const struct command drr_command, register_command, fuse_command, project_command,
+extern const struct command drr_command, register_command, fuse_command, project_command, drive_command,
     heightmap_command, change_command, volumes_command, scenes_command, heightmaps_command,
-    rigs_command, jobs_command, info_command, call_command, backup_command, restore_command;
+    rigs_command, drives_command, jobs_command, info_command, call_command, backup_command, restore_command;
 
 extern const struct option_row result_options[];   /* -o, --format, --set, --params */
 extern const struct option_row resource_options[]; /* --name, --create */
@@ -49,6 +49,7 @@ json_t *read_json_option(struct session *session, const char *name);
 json_t *value_of(const char *text);
 /* Up to `most` numbers between commas or x's. Returns how many, or 0 if the text is not that. */
 size_t parse_numbers(const char *text, double *numbers, size_t most);
+json_t *list_of(const double *numbers, size_t count);
 void set_default(json_t *object, const char *key, json_t *value);
 
 #endif

@@ -34,7 +34,7 @@ bool open_output(struct session *session, const char *path) {
     return session->output || cannot_write(session, path);
 }
 
-bool close_output(struct session *session, const char *path) {
+bool finish_output(struct session *session, const char *path) {
     FILE *file = session->output;
     session->output = NULL;
     bool written = !ferror(file);
@@ -42,7 +42,14 @@ bool close_output(struct session *session, const char *path) {
         (session->partial_path && rename(session->partial_path, path)))
         return cannot_write(session, path);
     session->partial_path = NULL;
-    if (file != stdout)
+    return true;
+}
+
+bool close_output(struct session *session, const char *path) {
+    bool is_file = session->output != stdout;
+    if (!finish_output(session, path))
+        return false;
+    if (is_file)
         note(session, "wrote %s", path);
     return true;
 }
@@ -67,7 +74,7 @@ const char *output_format(struct session *session) {
     return named ? format(session, "%s", named) : NULL;
 }
 
-static bool same_file(const char *first, const char *second) {
+bool same_file(const char *first, const char *second) {
     struct stat a, b;
     return !stat(first, &a) && !stat(second, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }

@@ -137,6 +137,8 @@ const char *task_resource(struct session *session, const char *collection);
 /* output.c. An output appears under its name only when it is whole. */
 bool open_output(struct session *session, const char *path);
 bool close_output(struct session *session, const char *path);
+bool finish_output(struct session *session, const char *path); /* the same, without a note */
+bool same_file(const char *first, const char *second);
 void discard_output(struct session *session);
 /* From --format or the ending of -o; NULL if neither tells. */
 const char *output_format(struct session *session);

@@ -5,13 +5,6 @@
 
 enum { BATCH_FRAMES = 12 };
 
-static json_t *list_of(const double *numbers, size_t count) {
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, json_real(numbers[i]));
-    return list;
-}
-
 /* The server takes the camera's size from the first frame, or checks it against that. */
 static bool set_camera(struct session *session, struct recording *recording) {
     double *k = recording->intrinsics;

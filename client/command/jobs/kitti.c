@@ -69,7 +69,7 @@ static bool list_frames(struct session *session, const char *folder, struct kitt
             double time = USUAL_TURN_S * (double)drive->count;
             drive->frames[drive->count++] = (struct kitti_frame){
                 format(session, "%.*s", (int)(strlen(name) - strlen(endings[i])), name), *path,
-                .time = time, .photo_time = time};
+                .time = time};
         }
     return drive->count ||
            fail(session, EXIT_INPUT,
@@ -125,15 +125,12 @@ static double *read_times(struct session *session, const struct kitti_drive *dri
     return times;
 }
 
-/* Times for the sweeps and their photos, or for the photos alone, if there is such a file. */
-static bool set_times(struct session *session, const char *path, bool dated, bool of_sweeps,
+/* Without such a file, sweeps stay a usual turn apart. */
+static bool set_times(struct session *session, const char *path, bool dated,
                       struct kitti_drive *drive) {
     const double *times = exists(path) ? read_times(session, drive, path, dated) : NULL;
-    for (size_t i = 0; times && i < drive->count; i++) {
-        drive->frames[i].photo_time = times[i];
-        if (of_sweeps)
-            drive->frames[i].time = times[i];
-    }
+    for (size_t i = 0; times && i < drive->count; i++)
+        drive->frames[i].time = times[i];
     return !session->exit_code;
 }
 
@@ -229,15 +226,11 @@ static double turn_seconds(const struct kitti_drive *drive) {
 static bool read_raw(struct session *session, const char *folder, int camera, bool with_poses,
                      struct kitti_drive *drive) {
     const char *lidar = format(session, "%s/velodyne_points", folder);
-    const char *photos = format(session, "%s/image_%02d", folder, camera);
     drive->layout = "KITTI raw";
     if (!list_frames(session, format(session, "%s/data", lidar), drive))
         return false;
-    find_photos(session, format(session, "%s/data", photos), drive);
-    const char *stamps = format(session, "%s/timestamps.txt", lidar);
-    if (exists(stamps) &&
-        !(set_times(session, stamps, true, true, drive) &&
-          set_times(session, format(session, "%s/timestamps.txt", photos), true, false, drive)))
+    find_photos(session, format(session, "%s/image_%02d/data", folder, camera), drive);
+    if (!set_times(session, format(session, "%s/timestamps.txt", lidar), true, drive))
         return false;
     drive->turn_seconds = turn_seconds(drive);
     return add_calibration(session, day_file(session, folder, "calib_cam_to_cam.txt"), drive) &&
@@ -263,7 +256,7 @@ static bool read_odometry(struct session *session, const char *folder, int camer
     const char *poses = with_poses ? odometry_poses(session, folder) : NULL;
     drive->layout = "KITTI odometry";
     if (!list_frames(session, format(session, "%s/velodyne", folder), drive) ||
-        !set_times(session, format(session, "%s/times.txt", folder), false, true, drive) ||
+        !set_times(session, format(session, "%s/times.txt", folder), false, drive) ||
         !add_calibration(session, calibration, drive))
         return false;
     find_photos(session, format(session, "%s/image_%d", folder, camera), drive);
@@ -285,7 +278,7 @@ static bool read_clouds(struct session *session, const char *folder, struct kitt
     if (!list_frames(session, folder, drive))
         return false;
     find_photos(session, folder, drive);
-    return set_times(session, format(session, "%s/times.txt", folder), false, true, drive);
+    return set_times(session, format(session, "%s/times.txt", folder), false, drive);
 }
 
 bool read_kitti(struct session *session, const char *folder, int camera, const char *poses,

@@ -28,7 +28,7 @@ from raymill.errors import (
 )
 from raymill.job import Job
 from raymill.message import Input
-from raymill.operations import Heightmap, Rig, Scene, Volume
+from raymill.operations import Drive, Heightmap, Rig, Scene, Volume
 from raymill.result import Result
 
 __version__ = "0.1.0"
@@ -40,6 +40,7 @@ __all__ = [
     "CudaArray",
     "Damaged",
     "Error",
+    "Drive",
     "Heightmap",
     "Input",
     "InvalidRequest",

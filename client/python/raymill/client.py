@@ -8,7 +8,7 @@ from raymill import message
 from raymill.address import Address
 from raymill.job import Job
 from raymill.message import Call, Inputs
-from raymill.operations import Heightmap, Operations, PerCamera, Rig, Scene, Volume
+from raymill.operations import Drive, Heightmap, Operations, PerCamera, Rig, Scene, Volume
 from raymill.result import Result
 from raymill.transport import Transport
 
@@ -83,7 +83,7 @@ class Client(Operations[Result]):
         return Job(self._wait_for, id)
 
     def each(self, collection: str) -> Iterator[dict[str, Any]]:
-        """All of "volumes", "scenes", "heightmaps", "rigs" or "jobs", page after page."""
+        """All of "volumes", "scenes", "heightmaps", "rigs", "drives" or "jobs", page by page."""
         path, after = f"/v1/{message.segment(collection)}", None
         while True:
             page = self.request("GET", path, {"after": after}).summary
@@ -116,3 +116,8 @@ class Client(Operations[Result]):
         """Stores cameras for `Rig.project`."""
         self.rig(name).put(calibration, photo, **params)
         return self.rig(name)
+
+    def put_drive(self, name: str, **params: Any) -> Drive[Result]:
+        """Makes an empty drive, for `Drive.add_sweeps`."""
+        self.drive(name).put(**params)
+        return self.drive(name)

@@ -222,6 +222,39 @@ class Rig(Resource[R]):
         return self._ask("POST", "/project", params, main, parts_of(photo=photo), arrays=True)
 
 
+class Drive(Resource[R]):
+    collection = "drives"
+
+    def put(self, **params: Any) -> R:
+        """An empty drive. `spin` gives points without times of their own a time."""
+        return self._ask("PUT", "", params)
+
+    def add_sweeps(self, points: Inputs, **params: Any) -> R:
+        """One cloud or a list, with `world_from_lidar` and `timestamps`."""
+        return self._ask("POST", "/sweeps", params, parts_of(points=points))
+
+    def add_photos(self, photo: Inputs, camera: str | None = None, **params: Any) -> R:
+        """One photo or a list, of one camera, with `timestamps`."""
+        part = "photo" if camera is None else f"photo.{camera}"
+        return self._ask("POST", "/photos", params, (), parts_of(**{part: photo}))
+
+    def sweeps(self, **params: Any) -> R:
+        return self._ask("GET", "/sweeps", params)
+
+    def photos(self, **params: Any) -> R:
+        return self._ask("GET", "/photos", params)
+
+    def depth(self, calibration: PerCamera = None, photo: PerCamera = None, **params: Any) -> R:
+        """`depth` as [frames, h, w] at `sweeps` or `timestamps`, for a `rig` or other cameras."""
+        parts = parts_of(calibration=calibration, photo=photo)
+        return self._ask("POST", "/depth", params, (), parts, arrays=True)
+
+    def map(self, calibration: PerCamera = None, photo: PerCamera = None, **params: Any) -> R:
+        """`vertices`, `colors` and `fields/NAME`, or a `format` of "ply", "pcd" or "las"."""
+        parts = parts_of(calibration=calibration, photo=photo)
+        return self._ask("POST", "/map", params, (), parts, arrays=True)
+
+
 class Operations(_Routes[R]):
     def volume(self, name: str) -> Volume[R]:
         return Volume(self._call, name)
@@ -234,6 +267,9 @@ class Operations(_Routes[R]):
 
     def rig(self, name: str) -> Rig[R]:
         return Rig(self._call, name)
+
+    def drive(self, name: str) -> Drive[R]:
+        return Drive(self._call, name)
 
     def project(
         self, points: Inputs, calibration: PerCamera = None, photo: PerCamera = None, **params: Any
