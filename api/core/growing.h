@@ -14,7 +14,8 @@ struct api_growing {
 
 /* Optional, before the first append: makes room for that many bytes in one step. */
 bool api_growing_expect(struct rm_task *task, struct api_growing *growing, size_t size);
-/* Optional, before the first append: uses a spool file from the start, and none of the task's memory. */
+/* Optional, before the first append: uses a spool file from the start, and none of the task's
+ * memory. */
 bool api_growing_spool(struct rm_task *task, struct api_growing *growing);
 bool api_growing_append(struct rm_task *task, struct api_growing *growing, const void *data,
                         size_t size);

@@ -44,8 +44,8 @@ static bool paint_from(struct mapping *map, size_t camera, const struct rm_lidar
     struct rm_task *task = &job->task;
     const struct drive *drive = job->state;
     size_t own = map->window.own;
-    const struct drive_photo *photo = drive_nearest_photo(drive, map->rig, camera, drive->times[own],
-                                                          api_number(job->params, "max_photo_gap"));
+    const struct drive_photo *photo = drive_nearest_photo(
+        drive, map->rig, camera, drive->times[own], api_number(job->params, "max_photo_gap"));
     if (!photo)
         return true;
     struct rm_mat4 pose = drive_photo_pose(drive, photo);
@@ -104,7 +104,8 @@ static void select_points(struct mapping *map, const struct findings *found,
             continue;
         map->moved += found->moved[i];
         point = rm_mat4_point(pose, point);
-        if (found->moved[i] || (map->thinning && !rm_thinning_admits(map->thinning, point, colored)))
+        if (found->moved[i] ||
+            (map->thinning && !rm_thinning_admits(map->thinning, point, colored)))
             continue;
         map->colored += colored;
         sweep->vertices[sweep->count] = point;
@@ -158,7 +159,8 @@ static bool report(const struct mapping *map) {
                  "name, and within max_photo_gap of a sweep",
                  photos);
     else if (map->rig && !map->colored)
-        api_warn(job, "no point has a colour: the cameras see none; check the extrinsic's direction");
+        api_warn(job,
+                 "no point has a colour: the cameras see none; check the extrinsic's direction");
     else if (!map->rig && photos && api_wants(job, "colors"))
         api_warn(job, "the map has no colours; give the photos' camera, or name its rig");
     return api_report(job, "sweeps", json_integer((json_int_t)map->count)) &&
@@ -225,7 +227,8 @@ const struct api_operation drive_map = {
             {"vertices", true, "float32 [points, 3] in the world's frame, or float64 far from 0."},
             {"colors", true, "uint8 [points, 3], if there is a camera."},
             {"fields", true,
-             "fields/NAME, each [points]: those of the first sweep's file, then sweep and gps_time."},
+             "fields/NAME, each [points]: those of the first sweep's file, then sweep and "
+             "gps_time."},
             {0}},
     .formats = API_ARRAY_FORMATS | API_CLOUD_FORMATS,
     .decode = decode,

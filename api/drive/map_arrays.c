@@ -33,9 +33,9 @@ static struct field_values find_field(const struct rm_cloud *cloud,
                                          rm_dtype_size(fields->values[i].dtype)};
     if (strcmp(name, "intensity") != 0 || cloud->record.intensity == RM_NO_FIELD)
         return (struct field_values){0};
-    return (struct field_values){
-        (const uint8_t *)cloud->records + cloud->record.intensity * sizeof(float), RM_FLOAT32,
-        cloud->record.stride * sizeof(float)};
+    return (struct field_values){(const uint8_t *)cloud->records +
+                                     cloud->record.intensity * sizeof(float),
+                                 RM_FLOAT32, cloud->record.stride * sizeof(float)};
 }
 
 static bool declare_fields(struct api_job *job, struct map_arrays *arrays, size_t first) {

@@ -2,7 +2,8 @@
 
 const struct api_module api_drive_module = {
     .kind = &drive_kind,
-    .operations = (const struct api_operation *const[]){&drive_create, &drive_add_sweeps,
-                                                        &drive_list_sweeps, &drive_add_photos,
-                                                        &drive_list_photos, &drive_depth, &drive_map, NULL},
+    .operations =
+        (const struct api_operation *const[]){&drive_create, &drive_add_sweeps, &drive_list_sweeps,
+                                              &drive_add_photos, &drive_list_photos, &drive_depth,
+                                              &drive_map, NULL},
 };

@@ -18,12 +18,24 @@ struct bearing {
     float range; /* not above 0 for a point that has no direction */
 };
 
+/* atan2 in turns, to a quarter of a degree. It only has to rise evenly, and a CPU's exact one would
+ * take most of a frame's time. */
+INLINE float rough_turns(float y, float x) {
+    float across = fabs(y), along = fabs(x);
+    bool steep = across > along;
+    float ratio = steep ? along / across : along > 0 ? across / along : 0;
+    float turns = ratio * (0.125f + 0.0435f * (1 - ratio));
+    turns = steep ? 0.25f - turns : turns;
+    turns = x < 0 ? 0.5f - turns : turns;
+    return y < 0 ? -turns : turns;
+}
+
 INLINE struct bearing bearing_from(const struct kernel_affine *witness_from_points, float3 point) {
     float3 p = affine_point(witness_from_points, point);
     float range = sqrt(dot(p, p));
     if (!(range > 0 && range <= FLT_MAX))
         return (struct bearing){0, 0, 0};
-    int column = (atan2(p.y, p.x) * (0.5f * M_1_PI_F) + 0.5f) * LIDAR_WITNESS_COLUMNS;
+    int column = (rough_turns(p.y, p.x) + 0.5f) * LIDAR_WITNESS_COLUMNS;
     int row = (p.z / range * 0.5f + 0.5f) * LIDAR_WITNESS_ROWS;
     return (struct bearing){column & (LIDAR_WITNESS_COLUMNS - 1),
                             clamp(row, 0, LIDAR_WITNESS_ROWS - 1), range};

@@ -256,6 +256,8 @@ USES = [
     Use(DRIVE_PHOTO, [DRIVE, SWEEP], [DRIVE_DEPTH]),
     Use(Step("render_drive_depth", UNCALIBRATED, {"calibration": K}), [DRIVE, SWEEP]),
     Use(Step("render_drive_depth", SIZELESS, {"photo": PHOTO}), [DRIVE, SWEEP], size_only=True),
+    Use(Step("map_drive", UNCALIBRATED, {"calibration": K}), [DRIVE, SWEEP, DRIVE_PHOTO]),
+    Use(Step("map_drive", SIZELESS, {"photo": PHOTO}), [DRIVE, SWEEP, DRIVE_PHOTO], size_only=True),
     Use(Step("lidar_range", {**SIZE, "fov_up": 89, "fov_down": 40}, {"points": POINTS})),
     Use(Step("lidar_birdseye", {"bounds": [-1, -1, 0, 1, 1, 2]}, {"points": POINTS})),
 ]

@@ -49,7 +49,8 @@ static json_t *take_cloud_params(struct session *session) {
 /* Sends the sweeps of frames `first` on, or their photos. */
 static bool send_batch(struct session *session, const char *path, const struct kitti_drive *drive,
                        size_t first, json_t *params, bool photos) {
-    struct call call = {"POST", format(session, "%s/%s", path, photos ? "photos" : "sweeps"), .params = params};
+    struct call call = {"POST", format(session, "%s/%s", path, photos ? "photos" : "sweeps"),
+                        .params = params};
     json_t *times = json_array(), *poses = json_array();
     json_object_set_new(params, "timestamps", times);
     for (size_t i = first; i < drive->count && i < first + BATCH_SWEEPS; i++) {
@@ -58,7 +59,8 @@ static bool send_batch(struct session *session, const char *path, const struct k
         if (!file || !add_file(session, &call.inputs, photos ? "photo" : "points", file))
             continue;
         json_array_append_new(times, json_real(frame->time));
-        json_array_append_new(poses, list_of(frame->world_from_lidar, COUNT(frame->world_from_lidar)));
+        json_array_append_new(poses,
+                              list_of(frame->world_from_lidar, COUNT(frame->world_from_lidar)));
     }
     if (!photos) {
         json_object_set(params, "world_from_lidar", poses);
@@ -134,7 +136,8 @@ static bool save_map(struct session *session, const char *path, const struct kit
 
 /* Asks once, for no image, so that a camera's warnings come once and no frame needs a photo.
  * `sweeps` gets the drive's number of them. */
-static bool settle_size(struct session *session, struct call call, const struct kitti_drive *drive, double *sweeps) {
+static bool settle_size(struct session *session, struct call call, const struct kitti_drive *drive,
+                        double *sweeps) {
     json_t *summary = NULL;
     json_object_set_new(session->params, "format", json_string("json"));
     bool done = add_first_photo(session, drive, &call.inputs) && ask(session, call, &summary);
@@ -162,9 +165,11 @@ static bool save_frames(struct session *session, const char *path, const struct 
                         struct inputs calibration) {
     const char *folder = option(session, "output");
     const char *container = output_format(session) ? output_format(session) : "png";
-    struct call call = {"POST", format(session, "%s/depth", path), session->params, .inputs = calibration};
+    struct call call = {"POST", format(session, "%s/depth", path), session->params,
+                        .inputs = calibration};
     double held, most = MOST_FRAMES;
-    if (!whole_option(session, "frames", 1, most, &most) || !settle_size(session, call, drive, &held))
+    if (!whole_option(session, "frames", 1, most, &most) ||
+        !settle_size(session, call, drive, &held))
         return false;
     size_t count = drive->count ? drive->count : (size_t)fmin(held, most);
     json_object_set_new(session->params, "format", json_string(container));
@@ -195,7 +200,8 @@ static bool prepare_folder(struct session *session, const struct kitti_drive *dr
                     folder);
     for (size_t i = 0; i < drive->count; i++) {
         const struct kitti_frame *frame = &drive->frames[i];
-        const char *file = format(session, "%s/%s.%s", folder, frame->name, container ? container : "png");
+        const char *file =
+            format(session, "%s/%s.%s", folder, frame->name, container ? container : "png");
         if (same_file(file, frame->points) || (frame->photo && same_file(file, frame->photo)))
             return fail(session, EXIT_USAGE, "%s is an input; write to another folder", file);
     }
@@ -233,29 +239,32 @@ const struct command drive_command = {
     "drive",
     "FOLDER -o FOLDER|FILE",
     "Turn a lidar drive into a depth image for each frame, or a coloured map",
-    "FOLDER is a drive of KITTI's raw data (..._sync), a sequence of its odometry set, or a folder\n"
+    "FOLDER is a drive of KITTI's raw data (..._sync), a sequence of its odometry set, or a "
+    "folder\n"
     "of clouds with --poses. An output folder gets KITTI's 16-bit depth PNGs, named as the sweeps\n"
     "are. A .ply, .pcd or .las file is the map.\n\n"
     "  raymill drive 2011_09_26/2011_09_26_drive_0009_sync -o depth\n"
     "  raymill drive sequences/04 --colored-only --voxel-size 0.05 -o map.las\n"
     "  raymill drive scans --poses poses.txt --calibration camera.yaml -o depth\n",
-    TABLES(result_options,
-           (const struct option_row[]){
-               {"camera", "NUMBER", .help = "KITTI's camera, 0 to 3 (2)"},
-               {"calibration", "FILE", .help = "instead of the folder's own"},
-               {"rig", "NAME", "or a rig on the server", TO_PARAMS, .key = "rig"},
-               {"poses", "FILE", .help = "a 3x4 world_from_lidar a line, instead of the folder's own"},
-               {"frames", "COUNT", .help = "only the first so many"},
-               {"before", "COUNT", "earlier sweeps to use for each (5)", TO_PARAMS, .key = "before"},
-               {"after", "COUNT", "and later ones (5)", TO_PARAMS, .key = "after"},
-               {"occlusion", NULL, "also remove hidden points of a frame's own sweep", TO_PARAMS,
-                .key = "occlusion"},
-               {"outputs", "NAME", "depth, dense_depth or overlay", TO_PARAMS, .key = "outputs"},
-               {"voxel-size", "METRES", "thin a map to a point a voxel", TO_PARAMS, .key = "voxel_size"},
-               {"colored-only", NULL, "leave out of a map what no photo shows", TO_PARAMS,
-                .key = "colored_only"},
-               {0}},
-           resource_options),
+    TABLES(
+        result_options,
+        (const struct option_row[]){
+            {"camera", "NUMBER", .help = "KITTI's camera, 0 to 3 (2)"},
+            {"calibration", "FILE", .help = "instead of the folder's own"},
+            {"rig", "NAME", "or a rig on the server", TO_PARAMS, .key = "rig"},
+            {"poses", "FILE", .help = "a 3x4 world_from_lidar a line, instead of the folder's own"},
+            {"frames", "COUNT", .help = "only the first so many"},
+            {"before", "COUNT", "earlier sweeps to use for each (5)", TO_PARAMS, .key = "before"},
+            {"after", "COUNT", "and later ones (5)", TO_PARAMS, .key = "after"},
+            {"occlusion", NULL, "also remove hidden points of a frame's own sweep", TO_PARAMS,
+             .key = "occlusion"},
+            {"outputs", "NAME", "depth, dense_depth or overlay", TO_PARAMS, .key = "outputs"},
+            {"voxel-size", "METRES", "thin a map to a point a voxel", TO_PARAMS,
+             .key = "voxel_size"},
+            {"colored-only", NULL, "leave out of a map what no photo shows", TO_PARAMS,
+             .key = "colored_only"},
+            {0}},
+        resource_options),
     0,
     1,
     true,

@@ -8,8 +8,8 @@
 struct kitti_frame {
     const char *name;           /* of the sweep's file, without its folder and ending */
     const char *points, *photo; /* paths; `photo` may be NULL */
-    /* Seconds, of both. The lidar triggers KITTI's cameras as it faces forward; their own stamps are
-     * 10 to 17 ms later, and differ between cameras that share the trigger. */
+    /* Seconds, of both. The lidar triggers KITTI's cameras as it faces forward; their own stamps
+     * are 10 to 17 ms later, and differ between cameras that share the trigger. */
     double time;
     double world_from_lidar[12];
 };

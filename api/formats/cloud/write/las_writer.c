@@ -55,7 +55,8 @@ static struct table_column take(struct cloud_table *table, const char *name, enu
  * also stays among the extra bytes as it was. */
 static void add_intensity(struct las_file *las) {
     struct cloud_table *table = &las->table;
-    struct record_slot *slot = record_add(&las->layout, take(table, "intensity", RM_UINT16), RM_UINT16);
+    struct record_slot *slot =
+        record_add(&las->layout, take(table, "intensity", RM_UINT16), RM_UINT16);
     for (size_t i = 0; !slot->from.data && i < table->field_count; i++) {
         if (strcasecmp(table->fields[i].name, "intensity") != 0)
             continue;
@@ -100,9 +101,10 @@ static uint8_t *put(uint8_t *to, enum rm_dtype dtype, double value) {
 /* Readers refuse an extra field that has a standard one's name. */
 static bool is_standard_name(const char *name) {
     static const char *const names[] = {
-        "intensity", "return_number", "number_of_returns", "classification", "user_data",
-        "scan_angle", "point_source_id", "gps_time", "synthetic", "key_point", "withheld",
-        "overlap", "scanner_channel", "scan_direction_flag", "edge_of_flight_line"};
+        "intensity",       "return_number",       "number_of_returns",  "classification",
+        "user_data",       "scan_angle",          "point_source_id",    "gps_time",
+        "synthetic",       "key_point",           "withheld",           "overlap",
+        "scanner_channel", "scan_direction_flag", "edge_of_flight_line"};
     for (size_t i = 0; i < RM_COUNT(names); i++)
         if (!strcasecmp(name, names[i]))
             return true;
@@ -111,8 +113,9 @@ static bool is_standard_name(const char *name) {
 
 static void describe_extra_bytes(const struct las_file *las, uint8_t *to) {
     static const uint8_t codes[RM_DTYPE_COUNT] = {
-        [RM_BOOL] = 1,  [RM_UINT8] = 1,  [RM_INT8] = 2,  [RM_UINT16] = 3,  [RM_INT16] = 4,   [RM_UINT32] = 5,
-        [RM_INT32] = 6, [RM_UINT64] = 7, [RM_INT64] = 8, [RM_FLOAT32] = 9, [RM_FLOAT64] = 10};
+        [RM_BOOL] = 1,  [RM_UINT8] = 1,   [RM_INT8] = 2,    [RM_UINT16] = 3,
+        [RM_INT16] = 4, [RM_UINT32] = 5,  [RM_INT32] = 6,   [RM_UINT64] = 7,
+        [RM_INT64] = 8, [RM_FLOAT32] = 9, [RM_FLOAT64] = 10};
     size_t count = las->layout.count - las->first_extra;
     snprintf((char *)to + 2, 16, "LASF_Spec");
     put(put(to + 18, RM_UINT16, EXTRA_BYTES_RECORD), RM_UINT16, (double)(count * DESCRIPTOR_BYTES));
@@ -120,8 +123,8 @@ static void describe_extra_bytes(const struct las_file *las, uint8_t *to) {
     for (size_t i = 0; i < count; i++, to += DESCRIPTOR_BYTES) {
         const struct record_slot *slot = &las->layout.slots[las->first_extra + i];
         to[2] = codes[slot->dtype];
-        snprintf((char *)to + 4, NAME_BYTES, "%s%s", is_standard_name(slot->from.name) ? "raw_" : "",
-                 slot->from.name);
+        snprintf((char *)to + 4, NAME_BYTES, "%s%s",
+                 is_standard_name(slot->from.name) ? "raw_" : "", slot->from.name);
     }
 }
 
@@ -147,7 +150,8 @@ static void fill_header(const struct las_file *las, size_t points, size_t size, 
         to = put(to, RM_FLOAT64,
                  round((bound - axis->shift) * axis->scale) * (1 / axis->scale) + axis->shift);
     }
-    put(put(header + 247, RM_UINT64, (double)points), RM_UINT64, (double)points); /* first returns */
+    put(put(header + 247, RM_UINT64, (double)points), RM_UINT64,
+        (double)points); /* first returns */
 }
 
 bool las_write(struct rm_task *task, const struct api_bundle *bundle, struct api_pieces *out) {

@@ -23,7 +23,8 @@ struct cloud_table {
     bool keeps_nan; /* points, since triangles count them */
 };
 
-/* A bundle's array of three values an item, or NULL. `dtypes` has a bit for each that it may have. */
+/* A bundle's array of three values an item, or NULL. `dtypes` has a bit for each that it may have.
+ */
 const struct rm_array *table_triples(struct rm_task *task, const struct api_bundle *bundle,
                                      const char *name, const char *other_name, unsigned dtypes);
 /* Leaves out the fields whose names the colours or normals take. */

@@ -1,5 +1,5 @@
-/* A bundle as a binary cloud file. It has "vertices" or "vertex" (float32 or float64, [..., 3]), and
- * may have for each a "normals" or "normal", a "colors" or "color" (uint8), and any number of
+/* A bundle as a binary cloud file. It has "vertices" or "vertex" (float32 or float64, [..., 3]),
+ * and may have for each a "normals" or "normal", a "colors" or "color" (uint8), and any number of
  * "fields/NAME" of one value. Points with a NaN are left out, unless a PLY file has "triangles"
  * (32-bit integers, [n, 3]). */
 #ifndef API_CLOUD_WRITE_H
