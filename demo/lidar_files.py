@@ -131,3 +131,16 @@ def ros_yaml(camera: dict[str, Any], rectification: Any, projection: Any) -> byt
 
 def kitti_text(entries: dict[str, Any]) -> bytes:
     return "".join(f"{key}: {numbers(values, ' ')}\n" for key, values in entries.items()).encode()
+
+
+def opencv_xml(entries: dict[str, Any]) -> bytes:
+    text = '<?xml version="1.0"?>\n<opencv_storage>\n'
+    for key, values in entries.items():
+        if np.ndim(values):
+            rows, columns = np.atleast_2d(values).shape
+            text += f'<{key} type_id="opencv-matrix">\n  <rows>{rows}</rows>\n'
+            text += f"  <cols>{columns}</cols>\n  <dt>d</dt>\n"
+            text += f"  <data>\n    {numbers(values, ' ')}</data></{key}>\n"
+        else:
+            text += f"<{key}>{values}</{key}>\n"
+    return (text + "</opencv_storage>\n").encode()

@@ -3,6 +3,7 @@
 
 #include "api/core/limits.h"
 #include "api/core/text.h"
+#include "compute/geometry/pose.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -18,6 +19,7 @@ struct place {
     const struct place *parent;
     const char *key; /* NULL for an item of a list */
     size_t index;
+    const json_t *within; /* the object that was given, for a row of a table */
 };
 
 static void write_path(const struct place *place, char *text, size_t size) {
@@ -151,13 +153,33 @@ static json_t *flatten(struct rm_task *task, const struct api_param *row, const 
     return kept_if_ok(task, flat);
 }
 
-static bool read_pose(struct rm_task *task, const struct place *place, const json_t *flat,
-                      struct rm_mat4 *pose) {
+/* Whether the nearest object that has this boolean sets it. */
+static bool is_asked(const struct place *place, const char *name) {
+    while (place && !api_has(place->within, name))
+        place = place->parent;
+    const char *word = place ? api_string(place->within, name) : NULL;
+    return word ? !strcasecmp(word, "true") : place && api_boolean(place->within, name);
+}
+
+static bool check_rigid(struct rm_task *task, const struct api_param *row,
+                        const struct place *place, struct rm_mat4 *pose) {
+    const char *fault = rm_mat4_rigid_fault(pose);
+    struct rm_mat4 rigid;
+    if (!row->repair || !rm_pose_nearest_rigid(pose, &rigid))
+        return !fault || refuse(task, place, "is not a rigid motion: it %s", fault);
+    if (!is_asked(place, row->repair))
+        return !fault || refuse(task, place, "is not a rigid motion: it %s; %s=true mends that",
+                                fault, row->repair);
+    *pose = rigid;
+    return true;
+}
+
+static bool read_pose(struct rm_task *task, const struct api_param *row, const struct place *place,
+                      const json_t *flat, struct rm_mat4 *pose) {
     size_t count = json_array_size(flat);
     if (count == 12 || count == 16) {
         *pose = api_matrix(flat);
-        const char *fault = rm_mat4_rigid_fault(pose);
-        return !fault || refuse(task, place, "is not a rigid motion: it %s", fault);
+        return check_rigid(task, row, place, pose);
     }
     if (count != 7)
         return refuse(task, place,
@@ -180,7 +202,7 @@ static json_t *check_pose(struct rm_task *task, const struct api_param *row,
                           const struct place *place, json_t *value, bool inverted) {
     json_t *flat = flatten(task, row, place, value);
     struct rm_mat4 given, pose;
-    bool read = flat && read_pose(task, place, flat, &given);
+    bool read = flat && read_pose(task, row, place, flat, &given);
     json_decref(flat);
     if (!read)
         return NULL;
@@ -189,6 +211,17 @@ static json_t *check_pose(struct rm_task *task, const struct api_param *row,
     double numbers[16];
     memcpy(numbers, pose.m, sizeof numbers);
     return check_allocated(task, api_json_numbers(numbers, 16));
+}
+
+/* For a pose that has passed check_pose. */
+static bool put_w_first(struct rm_task *task, const struct api_param *row,
+                        const struct place *place, json_t *value, bool inverted, json_t *checked) {
+    json_t *flat = flatten(task, row, place, value);
+    if (json_array_size(flat) == 7 && append(task, flat, json_incref(json_array_get(flat, 3))) &&
+        !json_array_remove(flat, 3))
+        put(task, checked, row->w_first, check_pose(task, row, place, flat, inverted));
+    json_decref(flat);
+    return rm_ok(task);
 }
 
 static json_t *check_poses(struct rm_task *task, const struct api_param *row,
@@ -201,7 +234,7 @@ static json_t *check_poses(struct rm_task *task, const struct api_param *row,
         check_count(task, row, place, count) ? check_allocated(task, json_array()) : NULL;
     for (size_t i = 0; rm_ok(task) && i < count; i++)
         append(task, poses,
-               many ? check_pose(task, row, &(struct place){place, NULL, i},
+               many ? check_pose(task, row, &(struct place){place, .index = i},
                                  json_array_get(value, i), inverted)
                     : check_pose(task, row, place, value, inverted));
     return kept_if_ok(task, poses);
@@ -218,7 +251,7 @@ static json_t *check_list(struct rm_task *task, const struct api_param *row,
     check_count(task, row, place, json_array_size(given));
     for (size_t i = 0; rm_ok(task) && i < json_array_size(given); i++)
         append(task, list,
-               check_value(task, row->item, &(struct place){place, NULL, i},
+               check_value(task, row->item, &(struct place){place, .index = i},
                            json_array_get(given, i), false));
     json_decref(given);
     return kept_if_ok(task, list);
@@ -230,13 +263,32 @@ static json_t *check_map(struct rm_task *task, const struct api_param *row,
     check_count(task, row, place, json_object_size(value));
     const char *key;
     json_object_foreach(value, key, item) {
-        struct place inner = {place, key, 0};
+        struct place inner = {place, .key = key};
         if (!api_is_name(key))
             refuse(task, &inner, "is not a name: use up to 64 letters, digits, '.', '_' and '-'");
         if (!rm_ok(task) || !put(task, map, key, check_value(task, row->item, &inner, item, false)))
             break;
     }
     return kept_if_ok(task, map);
+}
+
+/* Items whose name starts with an underscore are padding, as PCL writes it. */
+static json_t *check_listed_map(struct rm_task *task, const struct api_param *row,
+                                const struct place *place, const json_t *list) {
+    json_t *named = check_allocated(task, json_object());
+    check_count(task, row, place, json_array_size(list));
+    for (size_t i = 0; rm_ok(task) && i < json_array_size(list); i++) {
+        json_t *item = json_array_get(list, i);
+        const char *name = api_string(item, row->listed_by);
+        if (!name || api_has(named, name))
+            refuse(task, (&(struct place){place, .index = i}), "needs a %s of its own",
+                   row->listed_by);
+        else if (name[0] != '_')
+            put(task, named, name, json_incref(item));
+    }
+    json_t *map = rm_ok(task) ? check_map(task, row, place, named) : NULL;
+    json_decref(named);
+    return map;
 }
 
 static json_t *check_string(struct rm_task *task, const struct api_param *row,
@@ -290,6 +342,8 @@ static json_t *check_value(struct rm_task *task, const struct api_param *row,
         return check_list(task, row, place, value);
     case API_OBJECT:
     case API_MAP:
+        if (row->listed_by && json_is_array(value))
+            return check_listed_map(task, row, place, value);
         if (!json_is_object(value))
             return refuse_type(task, row, place, value, "an object");
         return row->type == API_MAP
@@ -310,12 +364,14 @@ static bool check_row(struct rm_task *task, const struct api_param *row, const s
                       const json_t *given, json_t *checked) {
     json_t *value = non_null_member(given, row->name),
            *inverse = non_null_member(given, row->inverse);
-    struct place place = {parent, inverse ? row->inverse : row->name, 0};
+    struct place place = {parent, inverse ? row->inverse : row->name, .within = given};
     if (value && inverse)
         return refuse(task, &place, "is the inverse of '%s'; give only one of them", row->name);
     if (value || inverse)
         return put(task, checked, row->name,
-                   check_value(task, row, &place, value ? value : inverse, inverse != NULL));
+                   check_value(task, row, &place, value ? value : inverse, inverse != NULL)) &&
+               (!row->w_first ||
+                put_w_first(task, row, &place, value ? value : inverse, inverse != NULL, checked));
     if (row->required)
         return refuse(task, &place, "is required%s%s", row->help ? ": " : "",
                       row->help ? row->help : "");
@@ -380,7 +436,7 @@ static json_t *check_object(struct rm_task *task, const struct api_param *const 
     const char *key;
     json_t *value;
     json_object_foreach((json_t *)given, key, value) {
-        if (!check_known(task, tables, &(struct place){place, key, 0}))
+        if (!check_known(task, tables, &(struct place){place, .key = key}))
             return NULL;
     }
     json_t *checked = check_allocated(task, json_object());

@@ -48,6 +48,9 @@ struct api_param {
     size_t min_count, max_count; /* of a list or map; a max_count of 0 is 1,000,000 */
     const char *const *choices;  /* from API_CHOICES; matched in any letter case */
     const char *inverse;         /* the name under which a pose's inverse is accepted */
+    const char *repair;    /* a boolean, here or above, that asks for a pose's nearest rigid one */
+    const char *w_first;   /* a key that also gets a 7-number pose as if it were qw qx qy qz */
+    const char *listed_by; /* a map may be a list of objects, named by this field of theirs */
     const struct api_param *fields;
     const struct api_param *item;
     const char *help;
@@ -88,7 +91,7 @@ json_t *api_json_number(double value);
 json_t *api_json_numbers(const double *values, size_t count);
 json_t *api_json_matrix(const struct rm_mat4 *matrix, int rows);
 
-/* width, height, K, model and distortion. None is required, so that files can complete them. */
+/* width, height, K, model and the lens. None is required, so that files can complete them. */
 extern const struct api_param api_camera_fields[];
 /* Checks that an object of those fields is a whole camera. `param` names it in errors. */
 bool api_camera(struct rm_task *task, const json_t *object, const char *param,

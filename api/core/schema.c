@@ -78,7 +78,9 @@ static json_t *forms_of(const struct api_param *row) {
     case API_LIST:
         return list_or_shorthand(row, api_value_schema(row->item));
     case API_MAP:
-        return map_of(row);
+        return row->listed_by ? any_of(map_of(row), list_of(api_value_schema(row->item),
+                                                            row->min_count, row->max_count))
+                              : map_of(row);
     default:
         return row->choices ? choice_of(row->choices) : schema_of_type("string");
     }

@@ -93,7 +93,8 @@ static bool has_distortion(const json_t *camera) {
     for (size_t i = 0; i < json_array_size(coefficients); i++)
         if (json_number_value(json_array_get(coefficients, i)) != 0)
             return true;
-    return api_is(camera, "model", "equidistant");
+    return api_has(camera, "model") && !api_is(camera, "model", "plumb_bob") &&
+           !api_is(camera, "model", "rational_polynomial");
 }
 
 static bool complete_views(struct api_job *job, json_t *camera) {

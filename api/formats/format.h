@@ -5,9 +5,9 @@
 #include "compute/runtime/task.h"
 
 struct api_job;
-struct calibration;
 struct cloud_source;
 struct ct_image;
+struct entries;
 struct image;
 
 enum file_kind { FILE_UNTYPED, FILE_IMAGE, FILE_CLOUD, FILE_VOLUME, FILE_CAMERA, FILE_KINDS };
@@ -38,8 +38,9 @@ struct file_format {
     /* Optional, beside read_volume: for a header whose voxels come in a second part. */
     bool (*read_volume_pair)(struct rm_task *task, struct rm_bytes header, struct rm_bytes data,
                              struct ct_image *image);
-    /* Hands each entry of the file to calibration_put: see calibration/calibration.h. */
-    bool (*read_camera)(struct rm_task *task, struct rm_bytes bytes, struct calibration *file);
+    /* Adds the file's keys and values, without regard to their meaning: see
+     * calibration/entries.h. */
+    bool (*read_camera)(struct entries *entries, struct rm_bytes bytes);
 
     /* read_volume sets the shape and type from a file's first bytes alone, even as it fails for
      * lack of the rest. A compressed file is then unpacked no further than they need. */

@@ -18,13 +18,16 @@
     ROW(hgt_format)                  \
     ROW(dicom_format)                \
     ROW(metaimage_format)            \
+    ROW(feather_format)              \
     ROW(las_format)                  \
     ROW(ply_format)                  \
     ROW(pcd_format)                  \
     ROW(xyz_format)                  \
     ROW(bare_records_format)         \
+    ROW(calibration_xml_format)      \
     ROW(calibration_text_format)     \
     ROW(calibration_matrix_format)   \
+    ROW(calibration_json_format)     \
     ROW(calibration_yaml_format)
 // clang-format on
 

@@ -4,9 +4,16 @@
 
 #include <stdio.h>
 
+#define W_FIRST "camera_from_lidar with w first"
+
 static const struct api_param mounting_params[] = {
-    {"camera_from_lidar", API_POSE, "m", .inverse = "lidar_from_camera",
-     .help = "The extrinsic: takes lidar coordinates to the camera's."},
+    {"camera_from_lidar", API_POSE, "m", .inverse = "lidar_from_camera", .repair = "nearest_rigid",
+     .w_first = W_FIRST, .help = "The extrinsic: takes lidar coordinates to the camera's."},
+    {"nearest_rigid", API_BOOLEAN,
+     .help = "Replace an extrinsic that is not quite rigid by the nearest one that is."},
+    {"source_frame", API_STRING,
+     .help = "Of a calibration that places several sensors: the one whose frame the points are in, "
+             "or that the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."},
     {0},
 };
 
@@ -77,7 +84,7 @@ static bool mount_camera(struct rm_task *task, const json_t *fields,
                          struct lidar_named_camera *camera) {
     char param[80];
     snprintf(param, sizeof param, "camera%s%s", camera->name[0] ? "s." : "", camera->name);
-    if (!api_has(fields, "K"))
+    if (!api_has(fields, "K") && !api_is(fields, "model", "equirectangular"))
         return rm_fail_param(task, param,
                              "%s has no K: give it among the parameters, or send a calibration "
                              "part that has it",
@@ -92,7 +99,11 @@ static bool mount_camera(struct rm_task *task, const json_t *fields,
                              "send a calibration part that has one",
                              param);
     camera->mounted.camera_from_lidar = api_matrix(json_object_get(fields, "camera_from_lidar"));
-    return api_camera(task, fields, param, &camera->mounted.camera);
+    if (!api_camera(task, fields, param, &camera->mounted.camera))
+        return false;
+    camera->keeps_z = api_is(fields, "depth_measure", "z") &&
+                      rm_sensor_is_wider_than_180(&camera->mounted.camera);
+    return true;
 }
 
 static bool inherit(json_t *params, const struct api_param *table, json_t *fields) {
@@ -109,17 +120,26 @@ static bool make_camera(struct rm_task *task, json_t *params, struct api_job *jo
                       ? json_object_get(json_object_get(params, "cameras"), camera->name)
                       : json_object_get(params, "camera");
     json_t *fields = own ? json_copy(own) : json_object();
+    const json_t *w_first =
+        json_object_get(api_has(own, "camera_from_lidar") ? own : params, W_FIRST);
     bool made = fields && inherit(params, api_camera_fields, fields) &&
                 inherit(params, mounting_params, fields) &&
                 inherit(params, calibration_params, fields);
     if (!made)
         rm_fail(task, RM_FULL, "the server is out of memory for a camera");
     else if (job)
-        made =
-            read_camera(job, (struct camera_request){camera->name, fields, .with_extrinsic = true},
-                        fields) &&
-            add_photo_size(job, lidar_find_photo(job, camera->name, camera_count), fields);
+        made = read_camera(
+            job, (struct camera_request){camera->name, fields, .with_extrinsic = true}, fields);
+    bool is_photos_size = !api_has(fields, "width");
+    if (made && job)
+        made = add_photo_size(job, lidar_find_photo(job, camera->name, camera_count), fields);
     made = made && mount_camera(task, fields, camera);
+    if (made && job) {
+        struct rm_mat4 other_reading = api_matrix(w_first);
+        lidar_doubt_size(job, camera, is_photos_size);
+        if (w_first)
+            lidar_doubt_quaternion(job, camera, &other_reading, camera_count);
+    }
     json_decref(fields);
     return made;
 }
@@ -139,8 +159,9 @@ static bool add_name(struct rm_task *task, struct lidar_rig *rig, const char *na
     return true;
 }
 
-/* Those of `cameras`, then those that have only a calibration part. */
-static bool name_cameras(struct rm_task *task, json_t *params, const struct api_job *job,
+/* Those of `cameras`, then those that have only a calibration part; or else those of a rig that
+ * was saved as a file. */
+static bool name_cameras(struct rm_task *task, json_t *params, struct api_job *job,
                          struct lidar_rig *rig) {
     const char *name;
     json_t *fields;
@@ -157,15 +178,18 @@ static bool name_cameras(struct rm_task *task, json_t *params, const struct api_
         return rm_fail_param(task, "camera",
                              "camera is for a single unnamed camera; beside cameras or "
                              "calibration.NAME parts, put it in cameras under a name");
+    bool may_be_saved =
+        job && !rig->count && !api_has(params, "camera") && !api_has(params, "select");
+    json_t *saved = may_be_saved ? read_rig_names(job) : NULL;
+    for (size_t i = 0; rm_ok(task) && i < json_array_size(saved); i++)
+        add_name(task, rig, json_string_value(json_array_get(saved, i)));
+    json_decref(saved);
     rig->count = RM_MAX(rig->count, 1);
-    return true;
+    return rm_ok(task);
 }
 
 struct lidar_rig *lidar_make_rig(struct rm_task *task, json_t *params, struct api_job *job) {
-    size_t most =
-        json_object_size(json_object_get(params, "cameras")) + (job ? job->file_count : 0);
-    struct lidar_rig *rig =
-        rm_alloc_zeroed(task, 1, lidar_rig_bytes(RM_MIN(most + 1, LIDAR_MAX_CAMERAS)));
+    struct lidar_rig *rig = rm_alloc_zeroed(task, 1, lidar_rig_bytes(LIDAR_MAX_CAMERAS));
     if (!rig || !name_cameras(task, params, job, rig) || (job && !lidar_check_photos(job, rig)))
         return NULL;
     for (size_t i = 0; i < rig->count; i++)

@@ -45,6 +45,7 @@ extern const struct api_param lidar_camera_params[];
 struct lidar_named_camera {
     char name[65]; /* empty for the one of `camera` */
     struct rm_lidar_camera mounted;
+    bool keeps_z; /* it could see behind itself, but its depth_measure was given as z */
 };
 
 /* One block of memory, lidar_rig_bytes long. */
@@ -81,6 +82,12 @@ bool lidar_accumulate(struct api_job *job, const struct lidar_sweeps *sweeps,
 json_t *lidar_json_result(const struct rm_lidar_result *result);
 void lidar_explain(struct api_job *job, const struct lidar_sweeps *sweeps,
                    const struct lidar_named_camera *camera, const struct rm_lidar_result *result);
+/* Warn of a camera whose image cannot be the calibrated one, and of one that would face the usual
+ * way if its quaternion were read with w first. */
+void lidar_doubt_size(struct api_job *job, const struct lidar_named_camera *camera,
+                      bool is_photos_size);
+void lidar_doubt_quaternion(struct api_job *job, const struct lidar_named_camera *camera,
+                            const struct rm_mat4 *w_first, size_t camera_count);
 void lidar_explain_empty(struct api_job *job, const char *label, const char *advice,
                          const struct rm_lidar_result *result);
 

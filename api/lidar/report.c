@@ -6,6 +6,8 @@
 #include <stdio.h>
 
 #define SAMPLE 512
+#define ALONG 0.9         /* the cosine within which two axes count as the same */
+#define SMALLEST_PHOTO 64 /* pixels a side */
 
 static json_t *json_row(int row) {
     return row < 0 ? json_null() : json_integer(row);
@@ -68,9 +70,55 @@ static bool inverse_would_see(struct rm_task *task, const struct rm_lidar_sweep 
 }
 
 /* A lidar's z is up and an upright camera's y is down. */
+static bool is_upright(const struct rm_mat4 *camera_from_lidar) {
+    return camera_from_lidar->m[1][2] < -ALONG;
+}
+
 static bool only_inverse_is_upright(const struct rm_mat4 *camera_from_lidar) {
-    const double upright = -0.9;
-    return camera_from_lidar->m[1][2] > upright && camera_from_lidar->m[2][1] < upright;
+    return !is_upright(camera_from_lidar) && camera_from_lidar->m[2][1] < -ALONG;
+}
+
+static const char *of_camera(const struct lidar_named_camera *camera) {
+    return camera->name[0] ? " of " : "";
+}
+
+void lidar_doubt_quaternion(struct api_job *job, const struct lidar_named_camera *camera,
+                            const struct rm_mat4 *w_first, size_t camera_count) {
+    const struct rm_mat4 *given = &camera->mounted.camera_from_lidar;
+    bool stands_up = !is_upright(given) && is_upright(w_first);
+    /* This mistake turns the usual camera to face backward, as one of a rig's may really do. */
+    bool turns_round = camera_count == 1 && given->m[2][0] < -ALONG && w_first->m[2][0] > ALONG &&
+                       is_upright(w_first);
+    if (stands_up || turns_round)
+        api_warn(job,
+                 "the extrinsic%s%s gives a camera that %s, but would not if its quaternion had w "
+                 "first. Unless the camera is mounted so, move w to the end: tx ty tz qx qy qz qw",
+                 of_camera(camera), camera->name, stands_up ? "is not upright" : "faces backward");
+}
+
+void lidar_doubt_size(struct api_job *job, const struct lidar_named_camera *camera,
+                      bool is_photos_size) {
+    const struct rm_sensor *sensor = &camera->mounted.camera;
+    double width = sensor->width, height = sensor->height;
+    if (sensor->model == SENSOR_SPHERICAL || sensor->model == SENSOR_ORTHOGRAPHIC ||
+        fmin(width, height) < SMALLEST_PHOTO)
+        return;
+    /* How far the principal point is from the middle, in shares of the size. */
+    double across = fabs(sensor->cx / width - 0.5), down = fabs(sensor->cy / height - 0.5);
+    double swapped = fmax(fabs(sensor->cx / height - 0.5), fabs(sensor->cy / width - 0.5));
+    if (fmin(across, down) > 0.08 && swapped < fmax(across, down) / 2 && swapped < 0.15)
+        api_warn(job,
+                 "the image%s%s is %d by %d pixels, but its principal point (%g, %g) is in the "
+                 "middle of one of %d by %d; are the width and the height swapped?",
+                 of_camera(camera), camera->name, sensor->width, sensor->height, sensor->cx,
+                 sensor->cy, sensor->height, sensor->width);
+    else if (is_photos_size && (across > 0.2 || fmin(across, down) > 0.08))
+        api_warn(job,
+                 "the photo%s%s is %d by %d pixels, but the principal point (%g, %g) suggests that "
+                 "the calibration's size is about %.0f by %.0f; if the photo was resized or "
+                 "cropped, change K to match",
+                 of_camera(camera), camera->name, sensor->width, sensor->height, sensor->cx,
+                 sensor->cy, 2 * sensor->cx, 2 * sensor->cy);
 }
 
 void lidar_explain(struct api_job *job, const struct lidar_sweeps *sweeps,
@@ -82,7 +130,7 @@ void lidar_explain(struct api_job *job, const struct lidar_sweeps *sweeps,
     if (result->filled_pixels && !tilted)
         return;
     char label[96];
-    snprintf(label, sizeof label, "the image%s%s", camera->name[0] ? " of " : "", camera->name);
+    snprintf(label, sizeof label, "the image%s%s", of_camera(camera), camera->name);
     if (result->filled_pixels)
         api_warn(job,
                  "%s is not upright if the lidar's z is up, and would be with the inverse "

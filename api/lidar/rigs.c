@@ -5,11 +5,18 @@
 
 #define VERSION 1
 
+static json_t *json_camera(const struct lidar_named_camera *camera) {
+    json_t *json = lidar_json_camera(&camera->mounted);
+    if (!camera->keeps_z || !json_object_set_new(json, "depth_measure", json_string("z")))
+        return json;
+    json_decref(json);
+    return NULL;
+}
+
 static json_t *json_cameras(const struct lidar_rig *rig) {
     json_t *cameras = json_object();
     for (size_t i = 0; i < rig->count; i++)
-        if (json_object_set_new(cameras, rig->cameras[i].name,
-                                lidar_json_camera(&rig->cameras[i].mounted))) {
+        if (json_object_set_new(cameras, rig->cameras[i].name, json_camera(&rig->cameras[i]))) {
             json_decref(cameras);
             return NULL;
         }
@@ -18,9 +25,8 @@ static json_t *json_cameras(const struct lidar_rig *rig) {
 
 static json_t *describe(const void *state) {
     const struct lidar_rig *rig = state;
-    return rig->cameras[0].name[0]
-               ? json_pack("{s:o}", "cameras", json_cameras(rig))
-               : json_pack("{s:o}", "camera", lidar_json_camera(&rig->cameras[0].mounted));
+    return rig->cameras[0].name[0] ? json_pack("{s:o}", "cameras", json_cameras(rig))
+                                   : json_pack("{s:o}", "camera", json_camera(&rig->cameras[0]));
 }
 
 static bool save(struct rm_task *task, const void *state, struct api_bundle *saved) {

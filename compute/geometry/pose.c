@@ -65,6 +65,22 @@ struct rm_mat4 rm_pose_orthonormalized(const struct rm_mat4 *motion) {
     return rm_mat4_from_pose7(pose);
 }
 
+/* Higham's iteration: the mean of a matrix and its inverse's transpose is nearer to a rotation. */
+bool rm_pose_nearest_rigid(const struct rm_mat4 *motion, struct rm_mat4 *rigid) {
+    struct rm_mat4 inverse;
+    *rigid = *motion;
+    for (int step = 0; step < 6; step++) {
+        if (!rm_mat4_invert(rigid, &inverse))
+            return false;
+        for (int i = 0; i < 9; i++)
+            rigid->m[i / 3][i % 3] = (rigid->m[i / 3][i % 3] + inverse.m[i % 3][i / 3]) / 2;
+    }
+    for (int i = 0; i < 9; i++)
+        if (fabs(rigid->m[i / 3][i % 3] - motion->m[i / 3][i % 3]) > 0.1)
+            return false;
+    return !rm_mat4_rigid_fault(rigid);
+}
+
 struct rm_mat4 rm_pose_rebased(const struct rm_mat4 *target_from_source,
                                struct rm_vec3 source_origin, struct rm_vec3 target_origin) {
     const struct rm_mat4 *motion = target_from_source;

@@ -36,6 +36,9 @@ struct rm_mat4 rm_pose_turned(const struct rm_mat4 *pose, const struct rm_mat4 *
 
 /* Removes the scale and shear that rounding has added to a rigid motion. */
 struct rm_mat4 rm_pose_orthonormalized(const struct rm_mat4 *motion);
+/* The motion with the nearest rotation, by least squares, and the same translation. False unless
+ * the matrix is within a tenth of a rigid one in every entry. */
+bool rm_pose_nearest_rigid(const struct rm_mat4 *motion, struct rm_mat4 *rigid);
 /* The same motion, for points that count from `source_origin` and results that count from
  * `target_origin`. Large coordinates cancel here, in double precision. */
 struct rm_mat4 rm_pose_rebased(const struct rm_mat4 *target_from_source,

@@ -22,10 +22,22 @@ enum sensor_model {
     SENSOR_FISHEYE,
     SENSOR_SPHERICAL,
     SENSOR_ORTHOGRAPHIC,
+    SENSOR_OMNIDIRECTIONAL,
+    SENSOR_FOV,
+    /* Only in a kernel_sensor: a rational lens with a prism, a tilt or a ring. The usual rational
+     * lens then pays nothing for them. */
+    SENSOR_FULL_RATIONAL,
 };
 
+/* Places in a kernel_sensor's `terms`. The models share them, since a kernel has little room for
+ * arguments. */
+enum { OMNI_XI, OMNI_ALPHA, OMNI_BETA };
+enum { FOV_STRETCH };
+enum { PRISM_S1, PRISM_S2, PRISM_S3, PRISM_S4, TILT_SINE_X, TILT_SINE_Y, RING_POLE, RING_REACH };
+
 /* struct rm_sensor, with every lens's coefficients in one form: for s = x^2 + y^2, the radial
- * factor is (1 + numerator[0] s + ...) / (1 + denominator[0] s + ...). */
+ * factor is (1 + numerator[0] s + ...) / (1 + denominator[0] s + ...). The plane is scaled so that
+ * the focal lengths are pixels a radian at the axis, in every model that has one. */
 struct kernel_sensor {
     rm_i32 width, height;
     float fx, fy, cx, cy, skew;
@@ -33,6 +45,7 @@ struct kernel_sensor {
     float numerator[4], denominator[3], tangential[2];
     float fold_limit_squared;
     float noise_floor, noise_growth;
+    float terms[8];
 };
 
 #define KERNEL_NO_FIELD 0xFFFFFFFFU

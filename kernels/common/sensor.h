@@ -30,15 +30,20 @@ INLINE floats cubic(floats s, float a, float b, float c, float d) {
 }
 
 INLINE bool has_lens(const struct kernel_sensor *sensor) {
-    return sensor->model == SENSOR_POLYNOMIAL || sensor->model == SENSOR_RATIONAL ||
-           sensor->model == SENSOR_FISHEYE;
+    return sensor->model != SENSOR_PINHOLE && sensor->model != SENSOR_SPHERICAL &&
+           sensor->model != SENSOR_ORTHOGRAPHIC;
+}
+
+INLINE bool sees_behind(const struct kernel_sensor *sensor) {
+    return sensor->model == SENSOR_FISHEYE || sensor->model == SENSOR_SPHERICAL ||
+           sensor->model == SENSOR_OMNIDIRECTIONAL || sensor->model == SENSOR_FOV;
 }
 
 /* z or range. Only an orthographic sensor sees a point whose depth is not positive. */
 INLINE floats sensor_depth(const struct kernel_sensor *sensor, struct vectors p) {
     if (!sensor->measures_range)
         return p.z;
-    if (sensor->model == SENSOR_FISHEYE || sensor->model == SENSOR_SPHERICAL)
+    if (sees_behind(sensor))
         return range_of(p);
     return p.z > 0 ? range_of(p) : p.z;
 }
@@ -49,10 +54,40 @@ INLINE floats fisheye_scale(struct vectors p) {
     return radius > 0 ? atan2(radius, p.z) / radius : on_axis;
 }
 
+/* The fov model is a fisheye for points that are stretched across the axis. */
+INLINE float fov_stretch(const struct kernel_sensor *sensor) {
+    return sensor->model == SENSOR_FOV ? sensor->terms[FOV_STRETCH] : 1;
+}
+
+/* Named as in compute/geometry/sensor.h. `inverse` is 1 / (alpha d + (1 - alpha) k), or NaN on the
+ * far side of either sphere. */
+struct omni_lengths {
+    floats range, k, d, inverse;
+};
+
+INLINE void measure_omni(const struct kernel_sensor *sensor, struct vectors p,
+                         struct omni_lengths *to) {
+    float xi = sensor->terms[OMNI_XI], alpha = sensor->terms[OMNI_ALPHA];
+    floats range = range_of(p), k = multiply_add(xi, range, p.z);
+    floats d = sqrt(multiply_add(sensor->terms[OMNI_BETA], sum_of_squares(p.x, p.y), k * k));
+    floats below = multiply_add(alpha, d, (1 - alpha) * k);
+    ints is_seen = below > 0 && multiply_add(xi, p.z, range) > 0 &&
+                   multiply_add(alpha, k, (1 - alpha) * d) > 0;
+    *to = (struct omni_lengths){range, k, d, is_seen ? 1 / below : (floats)NAN};
+}
+
 INLINE struct planar to_plane(const struct kernel_sensor *sensor, struct vectors p) {
     switch (sensor->model) {
-    case SENSOR_FISHEYE: {
-        floats scale = fisheye_scale(p);
+    case SENSOR_FISHEYE:
+    case SENSOR_FOV: {
+        float stretch = fov_stretch(sensor);
+        floats scale = fisheye_scale((struct vectors){stretch * p.x, stretch * p.y, p.z});
+        return (struct planar){p.x * scale, p.y * scale};
+    }
+    case SENSOR_OMNIDIRECTIONAL: {
+        struct omni_lengths omni;
+        measure_omni(sensor, p, &omni);
+        floats scale = (1 + sensor->terms[OMNI_XI]) * omni.inverse;
         return (struct planar){p.x * scale, p.y * scale};
     }
     case SENSOR_SPHERICAL: /* straight behind is at -pi, whatever the sign of a zero x */
@@ -75,7 +110,8 @@ INLINE floats radial_factor(const struct kernel_sensor *sensor, floats s) {
     return multiply_add(s, cubic(s, n[0], n[1], n[2], n[3]), 1) / radial_denominator(sensor, s);
 }
 
-INLINE struct planar distort(const struct kernel_sensor *sensor, struct planar at) {
+/* The radial and tangential terms. */
+INLINE struct planar bend(const struct kernel_sensor *sensor, struct planar at) {
     const float *p = sensor->tangential;
     floats x = at.x, y = at.y, s = sum_of_squares(x, y), cross = 2 * x * y;
     floats factor = radial_factor(sensor, s);
@@ -83,20 +119,74 @@ INLINE struct planar distort(const struct kernel_sensor *sensor, struct planar a
                            y * factor + (p[1] * cross + p[0] * multiply_add(2 * y, y, s))};
 }
 
-/* The Jacobian of distort, which is symmetric. */
-struct stretch {
-    floats xx, xy, yy;
+INLINE struct planar with_prism(const struct kernel_sensor *sensor, struct planar bent, floats s) {
+    const float *t = sensor->terms;
+    return (struct planar){multiply_add(s, multiply_add(s, t[PRISM_S2], t[PRISM_S1]), bent.x),
+                           multiply_add(s, multiply_add(s, t[PRISM_S4], t[PRISM_S3]), bent.y)};
+}
+
+/* The sines and cosines of the tilt about x and y. */
+struct tilt {
+    float sx, cx, sy, cy;
 };
 
-INLINE struct stretch stretch_at(const struct kernel_sensor *sensor, struct planar at) {
+INLINE void find_tilt(const struct kernel_sensor *sensor, struct tilt *tilt) {
+    float sx = sensor->terms[TILT_SINE_X], sy = sensor->terms[TILT_SINE_Y];
+    *tilt = (struct tilt){sx, sqrt(fma(sx, -sx, 1)), sy, sqrt(fma(sy, -sy, 1))};
+}
+
+INLINE floats tilt_scale(const struct tilt *t, struct planar at) {
+    return 1 / multiply_add(t->sy, at.x, t->cy * multiply_add(-t->sx, at.y, t->cx));
+}
+
+INLINE struct planar tilted(const struct tilt *t, struct planar at) {
+    floats scale = tilt_scale(t, at);
+    return (struct planar){t->cx * at.x * scale,
+                           multiply_add(t->cy, at.y, -t->sx * t->sy * at.x) * scale};
+}
+
+INLINE struct planar distort(const struct kernel_sensor *sensor, struct planar at) {
+    struct planar bent = bend(sensor, at);
+    if (sensor->model != SENSOR_FULL_RATIONAL)
+        return bent;
+    struct tilt tilt;
+    find_tilt(sensor, &tilt);
+    return tilted(&tilt, with_prism(sensor, bent, sum_of_squares(at.x, at.y)));
+}
+
+/* The Jacobian of distort: xy is the slope of x by y. */
+struct stretch {
+    floats xx, xy, yx, yy;
+};
+
+INLINE void stretch_by_prism_and_tilt(const struct kernel_sensor *sensor, struct planar at,
+                                      struct stretch *lens) {
+    const float *terms = sensor->terms;
+    floats s = sum_of_squares(at.x, at.y);
+    floats across = 2 * terms[PRISM_S1] + 4 * terms[PRISM_S2] * s;
+    floats down = 2 * terms[PRISM_S3] + 4 * terms[PRISM_S4] * s;
+    floats xx = lens->xx + across * at.x, xy = lens->xy + across * at.y;
+    floats yx = lens->yx + down * at.x, yy = lens->yy + down * at.y;
+    struct tilt t;
+    find_tilt(sensor, &t);
+    struct planar flat = with_prism(sensor, bend(sensor, at), s), shown = tilted(&t, flat);
+    floats scale = tilt_scale(&t, flat);
+    floats a = (t.cx - shown.x * t.sy) * scale, b = shown.x * t.cy * t.sx * scale;
+    floats c = -t.sy * (t.sx + shown.y) * scale, d = t.cy * (1 + shown.y * t.sx) * scale;
+    *lens = (struct stretch){a * xx + b * yx, a * xy + b * yy, c * xx + d * yx, c * xy + d * yy};
+}
+
+INLINE void stretch_at(const struct kernel_sensor *sensor, struct planar at, struct stretch *lens) {
     const float *n = sensor->numerator, *d = sensor->denominator, *p = sensor->tangential;
     floats x = at.x, y = at.y, s = sum_of_squares(x, y), factor = radial_factor(sensor, s);
     floats rise = cubic(s, n[0], 2 * n[1], 3 * n[2], 4 * n[3]);
     floats fall = cubic(s, d[0], 2 * d[1], 3 * d[2], 0);
     floats slope = 2 * (rise - factor * fall) / radial_denominator(sensor, s);
-    return (struct stretch){factor + slope * x * x + 2 * p[0] * y + 6 * p[1] * x,
-                            slope * x * y + 2 * (p[0] * x + p[1] * y),
-                            factor + slope * y * y + 2 * p[1] * x + 6 * p[0] * y};
+    floats shear = slope * x * y + 2 * (p[0] * x + p[1] * y);
+    *lens = (struct stretch){factor + slope * x * x + 2 * p[0] * y + 6 * p[1] * x, shear, shear,
+                             factor + slope * y * y + 2 * p[1] * x + 6 * p[0] * y};
+    if (sensor->model == SENSOR_FULL_RATIONAL)
+        stretch_by_prism_and_tilt(sensor, at, lens);
 }
 
 /* The column and row of points whose depth the sensor sees. `unfolded` is false past the fold,
@@ -106,7 +196,10 @@ INLINE struct planar sensor_project(const struct kernel_sensor *sensor, struct v
     struct planar at = to_plane(sensor, p);
     *unfolded = -1;
     if (has_lens(sensor)) {
-        *unfolded = sum_of_squares(at.x, at.y) <= sensor->fold_limit_squared;
+        floats s = sum_of_squares(at.x, at.y);
+        *unfolded = s <= sensor->fold_limit_squared;
+        if (sensor->model == SENSOR_FULL_RATIONAL)
+            *unfolded &= fabs(s - sensor->terms[RING_POLE]) >= sensor->terms[RING_REACH];
         at = distort(sensor, at);
     }
     return (struct planar){
@@ -119,14 +212,35 @@ struct gradients {
     struct vectors x, y;
 };
 
+INLINE struct vectors combine(floats a, struct vectors first, floats b, struct vectors second) {
+    return (struct vectors){a * first.x + b * second.x, a * first.y + b * second.y,
+                            a * first.z + b * second.z};
+}
+
+INLINE void omni_gradients(const struct kernel_sensor *sensor, struct vectors p,
+                           struct gradients *of) {
+    float xi = sensor->terms[OMNI_XI], alpha = sensor->terms[OMNI_ALPHA];
+    struct omni_lengths omni;
+    measure_omni(sensor, p, &omni);
+    floats by_k = alpha * omni.k / omni.d + (1 - alpha), outward = by_k * xi / omni.range;
+    floats across = outward + alpha * sensor->terms[OMNI_BETA] / omni.d;
+    struct vectors of_below = {across * p.x, across * p.y, outward * p.z + by_k};
+    floats scale = (1 + xi) * omni.inverse, fall = -scale * omni.inverse;
+    of->x = combine(scale, (struct vectors){1.0f, 0.0f, 0.0f}, fall * p.x, of_below);
+    of->y = combine(scale, (struct vectors){0.0f, 1.0f, 0.0f}, fall * p.y, of_below);
+}
+
 INLINE void plane_gradients(const struct kernel_sensor *sensor, struct vectors p,
                             struct gradients *of) {
-    floats inverse = 1 / wide_inner(p, p);
-    if (sensor->model == SENSOR_FISHEYE) {
-        floats scale = fisheye_scale(p), squared = sum_of_squares(p.x, p.y);
-        floats bend = squared > 0 ? (p.z * inverse - scale) / squared : (floats)0;
-        of->x = (struct vectors){scale + bend * p.x * p.x, bend * p.x * p.y, -p.x * inverse};
-        of->y = (struct vectors){bend * p.x * p.y, scale + bend * p.y * p.y, -p.y * inverse};
+    struct vectors wide = {fov_stretch(sensor) * p.x, fov_stretch(sensor) * p.y, p.z};
+    floats inverse = 1 / wide_inner(wide, wide);
+    if (sensor->model == SENSOR_FISHEYE || sensor->model == SENSOR_FOV) {
+        floats scale = fisheye_scale(wide), squared = sum_of_squares(p.x, p.y);
+        floats curve = squared > 0 ? (p.z * inverse - scale) / squared : (floats)0;
+        of->x = (struct vectors){scale + curve * p.x * p.x, curve * p.x * p.y, -p.x * inverse};
+        of->y = (struct vectors){curve * p.x * p.y, scale + curve * p.y * p.y, -p.y * inverse};
+    } else if (sensor->model == SENSOR_OMNIDIRECTIONAL) {
+        omni_gradients(sensor, p, of);
     } else if (sensor->model == SENSOR_SPHERICAL) {
         floats squared = sum_of_squares(p.z, p.x), level = sqrt(squared);
         floats tilt = -p.y * inverse / level;
@@ -141,20 +255,16 @@ INLINE void plane_gradients(const struct kernel_sensor *sensor, struct vectors p
     }
 }
 
-INLINE struct vectors combine(floats a, struct vectors first, floats b, struct vectors second) {
-    return (struct vectors){a * first.x + b * second.x, a * first.y + b * second.y,
-                            a * first.z + b * second.z};
-}
-
 /* The Jacobian of sensor_project. */
 INLINE void sensor_jacobian(const struct kernel_sensor *sensor, struct vectors p,
                             struct gradients *of) {
     struct gradients plane;
     plane_gradients(sensor, p, &plane);
-    struct stretch lens = stretch_at(sensor, to_plane(sensor, p));
-    of->x = combine(sensor->fx * lens.xx + sensor->skew * lens.xy, plane.x,
+    struct stretch lens;
+    stretch_at(sensor, to_plane(sensor, p), &lens);
+    of->x = combine(sensor->fx * lens.xx + sensor->skew * lens.yx, plane.x,
                     sensor->fx * lens.xy + sensor->skew * lens.yy, plane.y);
-    of->y = combine(sensor->fy * lens.xy, plane.x, sensor->fy * lens.yy, plane.y);
+    of->y = combine(sensor->fy * lens.yx, plane.x, sensor->fy * lens.yy, plane.y);
 }
 
 /* Newton's method from the centre outwards, to 0.005 pixel; NaN if it finds nothing. A step that
@@ -168,10 +278,11 @@ INLINE struct planar undistort(const struct kernel_sensor *sensor, struct planar
         found = fabs(miss_x * sensor->fx) + fabs(miss_y * sensor->fy) < 5e-3f;
         if (!any_lane(!found))
             break;
-        struct stretch lens = stretch_at(sensor, at);
-        floats scale = reach / (lens.xx * lens.yy - lens.xy * lens.xy);
+        struct stretch lens;
+        stretch_at(sensor, at, &lens);
+        floats scale = reach / (lens.xx * lens.yy - lens.xy * lens.yx);
         floats next_x = x + scale * (lens.yy * miss_x - lens.xy * miss_y);
-        floats next_y = y + scale * (lens.xx * miss_y - lens.xy * miss_x);
+        floats next_y = y + scale * (lens.xx * miss_y - lens.yx * miss_x);
         ints moves = !found && sum_of_squares(next_x, next_y) <= sensor->fold_limit_squared;
         reach = moves ? (floats)1 : reach / 2;
         x = moves ? next_x : x;
@@ -184,6 +295,15 @@ INLINE struct planar undistort(const struct kernel_sensor *sensor, struct planar
 struct rays {
     struct vectors origin, direction;
 };
+
+/* The z of the ray whose x and y are its place on the plane; NaN where there is none. */
+INLINE floats omni_height(const struct kernel_sensor *sensor, struct planar at) {
+    float xi = sensor->terms[OMNI_XI], alpha = sensor->terms[OMNI_ALPHA], gain = 1 / (1 + xi);
+    floats s = gain * gain * sum_of_squares(at.x, at.y), wide = sensor->terms[OMNI_BETA] * s;
+    floats k = (1 - alpha * alpha * wide) / (alpha * sqrt(1 - (2 * alpha - 1) * wide) + 1 - alpha);
+    floats reach = (k * xi + sqrt(k * k + (1 - xi * xi) * s)) / (k * k + s);
+    return reach > 0 ? (k - xi / reach) / gain : (floats)NAN;
+}
 
 /* The direction is NaN where no ray leads to the pixel. */
 INLINE void sensor_unproject(const struct kernel_sensor *sensor, struct planar pixel,
@@ -200,8 +320,10 @@ INLINE void sensor_unproject(const struct kernel_sensor *sensor, struct planar p
     } else if (sensor->model == SENSOR_SPHERICAL) {
         floats level = fabs(at.x) <= M_PI_F && fabs(at.y) <= M_PI_2_F ? cos(at.y) : (floats)NAN;
         sight = (struct vectors){sin(at.x) * level, sin(at.y), cos(at.x) * level};
-    } else if (sensor->model == SENSOR_FISHEYE) {
-        floats angle = sqrt(sum_of_squares(at.x, at.y));
+    } else if (sensor->model == SENSOR_OMNIDIRECTIONAL) {
+        sight.z = omni_height(sensor, at);
+    } else if (sensor->model == SENSOR_FISHEYE || sensor->model == SENSOR_FOV) {
+        floats angle = fov_stretch(sensor) * sqrt(sum_of_squares(at.x, at.y));
         sight.z = angle > 0 ? angle / tan(angle) : (floats)1;
         sight.z = angle < M_PI_F ? sight.z : (floats)NAN;
     }

@@ -5,6 +5,7 @@ has a row in WRITERS, and a new input until it has a place in USES."""
 
 import gzip
 import io
+import json
 import zipfile
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from harness import npy_bytes
 from PIL import Image
 
 from demo import drr_files, heightmap_geotiff, lidar_files
+from demo.feather_files import feather
 from tests.integration.tiny import noise, shifted
 
 SIDES = 24, 32
@@ -79,6 +81,7 @@ WRITERS = {
         "PLY": of_records(lidar_files.ply),
         "LAS": of_records(lidar_files.las),
         "XYZ": of_records(lidar_files.text_rows),
+        "Feather": lambda points: feather(dict(zip([*"xyz", "intensity"], points.T, strict=True))),
         "bare records": np.ndarray.tobytes,
     },
     "volume": {
@@ -92,6 +95,11 @@ WRITERS = {
     "camera": {
         "KITTI text": lambda K: lidar_files.kitti_text({"P2": np.column_stack([K, np.zeros(3)])}),
         "YAML": lambda K: lidar_files.yaml_matrices({"camera_matrix": K}).encode(),
+        "JSON": lambda K: json.dumps({"camera": {"K": K.tolist()}}).encode(),
+        "XML": lambda K: lidar_files.opencv_xml({"camera_matrix": K}),
+        "Feather": lambda K: feather(
+            {"fx": K[:1, 0], "fy": K[1:2, 1], "cx": K[:1, 2], "cy": K[1:2, 2]}
+        ),
         "a 3x3 matrix": lambda K: "\n".join(lidar_files.numbers(row, " ") for row in K).encode(),
     },
 }

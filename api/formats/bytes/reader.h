@@ -5,6 +5,8 @@
 
 #include "compute/runtime/array.h"
 
+#include <string.h>
+
 struct reader {
     struct rm_bytes bytes;
     size_t position;
@@ -14,6 +16,10 @@ struct reader {
 
 static inline struct reader reader_of(struct rm_bytes bytes) {
     return (struct reader){.bytes = bytes};
+}
+
+static inline struct rm_bytes bytes_of_text(const char *text) {
+    return (struct rm_bytes){(const uint8_t *)text, strlen(text)};
 }
 
 static inline size_t reader_left(const struct reader *reader) {

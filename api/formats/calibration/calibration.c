@@ -1,156 +1,233 @@
+/* Reads a camera's files, and joins their items. */
 #include "api/formats/calibration/calibration.h"
 
 #include "api/formats/registry.h"
+#include "compute/geometry/pose.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-#define MAX_NAMES 5
-#define MAX_COUNTS 5
+enum { NAMES_A_WARNING = 560 /* bytes */, MOST_UNUSED_WARNINGS = 4 };
 
-/* In a name, ? is the digit of the selected KITTI camera. */
-static const struct {
-    const char *names[MAX_NAMES];
-    size_t counts[MAX_COUNTS];
-    const char *due;
-} rules[CALIBRATION_ITEMS] = {
-    [CALIBRATION_WIDTH] = {{"image_width", "width"}, {1}, "one number"},
-    [CALIBRATION_HEIGHT] = {{"image_height", "height"}, {1}, "one number"},
-    [CALIBRATION_SIZE] = {{"ImageSize", "image_size", "S_rect_0?"}, {2}, "2 numbers"},
-    [CALIBRATION_K] = {{"camera_matrix", "CameraMat", "K"}, {9}, "9 numbers"},
-    [CALIBRATION_DISTORTION] = {{"distortion_coefficients", "DistCoeff", "D", "distortion"},
-                                {4, 5, 8, 12, 14},
-                                "4, 5 or 8 numbers"},
-    [CALIBRATION_MODEL] = {{"distortion_model", "DistModel", "model"}, {1}, "one word"},
-    [CALIBRATION_ROS_P] = {{"projection_matrix", "P"}, {12}, "12 numbers"},
-    [CALIBRATION_KITTI_P] = {{"P?", "P_rect_0?"}, {12}, "12 numbers"},
-    [CALIBRATION_RECTIFICATION] = {{"rectification_matrix", "R", "R0_rect", "R_rect", "R_rect_00"},
-                                   {9},
-                                   "9 numbers"},
-    /* Three numbers are the T of KITTI's raw recordings, which goes with the R of its file. */
-    [CALIBRATION_CAMERA_FROM_LIDAR] = {{"Tr_velo_to_cam", "Tr_velo_cam", "Tr", "T",
-                                        "camera_from_lidar"},
-                                       {3, 12, 16},
-                                       "12 or 16 numbers"},
-    [CALIBRATION_LIDAR_FROM_CAMERA] = {{"CameraExtrinsicMat", "lidar_from_camera"},
-                                       {12, 16},
-                                       "12 or 16 numbers"},
-};
-
-static bool is_named(struct rm_bytes key, const char *name, int kitti_camera) {
-    char spelled[32];
-    snprintf(spelled, sizeof spelled, "%s", name);
-    char *digit = strchr(spelled, '?');
-    if (digit)
-        *digit = (char)('0' + kitti_camera);
-    return text_is(key, spelled);
-}
-
-static enum calibration_item item_of(struct rm_bytes key, int kitti_camera) {
-    for (enum calibration_item item = CALIBRATION_WIDTH; item < CALIBRATION_ITEMS; item++)
-        for (int i = 0; i < MAX_NAMES && rules[item].names[i]; i++)
-            if (is_named(key, rules[item].names[i], kitti_camera))
-                return item;
-    return CALIBRATION_ITEMS;
-}
-
-bool calibration_knows(struct rm_bytes key) {
-    return item_of(key, 0) != CALIBRATION_ITEMS || item_of(key, 2) != CALIBRATION_ITEMS;
-}
-
-void calibration_append(struct calibration_value *value, struct rm_bytes word) {
-    double number;
-    if (!text_number(word, &number) || !isfinite(number)) {
-        if (!value->word[0])
-            snprintf(value->word, sizeof value->word, "%.*s", TEXT_ARGUMENTS(word));
-    } else if (value->count < CALIBRATION_MAX_NUMBERS) {
-        value->numbers[value->count] = number;
-    }
-    value->count++;
-}
-
-static bool same_value(const struct calibration_value *a, const struct calibration_value *b) {
-    for (size_t i = 0; i < CALIBRATION_MAX_NUMBERS; i++)
-        if (a->numbers[i] != b->numbers[i])
-            return false;
-    return !strcmp(a->word, b->word);
-}
-
-bool calibration_put(struct rm_task *task, struct calibration *file, struct rm_bytes key,
-                     const struct calibration_value *value, size_t line) {
-    enum calibration_item item = item_of(key, file->kitti_camera);
-    bool may_be_empty = item == CALIBRATION_DISTORTION || item == CALIBRATION_MODEL;
-    if (item == CALIBRATION_ITEMS || (!value->count && may_be_empty))
-        return true;
-    bool fits = false;
-    for (int i = 0; i < MAX_COUNTS && rules[item].counts[i]; i++)
-        fits = fits || value->count == rules[item].counts[i];
-    if (value->word[0] && item != CALIBRATION_MODEL)
-        return rm_fail_param(task, "calibration",
-                             "%.*s, on line %zu of the calibration, has '%s' where a number is due",
-                             TEXT_ARGUMENTS(key), line, value->word);
-    if (!fits)
-        return rm_fail_param(task, "calibration",
-                             "%.*s, on line %zu of the calibration, has %zu values where %s are "
-                             "due (numbers take a decimal point)",
-                             TEXT_ARGUMENTS(key), line, value->count, rules[item].due);
-    if (file->items[item].count && !same_value(&file->items[item], value))
-        return rm_fail_param(task, "calibration",
-                             "%.*s, on line %zu of the calibration, contradicts an earlier entry",
-                             TEXT_ARGUMENTS(key), line);
-    file->items[item] = *value;
-    file->lacks_rectification |= text_is(key, "Tr_velo_to_cam") || text_is(key, "Tr_velo_cam");
-    return true;
-}
-
-static bool join_rotation_and_translation(struct rm_task *task, struct calibration *file) {
-    struct calibration_value *pose = &file->items[CALIBRATION_CAMERA_FROM_LIDAR];
-    struct calibration_value *rotation = &file->items[CALIBRATION_RECTIFICATION];
-    if (pose->count != 3)
-        return true;
-    if (!rotation->count)
-        return rm_fail_param(task, "calibration",
-                             "the calibration's extrinsic has 3 numbers and no R beside them");
-    struct calibration_value joined = {.count = 12};
-    for (size_t i = 0; i < joined.count; i++)
-        joined.numbers[i] = i % 4 == 3 ? pose->numbers[i / 4] : rotation->numbers[i - i / 4];
-    *pose = joined;
-    rotation->count = 0;
-    return true;
-}
-
-static bool merge(struct rm_task *task, const struct calibration *file, struct calibration *all) {
-    bool found = false;
-    for (int item = 0; item < CALIBRATION_ITEMS; item++) {
-        const struct calibration_value *value = &file->items[item];
-        if (!value->count)
-            continue;
-        if (all->items[item].count && !same_value(value, &all->items[item]))
-            all->warning = rm_format(task, "the calibration files differ in %s; the last was used",
-                                     rules[item].names[0]);
-        all->items[item] = *value;
-        found = true;
-    }
-    all->lacks_rectification = (all->lacks_rectification || file->lacks_rectification) &&
-                               !all->items[CALIBRATION_RECTIFICATION].count;
-    return found
-               ? rm_ok(task)
-               : rm_fail(
-                     task, RM_UNKNOWN_FORMAT,
-                     "the calibration holds no camera: it has no entry such as P%d, camera_matrix, "
-                     "CameraMat or K; send %s",
-                     file->kitti_camera, format_list(FILE_CAMERA).text);
-}
-
-bool calibration_read(struct rm_task *task, struct rm_bytes bytes,
-                      struct calibration *calibration) {
-    if (bytes.size > CALIBRATION_MAX_BYTES)
+bool calibration_add_file(struct calibration *calibration, const struct api_file *part) {
+    struct rm_task *task = &calibration->job->task;
+    if (part->bytes.size > CALIBRATION_MAX_BYTES)
         return rm_fail(task, RM_TOO_LARGE,
                        "the calibration has %zu bytes, and the limit is %zu; is it the right file?",
-                       bytes.size, CALIBRATION_MAX_BYTES);
-    const struct file_format *format = format_find(task, FILE_CAMERA, bytes, "the calibration");
-    struct calibration file = {.kitti_camera = calibration->kitti_camera};
-    return format && format->read_camera(task, bytes, &file) &&
-           join_rotation_and_translation(task, &file) && merge(task, &file, calibration);
+                       part->bytes.size, CALIBRATION_MAX_BYTES);
+    struct calibration_file *file = &calibration->files[calibration->file_count++];
+    file->filename = part->filename;
+    file->entries = (struct entries){.task = task, .root = {.key = "", .word = ""}};
+    const struct file_format *format =
+        format_find(task, FILE_CAMERA, part->bytes, "the calibration");
+    return format && format->read_camera(&file->entries, part->bytes);
+}
+
+void calibration_release(struct calibration *calibration) {
+    while (calibration->file_count)
+        entries_release(&calibration->files[--calibration->file_count].entries);
+    rm_free(&calibration->job->task, calibration->files);
+}
+
+/* An item of a list goes by the key of the list. */
+static const char *key_of(const struct entry *entry) {
+    while (entry && !entry->key[0])
+        entry = entry->parent;
+    return entry ? entry->key : "the matrix";
+}
+
+bool calibration_refuse(struct rm_task *task, const struct entry_value *value, const char *due) {
+    const struct entry *entry = value->entry;
+    if (value->word)
+        return rm_fail_param(
+            task, "calibration",
+            "%s, on line %zu of the calibration, has '%.31s' where a number is due", key_of(entry),
+            entry->line, value->word);
+    return rm_fail_param(task, "calibration",
+                         "%s, on line %zu of the calibration, has %zu values where %s are due "
+                         "(numbers take a decimal point)",
+                         key_of(entry), entry->line, value->count, due);
+}
+
+bool calibration_check(struct rm_task *task, const struct entry_value *value, size_t count) {
+    char due[32];
+    snprintf(due, sizeof due, "%zu numbers", count);
+    return (value->count == count && !value->word) || calibration_refuse(task, value, due);
+}
+
+bool calibration_put(struct calibration_file *file, enum calibration_item item,
+                     struct entry_value value) {
+    if (file->items[item].count && !entry_values_agree(&file->items[item], &value))
+        return rm_fail_param(file->entries.task, "calibration",
+                             "%s, on line %zu of the calibration, contradicts an earlier entry",
+                             key_of(value.entry), value.entry->line);
+    file->items[item] = value;
+    entry_understand(value.entry);
+    return true;
+}
+
+bool calibration_take(struct calibration_file *file, enum calibration_item item,
+                      struct entry *entry, size_t count) {
+    struct entry_value value = entry_value(entry);
+    return !entry || (calibration_check(file->entries.task, &value, count) &&
+                      calibration_put(file, item, value));
+}
+
+bool calibration_put_pose(struct calibration_file *file, enum calibration_item item,
+                          struct entry *entry, const struct rm_mat4 *pose) {
+    struct entry_value value = {entry, .count = 16};
+    memcpy(value.numbers, pose->m, sizeof value.numbers);
+    return calibration_put(file, item, value);
+}
+
+struct rm_mat4 calibration_matrix(const struct entry_value *value) {
+    struct rm_mat4 matrix = rm_mat4_identity();
+    size_t columns = value->count == 9 ? 3 : 4;
+    for (size_t i = 0; i < value->count; i++)
+        matrix.m[i / columns][i % columns] = value->numbers[i];
+    return matrix;
+}
+
+bool calibration_pose(const struct calibration *calibration, const struct entry_value *value,
+                      struct rm_mat4 *pose) {
+    struct rm_task *task = &calibration->job->task;
+    size_t count = value->count;
+    const double *q = value->numbers + 3;
+    if (value->word || (count && count != 7 && count != 9 && count != 12 && count != 16))
+        return calibration_refuse(task, value, "12 or 16 numbers");
+    if (count == 7 && fabs(hypot(hypot(q[0], q[1]), hypot(q[2], q[3])) - 1) > 1e-2)
+        return rm_fail_param(task, "calibration",
+                             "%s, on line %zu of the calibration, has no quaternion of length 1",
+                             key_of(value->entry), value->entry->line);
+    *pose = count == 7 ? rm_mat4_from_pose7(value->numbers) : calibration_matrix(value);
+    struct rm_mat4 rigid;
+    bool can_mend = rm_pose_nearest_rigid(pose, &rigid);
+    if (can_mend && calibration->is_nearest_rigid)
+        *pose = rigid;
+    const char *fault = rm_mat4_rigid_fault(pose);
+    return !fault || rm_fail_param(task, "calibration", "the calibration's %s (%s) %s%s",
+                                   count == 9 ? "rectification" : "extrinsic", key_of(value->entry),
+                                   fault, can_mend ? "; nearest_rigid=true mends that" : "");
+}
+
+void calibration_leave(const struct entry_value *item, double neutral) {
+    for (size_t i = 0; i < item->count; i++)
+        if (item->entry && item->numbers[i] != neutral)
+            item->entry->is_understood = false;
+}
+
+void calibration_warn(struct calibration *calibration, const char *sentence) {
+    const json_t *warnings = json_object_get(calibration->job->result.summary, "warnings");
+    for (size_t i = 0; sentence && i < json_array_size(warnings); i++)
+        if (!strcmp(json_string_value(json_array_get(warnings, i)), sentence))
+            return;
+    if (sentence)
+        api_warn(calibration->job, "%s", sentence);
+}
+
+/* KITTI's raw recordings have R and T, and FAST-LIVO has Rcl and Pcl. */
+static bool join_rotation_and_translation(struct calibration_file *file) {
+    struct entry_value *shift = &file->items[CALIBRATION_TRANSLATION];
+    struct entry_value *rotation = &file->items[CALIBRATION_ROTATION];
+    if (!rotation->count && shift->count)
+        rotation = &file->items[CALIBRATION_RECTIFICATION];
+    if (!shift->count && !rotation->count)
+        return true;
+    if (!shift->count || !rotation->count)
+        return rm_fail_param(file->entries.task, "calibration",
+                             shift->count
+                                 ? "the calibration's extrinsic has 3 numbers and no R beside them"
+                                 : "the calibration's extrinsic has a rotation and no translation");
+    struct rm_mat4 pose = calibration_matrix(rotation);
+    for (int i = 0; i < 3; i++)
+        pose.m[i][3] = shift->numbers[i];
+    shift->count = rotation->count = 0;
+    return calibration_put_pose(file, CALIBRATION_CAMERA_FROM_LIDAR, rotation->entry, &pose);
+}
+
+static bool merge(struct calibration *calibration, const struct calibration_file *file) {
+    struct rm_task *task = &calibration->job->task;
+    for (int item = 0; item < CALIBRATION_ITEMS; item++) {
+        const struct entry_value *value = &file->items[item];
+        if (!value->count)
+            continue;
+        if (calibration->items[item].count && !entry_values_agree(value, &calibration->items[item]))
+            calibration_warn(calibration,
+                             rm_format(task,
+                                       "the calibration files differ in %s; the last was used",
+                                       key_of(value->entry)));
+        calibration->items[item] = *value;
+    }
+    const struct entry *root = &file->entries.root;
+    return root->holds_understood || root->is_understood
+               ? rm_ok(task)
+               : rm_fail(task, RM_UNKNOWN_FORMAT,
+                         "the calibration holds no camera: it has no entry such as P2, "
+                         "camera_matrix, intrinsics or K; send %s",
+                         format_list(FILE_CAMERA).text);
+}
+
+bool calibration_interpret(struct calibration *calibration) {
+    if (!kitti_interpret(calibration) || !nuscenes_interpret(calibration) ||
+        !argoverse_interpret(calibration) || !calibration_find_cameras(calibration))
+        return false;
+    for (size_t i = 0; i < calibration->file_count; i++) {
+        struct calibration_file *file = &calibration->files[i];
+        if (!opencalib_interpret(calibration, file) || !kalibr_interpret(calibration, file) ||
+            !calibration_take_keys(file) || !join_rotation_and_translation(file) ||
+            !merge(calibration, file) || !rm_may_go_on(&calibration->job->task))
+            return false;
+    }
+    return true;
+}
+
+struct unused_names {
+    struct calibration *calibration;
+    char text[NAMES_A_WARNING + 128]; /* each as 'name', */
+    size_t warnings, left_out;
+};
+
+static void report_unused(struct unused_names *unused) {
+    struct rm_task *task = &unused->calibration->job->task;
+    const char *more = unused->left_out ? rm_format(task, ", and %zu more", unused->left_out) : "";
+    if (unused->text[0] && more)
+        calibration_warn(
+            unused->calibration,
+            rm_format(task, "these keys of the calibration were not understood or not used: %s%s",
+                      unused->text, more));
+    unused->text[0] = 0;
+    unused->warnings++;
+}
+
+static void add_unused(struct unused_names *unused, const char *key) {
+    char quoted[72];
+    snprintf(quoted, sizeof quoted, "'%.64s'", key);
+    if (strstr(unused->text, quoted))
+        return;
+    if (strlen(unused->text) > NAMES_A_WARNING && unused->warnings + 1 < MOST_UNUSED_WARNINGS)
+        report_unused(unused);
+    size_t used = strlen(unused->text);
+    if (used > NAMES_A_WARNING)
+        unused->left_out++;
+    else
+        snprintf(unused->text + used, sizeof unused->text - used, "%s%s", used ? ", " : "", quoted);
+}
+
+/* A section of which nothing was understood is named as a whole. */
+static void find_unused(struct unused_names *unused, const struct entry *entry) {
+    if (entry->is_understood || (entry->key[0] && calibration_is_remark(entry->key)))
+        return;
+    if (entry->key[0] && !entry->holds_understood)
+        add_unused(unused, entry->key);
+    else
+        EACH_CHILD(child, entry) {
+            find_unused(unused, child);
+        }
+}
+
+void calibration_name_unused(struct calibration *calibration) {
+    struct unused_names unused = {.calibration = calibration};
+    for (size_t i = 0; i < calibration->file_count; i++)
+        find_unused(&unused, &calibration->files[i].entries.root);
+    report_unused(&unused);
 }

@@ -1,22 +1,66 @@
-/* Calibrations as plain lines: KITTI's keys with their numbers, or a bare intrinsic matrix. */
+/* Calibrations as plain lines: keys with their numbers beside or below them, or a bare matrix. */
 #include "api/formats/calibration/calibration.h"
 
-#include <string.h>
+#include <stdio.h>
+
+#define SEPARATORS ":=,; \t\""
 
 static struct rm_bytes without_comment(struct rm_bytes line) {
     const uint8_t *mark = line.size ? memchr(line.data, '#', line.size) : NULL;
     return mark ? (struct rm_bytes){line.data, (size_t)(mark - line.data)} : line;
 }
 
-/* A key, then its values. False for a line with no key. */
-static bool split_line(struct rm_bytes line, struct rm_bytes *key,
-                       struct calibration_value *value) {
-    line = without_comment(line);
-    *value = (struct calibration_value){0};
-    if (!text_word(&line, ":=,; \t", key))
-        return false;
-    for (struct rm_bytes word; text_word(&line, ":=,; \t", &word);)
-        calibration_append(value, word);
+static bool is_known(struct rm_bytes key) {
+    char text[64];
+    snprintf(text, sizeof text, "%.*s", TEXT_ARGUMENTS(key));
+    return calibration_knows(text);
+}
+
+struct tally {
+    size_t numbers, words;
+    bool starts_with_number;
+};
+
+static struct tally tally_of(struct rm_bytes text) {
+    struct tally tally = {0};
+    double number;
+    for (struct rm_bytes word; text_word(&text, SEPARATORS, &word);) {
+        bool is_number = text_number(word, &number);
+        tally.starts_with_number |= is_number && !tally.numbers && !tally.words;
+        tally.numbers += is_number;
+        tally.words += !is_number;
+    }
+    return tally;
+}
+
+/* One line, as a key and the rest. A line of values alone has no key. */
+struct line {
+    struct rm_bytes key, values;
+    struct tally tally;
+    bool is_title;
+};
+
+static bool next_line(struct reader *reader, struct line *line) {
+    struct rm_bytes text, key = {0};
+    do {
+        if (!reader_line(reader, &text))
+            return false;
+        text = without_comment(text);
+        *line = (struct line){.values = text, .tally = tally_of(text)};
+    } while (!line->tally.numbers && !line->tally.words);
+    if (line->tally.starts_with_number)
+        return true;
+    /* ROS's INI files have keys of two words, such as "camera matrix". */
+    struct rm_bytes rest = text;
+    bool is_phrase = text_word(&rest, ":=,;\t\"", &key) && is_known(key);
+    if (!is_phrase) {
+        rest = text;
+        text_word(&rest, SEPARATORS, &key);
+    }
+    *line = (struct line){text_trim(key), rest, tally_of(rest), false};
+    bool has_mark = memchr(text.data, ':', text.size) || memchr(text.data, '=', text.size);
+    line->is_title = !has_mark && line->tally.words && !line->tally.starts_with_number &&
+                     !(is_known(key) && line->tally.words == 1);
     return true;
 }
 
@@ -25,50 +69,84 @@ static bool detect_text(struct rm_bytes bytes) {
     if (bytes.size && memchr(bytes.data, 0, bytes.size))
         return false;
     struct reader reader = reader_of(bytes);
-    struct calibration_value value;
-    for (struct rm_bytes line, key; reader_line(&reader, &line);)
-        if (split_line(line, &key, &value) && value.count >= 9 && !value.word[0] &&
-            calibration_knows(key))
+    struct line line, head = {0};
+    size_t below = 0;
+    while (next_line(&reader, &line)) {
+        if (line.key.size) {
+            head = line;
+            below = 0;
+        } else if (!head.tally.numbers) {
+            below += line.tally.numbers;
+            head.tally.words += line.tally.words;
+        }
+        if (head.tally.numbers + below >= 9 && !head.tally.words && is_known(head.key))
             return true;
+    }
     return false;
 }
 
-static bool read_text(struct rm_task *task, struct rm_bytes bytes, struct calibration *file) {
-    struct reader reader = reader_of(bytes);
-    struct calibration_value value;
-    for (struct rm_bytes line, key; reader_line(&reader, &line);)
-        if (split_line(line, &key, &value) &&
-            !calibration_put(task, file, key, &value, reader.line))
+static bool add_values(struct entries *entries, struct entry *entry, struct rm_bytes text) {
+    for (struct rm_bytes word; text_word(&text, SEPARATORS, &word);)
+        if (!entries_add(entries, entry, (struct rm_bytes){0}, word, entry->line))
             return false;
     return true;
+}
+
+static bool read_text(struct entries *entries, struct rm_bytes bytes) {
+    struct reader reader = reader_of(bytes);
+    struct line line;
+    struct rm_bytes above = {0}; /* a key that stood alone on its line */
+    struct entry *entry = NULL;
+    while (rm_ok(entries->task) && next_line(&reader, &line)) {
+        bool stands_alone = !line.tally.numbers && !line.tally.words;
+        if (line.key.size) {
+            above = stands_alone ? line.key : (struct rm_bytes){0};
+            entry = NULL;
+        }
+        if (stands_alone || line.is_title || (!line.key.size && !above.size))
+            continue;
+        /* A single word is the entry's own, as it is in YAML. */
+        struct rm_bytes word = {0};
+        if (line.key.size && line.tally.numbers + line.tally.words == 1)
+            text_word(&line.values, SEPARATORS, &word);
+        if (!entry)
+            entry = entries_add(entries, &entries->root, line.key.size ? line.key : above, word,
+                                reader.line);
+        if (entry)
+            add_values(entries, entry, line.values);
+    }
+    return rm_ok(entries->task);
 }
 
 const struct file_format calibration_text_format = {"KITTI text", detect_text,
                                                     .read_camera = read_text};
 
-/* Nine numbers and nothing else, but for comments and a title. */
-static bool parse_matrix(struct rm_bytes bytes, struct calibration_value *matrix) {
+/* Counts the numbers of a file that has nothing else but for comments and a title, and adds them to
+ * the entry, if there is one. Gives 0 for any other file. */
+static size_t parse_matrix(struct rm_bytes bytes, struct entries *entries, struct entry *entry) {
     struct reader reader = reader_of(bytes);
-    *matrix = (struct calibration_value){0};
-    for (struct rm_bytes line, word; reader_line(&reader, &line);) {
-        line = without_comment(line);
-        for (double number; text_word(&line, ",; \t", &word);) {
-            if (!matrix->count && !text_number(word, &number))
-                break;
-            calibration_append(matrix, word);
-        }
+    size_t count = 0;
+    for (struct rm_bytes line; reader_line(&reader, &line);) {
+        struct tally tally = tally_of(line = without_comment(line));
+        if (!count && (!tally.starts_with_number || memchr(line.data, ':', line.size)))
+            continue;
+        if (tally.words || (entry && !add_values(entries, entry, line)))
+            return 0;
+        count += tally.numbers;
     }
-    return matrix->count == 9 && !matrix->word[0];
+    return count;
 }
 
 static bool detect_matrix(struct rm_bytes bytes) {
-    return parse_matrix(bytes, &(struct calibration_value){0});
+    size_t count = parse_matrix(bytes, NULL, NULL);
+    return count == 9 || count == 12 || count == 16;
 }
 
-static bool read_matrix(struct rm_task *task, struct rm_bytes bytes, struct calibration *file) {
-    struct calibration_value matrix;
-    return parse_matrix(bytes, &matrix) &&
-           calibration_put(task, file, (struct rm_bytes){(const uint8_t *)"K", 1}, &matrix, 1);
+static bool read_matrix(struct entries *entries, struct rm_bytes bytes) {
+    const char *key = parse_matrix(bytes, NULL, NULL) == 9 ? "K" : CALIBRATION_BARE_POSE;
+    struct entry *entry =
+        entries_add(entries, &entries->root, bytes_of_text(key), (struct rm_bytes){0}, 1);
+    return entry && parse_matrix(bytes, entries, entry);
 }
 
 const struct file_format calibration_matrix_format = {"a 3x3 matrix", detect_matrix,

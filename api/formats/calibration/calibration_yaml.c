@@ -1,114 +1,149 @@
-/* The top-level entries of a YAML or JSON calibration. A value is a scalar, a list, or a matrix: a
- * mapping with its numbers under `data`. */
-#include "api/formats/calibration/calibration.h"
+/* YAML, as OpenCV and others write it, and JSON, which is a part of YAML. */
+#include "api/formats/calibration/entries.h"
+#include "api/formats/format.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <yaml.h>
 
-#define MAX_DEPTH 16
+#define MAX_ANCHORS 256
 
 struct walk {
-    struct rm_task *task;
-    struct calibration *file;
-    int depth; /* 1 among the top-level entries */
+    struct entries *entries;
+    struct entry *open; /* the collection that is being filled, or NULL */
+    bool is_mapping[ENTRY_MAX_DEPTH + 2];
+    bool has_key;
+    char key[96];
+    size_t line; /* of the key */
     struct {
-        bool is_mapping, expects_value, keeps_values;
-    } levels[MAX_DEPTH + 1];
-    char key[64];
-    size_t line;
-    struct calibration_value value;
+        char name[32];
+        const struct entry *entry;
+    } anchors[MAX_ANCHORS];
+    size_t anchor_count;
 };
 
-static struct rm_bytes bytes_of(const char *text) {
-    return (struct rm_bytes){(const uint8_t *)text, strlen(text)};
-}
-
-static bool end_node(struct walk *walk) {
-    bool was_value = walk->levels[walk->depth].expects_value;
-    walk->levels[walk->depth].expects_value = walk->levels[walk->depth].is_mapping && !was_value;
-    return walk->depth != 1 || !was_value ||
-           calibration_put(walk->task, walk->file, bytes_of(walk->key), &walk->value, walk->line);
-}
-
-static bool on_scalar(struct walk *walk, const char *text, size_t line) {
-    bool is_key = walk->levels[walk->depth].is_mapping && !walk->levels[walk->depth].expects_value;
-    if (is_key && walk->depth == 1) {
-        snprintf(walk->key, sizeof walk->key, "%s", text);
-        walk->line = line;
-        walk->value = (struct calibration_value){0};
+static struct entry *add_node(struct walk *walk, const char *word, const yaml_char_t *anchor,
+                              size_t line) {
+    struct entry *entry =
+        entries_add(walk->entries, walk->open, bytes_of_text(walk->has_key ? walk->key : ""),
+                    bytes_of_text(word), walk->has_key ? walk->line : line);
+    walk->has_key = false;
+    if (entry && anchor && walk->anchor_count < MAX_ANCHORS) {
+        snprintf(walk->anchors[walk->anchor_count].name, sizeof walk->anchors->name, "%s", anchor);
+        walk->anchors[walk->anchor_count++].entry = entry;
     }
-    if (is_key)
-        walk->levels[walk->depth].keeps_values =
-            walk->depth == 1 || (walk->depth == 2 && text_is(bytes_of(text), "data"));
-    else if (walk->levels[walk->depth].keeps_values && text[0])
-        calibration_append(&walk->value, bytes_of(text));
-    return end_node(walk);
+    return entry;
+}
+
+static bool copy_children(struct entries *entries, const struct entry *from, struct entry *to) {
+    EACH_CHILD(child, from) {
+        struct entry *copy = entries_add(entries, to, bytes_of_text(child->key),
+                                         bytes_of_text(child->word), child->line);
+        if (!copy || !copy_children(entries, child, copy))
+            return false;
+    }
+    return true;
+}
+
+static bool on_alias(struct walk *walk, const char *name, size_t line) {
+    const struct entry *target = NULL;
+    for (size_t i = 0; i < walk->anchor_count; i++)
+        target = strcmp(walk->anchors[i].name, name) ? target : walk->anchors[i].entry;
+    struct entry *entry = add_node(walk, target ? target->word : "*alias", NULL, line);
+    return entry && (!target || copy_children(walk->entries, target, entry));
+}
+
+static bool on_scalar(struct walk *walk, const yaml_event_t *event, size_t line) {
+    const char *text = (const char *)event->data.scalar.value;
+    if (!walk->is_mapping[walk->open->depth] || walk->has_key)
+        return add_node(walk, text, event->data.scalar.anchor, line);
+    snprintf(walk->key, sizeof walk->key, "%s", text);
+    walk->line = line;
+    return walk->has_key = true;
+}
+
+/* The documents of a stream all fill the root. */
+static bool on_start(struct walk *walk, bool is_mapping, const yaml_char_t *anchor, size_t line) {
+    walk->open = walk->open ? add_node(walk, "", anchor, line) : &walk->entries->root;
+    if (walk->open)
+        walk->is_mapping[walk->open->depth] = is_mapping;
+    return walk->open;
 }
 
 static bool on_event(struct walk *walk, const yaml_event_t *event) {
     size_t line = event->start_mark.line + 1;
     switch (event->type) {
     case YAML_SCALAR_EVENT:
-        return on_scalar(walk, (const char *)event->data.scalar.value, line);
+        return !walk->open || on_scalar(walk, event, line);
     case YAML_ALIAS_EVENT:
-        return on_scalar(walk, "*alias", line);
+        return !walk->open || on_alias(walk, (const char *)event->data.alias.anchor, line);
     case YAML_MAPPING_START_EVENT:
+        return on_start(walk, true, event->data.mapping_start.anchor, line);
     case YAML_SEQUENCE_START_EVENT:
-        if (walk->depth == MAX_DEPTH)
-            return rm_fail_param(walk->task, "calibration",
-                                 "line %zu of the calibration is nested more than %d deep", line,
-                                 MAX_DEPTH);
-        walk->depth++;
-        walk->levels[walk->depth].is_mapping = event->type == YAML_MAPPING_START_EVENT;
-        walk->levels[walk->depth].expects_value = false;
-        walk->levels[walk->depth].keeps_values = walk->levels[walk->depth - 1].keeps_values;
-        return true;
+        return on_start(walk, false, event->data.sequence_start.anchor, line);
     case YAML_MAPPING_END_EVENT:
     case YAML_SEQUENCE_END_EVENT:
-        walk->depth--;
-        return end_node(walk);
+        walk->open = walk->open ? walk->open->parent : NULL;
+        walk->has_key = false;
+        return true;
     default:
         return true;
     }
 }
 
-/* OpenCV opens its files with "%YAML:1.0", which is not YAML. In a copy, it becomes a comment. */
-static struct rm_bytes without_opencv_directive(struct rm_task *task, struct rm_bytes bytes) {
+/* A copy without what is not YAML: OpenCV's "%YAML:1.0", the lines of comment that it and JsonCpp
+ * allow in JSON, and tabs that start a line. Comments are blanked, so their encoding is free. */
+static struct rm_bytes cleaned(struct rm_task *task, struct rm_bytes bytes) {
     uint8_t *copy = rm_alloc(task, bytes.size, 1);
-    if (copy && bytes.size) {
-        memcpy(copy, bytes.data, bytes.size);
-        uint8_t *directive = memmem(copy, bytes.size, "%YAML", 5);
-        if (directive)
-            *directive = '#';
+    if (!copy || !bytes.size)
+        return (struct rm_bytes){copy, 0};
+    memcpy(copy, bytes.data, bytes.size);
+    struct reader reader = reader_of(bytes);
+    for (struct rm_bytes line; reader_line(&reader, &line);) {
+        uint8_t *text = copy + (line.data - bytes.data);
+        if (bytes_start_with(line, "%YAML", 5) || bytes_start_with(line, "//", 2) ||
+            bytes_start_with(line, "#", 1))
+            memset(text, ' ', line.size);
+        for (uint8_t *before = text; before > copy && strchr(" \t", before[-1]); before--)
+            before[-1] = ' ';
+        uint8_t *comment = memmem(text, line.size, " #", 2);
+        for (; comment && comment < text + line.size; comment++)
+            *comment = *comment < 128 ? *comment : '_';
     }
     return (struct rm_bytes){copy, bytes.size};
 }
 
-static bool read_yaml(struct rm_task *task, struct rm_bytes bytes, struct calibration *file) {
+static bool read_yaml(struct entries *entries, struct rm_bytes bytes) {
+    struct rm_task *task = entries->task;
     if (bytes.size && memchr(bytes.data, 0, bytes.size))
         return rm_fail(task, RM_UNKNOWN_FORMAT,
                        "the calibration is binary or UTF-16; save it as UTF-8 text");
     yaml_parser_t parser;
-    bytes = without_opencv_directive(task, bytes);
+    bytes = cleaned(task, bytes);
     if (!bytes.data || !yaml_parser_initialize(&parser))
         return rm_fail(task, RM_FULL, "the server is out of memory for a calibration");
     yaml_parser_set_input_string(&parser, bytes.data, bytes.size);
-    struct walk walk = {.task = task, .file = file};
+    struct walk walk = {.entries = entries};
     for (bool more = true; more;) {
         yaml_event_t event;
         if (!yaml_parser_parse(&parser, &event)) {
-            rm_fail_param(task, "calibration",
-                          "the calibration is neither KITTI's text nor valid YAML: %s, on line %zu",
-                          parser.problem ? parser.problem : "it cannot be read",
-                          parser.problem_mark.line + 1);
+            rm_fail_param(
+                task, "calibration",
+                "the calibration is neither KITTI's text nor valid YAML or JSON: %s, on line %zu",
+                parser.problem ? parser.problem : "it cannot be read",
+                parser.problem_mark.line + 1);
             break;
         }
         more = on_event(&walk, &event) && event.type != YAML_STREAM_END_EVENT;
         yaml_event_delete(&event);
     }
     yaml_parser_delete(&parser);
+    rm_free(task, bytes.data);
     return rm_ok(task);
 }
 
+static bool detect_json(struct rm_bytes bytes) {
+    return bytes_start_with(bytes, "{", 1) || bytes_start_with(bytes, "[", 1);
+}
+
+const struct file_format calibration_json_format = {"JSON", detect_json, .read_camera = read_yaml};
 const struct file_format calibration_yaml_format = {"YAML", .read_camera = read_yaml};

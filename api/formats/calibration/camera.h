@@ -17,12 +17,16 @@ extern const struct api_param calibration_params[];
 
 struct camera_request {
     const char *name; /* the parts "calibration.NAME" count as well as "calibration"; or NULL */
-    const json_t *options; /* checked against calibration_params */
+    /* Checked against calibration_params; with an extrinsic, source_frame and nearest_rigid too. */
+    const json_t *options;
     bool with_extrinsic;
 };
 
 /* Adds to `camera` the fields that it lacks and the job's calibration parts have: those of
  * api_camera_fields, and camera_from_lidar if it is asked for. */
 bool read_camera(struct api_job *job, struct camera_request request, json_t *camera);
+/* The names in the `cameras` of a rig that was sent as the one calibration part, as a new list.
+ * NULL if the parts are no such thing. */
+json_t *read_rig_names(struct api_job *job);
 
 #endif

@@ -1,10 +1,8 @@
 #include "api/formats/geo/sidecars.h"
 
 #include "api/formats/bytes/reader.h"
+#include "api/formats/bytes/xml.h"
 #include "api/formats/registry.h"
-
-#include <libxml/parser.h>
-#include <pthread.h>
 
 #define LONGEST_TEXT (16 * RM_MIB) /* histograms and attribute tables make an .aux.xml long */
 #define BLANKS " \t\r\n\xEF\xBB\xBF"
@@ -112,12 +110,9 @@ static bool apply_dataset(struct rm_task *task, const xmlNode *dataset, const ch
 /* Without XML_PARSE_NOENT and XML_PARSE_DTDLOAD, libxml2 loads nothing that the text names. */
 static bool apply_auxiliary(struct rm_task *task, struct rm_bytes bytes, const char *what,
                             struct image *image, struct crs *crs, const char **warning) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, xmlInitParser);
-    xmlDoc *document = xmlReadMemory((const char *)bytes.data, (int)bytes.size, NULL, NULL,
-                                     XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING);
+    xmlDoc *document = xml_parse(task, bytes, what);
     const xmlNode *dataset = document ? xmlDocGetRootElement(document) : NULL;
-    bool done = dataset && !document->intSubset && xmlStrEqual(dataset->name, BAD_CAST "PAMDataset")
+    bool done = dataset && xmlStrEqual(dataset->name, BAD_CAST "PAMDataset")
                     ? apply_dataset(task, dataset, what, image, crs, warning)
                     : rm_fail(task, RM_INVALID,
                               "%s is damaged, or is other XML than GDAL's .aux.xml", what);

@@ -7,7 +7,7 @@
 
 static double fold_limit(enum sensor_model model, const double distortion[8]) {
     struct rm_sensor camera = {.model = model};
-    memcpy(camera.distortion, distortion, sizeof camera.distortion);
+    memcpy(camera.distortion, distortion, 8 * sizeof *distortion);
     return rm_sensor_fold_limit(&camera);
 }
 
@@ -37,10 +37,24 @@ static const struct rm_sensor sensors[] = {
      .distortion = {0.3, 0.1, -0.002, 0.001, 0.05}},
     {640, 480, 400, 410, 330, 230, 0, .model = SENSOR_RATIONAL,
      .distortion = {0.4, -0.2, 1e-3, 2e-3, 0.01, 0.7, 0.1, 0.01}},
+    {640, 480, 400, 410, 330, 230, 0.3, .model = SENSOR_RATIONAL,
+     .distortion = {0.4, -0.2, 1e-3, 2e-3, 0.01, 0.7, 0.1, 0.01, 0.02, -0.01, -0.015, 0.005, 0.06,
+                    -0.09}},
+    {640, 480, 400, 410, 330, 230, 0, .model = SENSOR_FOV, .distortion = {0.93}},
+    {640, 480, 700, 710, 330, 230, 0.5, .model = SENSOR_OMNIDIRECTIONAL,
+     .distortion = {-0.1, 0.2, 2e-3, -1e-3}, .xi = 0.9, .beta = 1},
     {640, 480, 300, 290, 330, 230, 0.2, .model = SENSOR_FISHEYE,
      .distortion = {-0.054, -0.078, 0.096, -0.0515}},
     {640, 640, 110, 110, 320, 320, 0, .model = SENSOR_FISHEYE, .distortion = {0.01, -0.002},
      .measures_range = true},
+    {640, 640, 110, 110, 320, 320, 0, .model = SENSOR_FOV, .distortion = {1.1},
+     .measures_range = true},
+    {640, 640, 520, 520, 320, 320, 0, .model = SENSOR_OMNIDIRECTIONAL,
+     .distortion = {0.02, 1.6, 4e-4, 4e-4}, .measures_range = true, .xi = 1.8, .beta = 1},
+    {512, 512, 130, 130, 255, 257, 0, .model = SENSOR_OMNIDIRECTIONAL, .measures_range = true,
+     .xi = -0.17, .alpha = 0.59, .beta = 1},
+    {512, 512, 160, 160, 255, 257, 0, .model = SENSOR_OMNIDIRECTIONAL, .measures_range = true,
+     .alpha = 0.63, .beta = 1.04},
     {1024, 512, 163, 163, 511.5, 255.5, 0, .model = SENSOR_SPHERICAL},
     {640, 480, 20, 30, 320, 240, 1, .model = SENSOR_ORTHOGRAPHIC},
 };
@@ -56,7 +70,10 @@ static struct rm_vec3 seen_point(struct random *random, const struct rm_sensor *
         struct rm_vec3 point = {(float)(5 * random_normal(random)),
                                 (float)(5 * random_normal(random)),
                                 (float)(5 * random_normal(random))};
-        if (twin_sensor_project(sensor, limit, point, &u, &v) && rm_sensor_contains(sensor, u, v))
+        bool nears_rim =
+            sensor->model == SENSOR_OMNIDIRECTIONAL && point.z < -0.3 * rm_vec3_length(point);
+        if (!nears_rim && twin_sensor_project(sensor, limit, point, &u, &v) &&
+            rm_sensor_contains(sensor, u, v))
             return point;
     }
 }
@@ -156,8 +173,8 @@ START_TEST(matches_the_twin_and_its_differences_and_comes_back) {
         ck_assert_double_le(fabs(found.deviation - deviation), side->share * deviation);
         behind += point.z < 0;
     }
-    /* The last three sensors see behind themselves. */
-    ck_assert_int_eq(behind > 0, sensor >= sensors + RM_COUNT(sensors) - 3);
+    /* The last seven sensors see behind themselves. */
+    ck_assert_int_eq(behind > 0, sensor >= sensors + RM_COUNT(sensors) - 7);
 }
 
 /* Focal lengths of 100 and 200 about (10, 20). A u of NaN is a point that is not seen. */
@@ -167,28 +184,48 @@ static const struct {
     double distortion[4];
     struct rm_vec3 point;
     double u, v, depth;
+    double xi, alpha;
 } known[] = {
-    {SENSOR_PINHOLE, false, {0}, {1, -2, 4}, 35, -80, 4},
-    {SENSOR_PINHOLE, true, {0}, {3, 0, 4}, 85, 20, 5},
+    {SENSOR_PINHOLE, false, {0}, {1, -2, 4}, 35, -80, .depth = 4},
+    {SENSOR_PINHOLE, true, {0}, {3, 0, 4}, 85, 20, .depth = 5},
     {SENSOR_PINHOLE, true, {0}, {3, 0, -4}, .u = NAN},
-    {SENSOR_POLYNOMIAL, false, {0.5, 0, 0.01, 0.02}, {2, 0, 2}, 166, 22, 2},
+    {SENSOR_POLYNOMIAL, false, {0.5, 0, 0.01, 0.02}, {2, 0, 2}, 166, 22, .depth = 2},
     {SENSOR_POLYNOMIAL, false, {-1.0 / 12}, {2.1, 0, 1}, .u = NAN},
-    {SENSOR_FISHEYE, false, {0}, {0, 2, 2}, 10, 20 + 50 * M_PI, 2},
-    {SENSOR_FISHEYE, false, {0.1}, {0, 0, 3}, 10, 20, 3},
+    {SENSOR_FISHEYE, false, {0}, {0, 2, 2}, 10, 20 + 50 * M_PI, .depth = 2},
+    {SENSOR_FISHEYE, false, {0.1}, {0, 0, 3}, 10, 20, .depth = 3},
     {SENSOR_FISHEYE, false, {0}, {0, 2, -2}, .u = NAN},
-    {SENSOR_FISHEYE, true, {0}, {2, 0, 0}, 10 + 50 * M_PI, 20, 2},
-    {SENSOR_FISHEYE, true, {0}, {0, 2, -2}, 10, 20 + 150 * M_PI, 2 * M_SQRT2},
+    {SENSOR_FISHEYE, true, {0}, {2, 0, 0}, 10 + 50 * M_PI, 20, .depth = 2},
+    {SENSOR_FISHEYE, true, {0}, {0, 2, -2}, 10, 20 + 150 * M_PI, .depth = 2 * M_SQRT2},
     {SENSOR_FISHEYE, true, {0}, {0, 0, -2}, .u = NAN},
-    {SENSOR_SPHERICAL, false, {0}, {-1, 1, 0}, 10 - 50 * M_PI, 20 + 50 * M_PI, M_SQRT2},
-    {SENSOR_SPHERICAL, false, {0}, {1, 0, -1}, 10 + 75 * M_PI, 20, M_SQRT2},
-    {SENSOR_ORTHOGRAPHIC, false, {0}, {1, -2, -7}, 110, -380, -7},
+    {SENSOR_SPHERICAL, false, {0}, {-1, 1, 0}, 10 - 50 * M_PI, 20 + 50 * M_PI, .depth = M_SQRT2},
+    {SENSOR_SPHERICAL, false, {0}, {1, 0, -1}, 10 + 75 * M_PI, 20, .depth = M_SQRT2},
+    {SENSOR_ORTHOGRAPHIC, false, {0}, {1, -2, -7}, 110, -380, .depth = -7},
+    /* 2 tan(w / 2) is 2 here. */
+    {SENSOR_FOV, false, {M_PI / 2}, {1, 0, 2}, 60, 20, .depth = 2},
+    /* With a xi of 1, or an alpha of a half, the projection is stereographic. */
+    {SENSOR_OMNIDIRECTIONAL, true, {0}, {4, 0, -3}, 210, 20, .depth = 5, .xi = 1},
+    {SENSOR_OMNIDIRECTIONAL, true, {0}, {4, 0, -3}, 410, 20, .depth = 5, .alpha = 0.5},
+    {SENSOR_OMNIDIRECTIONAL, false, {0}, {4, 0, -3}, .u = NAN, .xi = 1},
+    {SENSOR_OMNIDIRECTIONAL, true, {0}, {4, 0, -3}, .u = NAN, .xi = 0.5},
+    {SENSOR_OMNIDIRECTIONAL, true, {0}, {4, 0, -3}, .u = NAN, .xi = 2},
+    {SENSOR_OMNIDIRECTIONAL, true, {0}, {4, 0, -3}, .u = NAN, .alpha = 0.7},
 };
 
 START_TEST(projects_known_points) {
     const struct side *side = &sides[_i % 2];
     int row = _i / 2;
-    struct rm_sensor sensor = {
-        9, 9, 100, 200, 10, 20, 0, known[row].model, .measures_range = known[row].measures_range};
+    struct rm_sensor sensor = {9,
+                               9,
+                               100,
+                               200,
+                               10,
+                               20,
+                               0,
+                               known[row].model,
+                               .measures_range = known[row].measures_range,
+                               .xi = known[row].xi,
+                               .alpha = known[row].alpha,
+                               .beta = 1};
     memcpy(sensor.distortion, known[row].distortion, sizeof known[row].distortion);
     struct answer found = side->ask(&sensor, known[row].point, known[row].u, known[row].v);
     ck_assert_int_eq(found.projects, !isnan(known[row].u));
@@ -214,6 +251,13 @@ START_TEST(some_pixels_have_no_ray) {
         {{.model = SENSOR_FISHEYE, .measures_range = true}, {0, 314}, {0, 315}},
         {{.model = SENSOR_SPHERICAL}, {-314, 0}, {-315, 0}},
         {{.model = SENSOR_SPHERICAL}, {0, 157}, {0, 158}},
+        /* The rim is at 1 / sqrt(xi^2 - 1), or 1 / sqrt(beta (2 alpha - 1)). */
+        {{.model = SENSOR_OMNIDIRECTIONAL, .measures_range = true, .xi = 2, .beta = 1},
+         {57, 0},
+         {58, 0}},
+        {{.model = SENSOR_OMNIDIRECTIONAL, .measures_range = true, .alpha = 0.75, .beta = 1},
+         {141, 0},
+         {142, 0}},
     };
     for (size_t i = 0; i < RM_COUNT(rims); i++) {
         struct rm_sensor sensor = rims[i].sensor;
@@ -221,6 +265,28 @@ START_TEST(some_pixels_have_no_ray) {
         struct rm_vec3 any = {0, 0, 1};
         ck_assert(sides[_i].ask(&sensor, any, rims[i].inside[0], rims[i].inside[1]).unprojects);
         ck_assert(!sides[_i].ask(&sensor, any, rims[i].outside[0], rims[i].outside[1]).unprojects);
+    }
+}
+
+/* The radial factor is (1 - s / 1.001) (1 - s / 12) / (1 - s), so the lens folds at a radius of 2.
+ */
+START_TEST(a_cancelled_pole_spoils_only_a_ring) {
+    struct rm_sensor sensor = {999,
+                               999,
+                               100,
+                               100,
+                               0,
+                               0,
+                               0,
+                               .model = SENSOR_RATIONAL,
+                               .distortion = {-1 / 1.001 - 1.0 / 12, 1 / 12.012, [5] = -1}};
+    ck_assert_double_eq_tol(rm_sensor_fold_limit(&sensor), 2, 1e-9);
+    static const double radii[] = {0.98, 0.99, 1.01, 1.02, 1.9, 2.1};
+    for (size_t i = 0; i < RM_COUNT(radii); i++) {
+        struct rm_vec3 point = {radii[i], 0, 1};
+        struct answer found = sides[_i].ask(&sensor, point, 0, 0);
+        ck_assert_int_eq(found.projects, fabs(radii[i] - 1) > 0.015 && radii[i] < 2);
+        ck_assert(!found.projects || fabs(found.at.u - twin_projection(&sensor, point).u) < 0.01);
     }
 }
 
@@ -256,6 +322,7 @@ TEST_CASE(sensor) {
     tcase_add_loop_test(tests, matches_the_twin_and_its_differences_and_comes_back, 0,
                         2 * RM_COUNT(sensors));
     tcase_add_loop_test(tests, projects_known_points, 0, 2 * RM_COUNT(known));
+    tcase_add_loop_test(tests, a_cancelled_pole_spoils_only_a_ring, 0, 2);
     tcase_add_loop_test(tests, some_pixels_have_no_ray, 0, 2);
     tcase_add_loop_test(tests, smaller_pictures_show_a_point_at_the_same_place, 0,
                         RM_COUNT(sensors));
