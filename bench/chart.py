@@ -1,21 +1,19 @@
-"""An SVG chart of times on a logarithmic axis, each beside its target and its floor."""
+"""An SVG chart of times on a logarithmic axis, each beside a peer's."""
 
 import math
 from dataclasses import dataclass
 from html import escape
 
-WIDTH, LEFT, RIGHT, TOP, PITCH = 860, 250, 770, 76, 24
-INK, MUTED, GRID = "#1c2430", "#66707f", "#e4e8ee"
-COLORS = {"engine": "#1769c2", "http": "#d1680f"}
+WIDTH, LEFT, RIGHT, TOP, PITCH = 960, 310, 650, 76, 26
+INK, MUTED, GRID, BLUE = "#1c2430", "#66707f", "#e4e8ee", "#1769c2"
 
 
 @dataclass
 class Bar:
     name: str
-    mode: str
     ms: float
-    target_ms: float
-    transport_ms: float | None
+    peer: str = ""
+    peer_ms: float | None = None
 
 
 def figure(value: float) -> str:
@@ -34,27 +32,21 @@ def _line(x1: float, y1: float, x2: float, y2: float, color: str, width: float =
     )
 
 
-def _dot(x: float, y: float, color: str) -> str:
-    return f'<circle cx="{x:.1f}" cy="{y}" r="5.5" fill="{color}"/>'
+def _dot(x: float, y: float) -> str:
+    return f'<circle cx="{x:.1f}" cy="{y}" r="5.5" fill="{BLUE}"/>'
 
 
 def _ring(x: float, y: float) -> str:
     return f'<circle cx="{x:.1f}" cy="{y}" r="4" fill="white" stroke="{MUTED}" stroke-width="1.5"/>'
 
 
-def _tick(x: float, y: float) -> str:
-    return _line(x, y - 8, x, y + 8, INK, 2)
-
-
 def _legend(y: int) -> list[str]:
-    marks = [_dot(26, y, COLORS["engine"]), _dot(126, y, COLORS["http"])]
-    marks += [_tick(246, y), _ring(336, y)]
-    words = {38: "engine", 138: "over HTTP", 256: "target", 348: "bare transport of the same bytes"}
-    return marks + [_text(x, y, word, MUTED) for x, word in words.items()]
+    words = {38: "raymill", 128: "the quickest peer, in the same run"}
+    return [_dot(26, y), _ring(116, y), *(_text(x, y, word, MUTED) for x, word in words.items())]
 
 
 def chart(title: str, bars: list[Bar]) -> str:
-    values = [ms for bar in bars for ms in (bar.ms, bar.target_ms, bar.transport_ms) if ms]
+    values = [ms for bar in bars for ms in (bar.ms, bar.peer_ms) if ms]
     low = math.floor(math.log10(min(values)))
     high = math.floor(math.log10(max(values))) + 1
     bottom = TOP + PITCH * len(bars)
@@ -68,12 +60,14 @@ def chart(title: str, bars: list[Bar]) -> str:
         shapes += [_line(x, TOP, x, bottom, GRID)]
         shapes += [_text(x, bottom + 14, f"{10**power:g} ms", MUTED, 'text-anchor="middle"')]
     for index, bar in enumerate(bars):
-        y, color = TOP + PITCH * index + PITCH // 2, COLORS[bar.mode]
+        y = TOP + PITCH * index + PITCH // 2
         shapes += [_text(20, y, bar.name), _line(LEFT, y, RIGHT, y, GRID)]
-        shapes += [_line(x_of(bar.ms), y, x_of(bar.target_ms), y, color, 2)]
-        shapes += [_ring(x_of(bar.transport_ms), y)] if bar.transport_ms else []
-        shapes += [_dot(x_of(bar.ms), y, color), _tick(x_of(bar.target_ms), y)]
-        shapes += [_text(WIDTH - 16, y, f"{figure(bar.ms)} ms", color, 'text-anchor="end"')]
+        if bar.peer_ms:
+            shapes += [_line(x_of(bar.ms), y, x_of(bar.peer_ms), y, MUTED, 2)]
+            shapes += [_ring(x_of(bar.peer_ms), y)]
+            shapes += [_text(RIGHT + 72, y, f"{figure(bar.peer_ms)}  {bar.peer}", MUTED)]
+        shapes += [_dot(x_of(bar.ms), y)]
+        shapes += [_text(RIGHT + 56, y, figure(bar.ms), BLUE, 'text-anchor="end"')]
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 36}" '
         f'width="{WIDTH}" font-family="system-ui, sans-serif" font-size="13">'

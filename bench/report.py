@@ -1,13 +1,14 @@
-"""Turns the --json outputs of raymill-bench and bench.peers into tables and a chart.
+"""Writes the --json outputs of bench.peers into the manual, the README and the chart.
 
-    python3 -m bench.report gpu.json gpu-peers.json cpu.json cpu-peers.json
+    python3 -m bench.report gpu.json cpu.json
 
-Between the two markers of the page, it rewrites the section of each device that the files cover,
-and keeps the others. The chart goes beside the page.
+Each file replaces the marked part for its type of device, and the rest is kept. A GPU's also goes
+into the README, and into the chart beside the page.
 """
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,123 +16,104 @@ from typing import Any
 
 from bench.chart import Bar, chart, figure
 
-START, END = "<!-- figures: written by bench/report.py -->", "<!-- end of figures -->"
+HEADLINES = [
+    *(f"drr/chest/{mode}" for mode in ("cuda", "numpy", "linear", "labels", "png")),
+    *("fusion/tracked", "fusion/batch", "lidar/scan", "lidar/overlay", "heightmap/estimate"),
+]
 
 Row = dict[str, Any]
 
 
-def table(title: str, heading: list[str], lines: Iterable[list[str]]) -> list[str]:
+def markers(kind: str) -> tuple[str, str]:
+    return f"<!-- {kind} figures: written by bench/report.py -->", f"<!-- end of {kind} figures -->"
+
+
+def rewrite(page: Path, kind: str, lines: list[str]) -> None:
+    start, end = markers(kind)
+    before, _, rest = page.read_text().partition(start)
+    if end not in rest:
+        sys.exit(f"{page} needs the line {start} and, below it, {end}")
+    page.write_text("\n".join([before + start, "", *lines, "", end + rest.partition(end)[2]]))
+
+
+def table(heading: list[str], lines: Iterable[list[str]]) -> list[str]:
     cells = [heading, ["---"] * len(heading), *lines]
-    body = ["| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in cells]
-    return [title, "", *body, ""] if len(cells) > 2 else []
+    return ["| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in cells]
 
 
-def cell(row: Row, key: str, scale: float = 1) -> str:
-    return figure(row[key] / scale) if key in row else ""
+def grouped(rows: Iterable[Row], key: str) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row[key], []).append(row)
+    return groups
 
 
-def target(row: Row) -> str:
-    if "target_p99_ms" in row:
-        missed = row["p99_ms"] > row["target_p99_ms"]
-        return f"{row['target_p99_ms']:g} at the 99th" + " (missed)" * missed
-    if "target_ms" in row:
-        return f"{row['target_ms']:g}" + " (missed)" * (row["median_ms"] > row["target_ms"])
-    return ""
+def medians(rows: list[Row]) -> str:
+    return " / ".join(figure(row["median_ms"]) for row in rows)
 
 
-def timing_tables(report: Row) -> list[str]:
-    rows, on_gpu = report["rows"], report["type"] == "gpu"
-    times = table(
-        "Milliseconds an image, frame or request, and peak memory in MiB:",
-        ["row", "by", "median", "99th", *["target"] * on_gpu, "bare transport", "host", "device"],
-        (
-            [row["name"], row["mode"], cell(row, "median_ms"), cell(row, "p99_ms")]
-            + [target(row)] * on_gpu
-            + [cell(row, "transport_ms")]
-            + [cell(row, key, 2**20) for key in ("host_bytes", "device_bytes")]
-            for row in rows
-        ),
+def target(rows: list[Row]) -> str:
+    missed = [row["median_ms"] > row["target_ms"] for row in rows if row["target_ms"]]
+    note = "" if not any(missed) else " (missed)" if all(missed) else " (missed by one)"
+    return f"{rows[0]['target_ms']:g}{note}" if missed else ""
+
+
+def setting(report: Row) -> str:
+    return f"{report['device']}, with {report['host_cores']} host cores, through {report['link']}"
+
+
+def section(report: Row) -> list[str]:
+    """Rows of one title are the same work on different data, and share a line."""
+    on_gpu, lines = report["type"] == "gpu", []
+    for title, rows in grouped(report["callers"], "title").items():
+        peers = grouped((peer for row in rows for peer in row["peers"]), "name")
+        running = " / ".join(figure(row["server_timing_ms"]["run"]) for row in rows)
+        beside = "; ".join(f"{name}: {medians(times)}" for name, times in peers.items())
+        lines.append([title, medians(rows), *[target(rows)] * on_gpu, running, beside])
+    heading = ["work", "raymill", *["target"] * on_gpu, "running", "beside"]
+    return [f"On {setting(report)}:", "", *table(heading, lines)]
+
+
+def headline(row: Row) -> Bar:
+    if not row["peers"]:
+        return Bar(row["title"], row["median_ms"])
+    peer = min(row["peers"], key=lambda peer: peer["median_ms"])
+    return Bar(row["title"], row["median_ms"], peer["name"], peer["median_ms"])
+
+
+def write_headlines(report: Row, readme: Path, picture: Path) -> None:
+    bars = [headline(row) for row in report["callers"] if row["name"] in HEADLINES]
+    if not bars:
+        return
+    picture.write_text(chart(f"What a Python caller waits for, on {report['device']}", bars))
+    lines = (
+        [bar.name, figure(bar.ms), f"{bar.peer}: {figure(bar.peer_ms)}" if bar.peer_ms else ""]
+        for bar in bars
     )
-    rates = ["per_second", *["target_per_second"] * on_gpu, "transport_per_second"]
-    throughput = table(
-        "Requests a second:",
-        ["row", "clients", "raymill", *["target"] * on_gpu, "bare transport"],
-        (
-            [row["name"], f"{row['clients']:.0f}", *(cell(row, key) for key in rates)]
-            for row in rows
-            if "clients" in row
-        ),
-    )
-    growth = table(
-        "Growth at ten times the usual size, as multiples:",
-        ["row", "against", "time", "host memory", "device memory"],
-        (
-            [f"{row['name']}, {row['mode']}", row["base"]]
-            + [cell(row["growth"], key) for key in ("time", "host", "device")]
-            for row in rows
-            if "growth" in row
-        ),
-    )
-    about = [f"Driver {report['driver']}, {report['host_cores']} host cores.", ""]
-    return about + times + throughput + growth
+    shown = f"![The table's times on a logarithmic axis]({os.path.relpath(picture, readme.parent)})"
+    times = table(["work", "raymill", "the quickest peer"], lines)
+    rewrite(readme, "gpu", [f"On {setting(report)}:", "", *times, "", shown])
 
 
-def peer_table(report: Row) -> list[str]:
-    return table(
-        "Beside the peers, in one run. A ratio above 1 means that raymill is faster:",
-        ["row", "peer", "peer, ms", "raymill, ms", "ratio", "agreement"],
-        (
-            [row["row"], row["peer"], cell(row, "peer_ms"), cell(row, "raymill_ms")]
-            + [figure(row["peer_ms"] / row["raymill_ms"]), str(row["agreement"])]
-            for row in report["peers"]
-        ),
-    )
-
-
-def bars(report: Row) -> list[Bar]:
-    return [
-        Bar(row["name"], row["mode"], row["median_ms"], row["target_ms"], row.get("transport_ms"))
-        for row in report["rows"]
-        if "target_ms" in row
-    ]
-
-
-def by_device(files: list[Path]) -> list[Row]:
-    """One report for each device, with the rows of all its files."""
-    merged: dict[str, Row] = {}
-    for file in files:
-        report = json.loads(file.read_text())
-        if failed := [row["name"] for row in report.get("rows", []) if "error" in row]:
-            sys.exit(f"{file}: {failed[0]} failed its check, so its time means nothing")
-        whole = merged.setdefault(report["device"], {"rows": [], "peers": []})
-        whole |= report | {key: whole[key] + report.get(key, []) for key in ("rows", "peers")}
-    return list(merged.values())
+def read(file: Path) -> Row:
+    report = json.loads(file.read_text())
+    if "callers" not in report:
+        sys.exit(f"{file} is not from bench.peers --json, whose figures alone the manual keeps")
+    if failed := [row["name"] for row in report["callers"] if "error" in row]:
+        sys.exit(f"{file}: {failed[0]} failed its check, so its time means nothing")
+    return report
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench.report", description=__doc__.splitlines()[0])
-    parser.add_argument("files", nargs="+", type=Path, help="the first device's is charted")
+    parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--page", type=Path, default=Path("docs/performance.md"))
+    parser.add_argument("--readme", type=Path, default=Path("README.md"))
     options = parser.parse_args()
-    before, _, rest = options.page.read_text().partition(START)
-    if END not in rest:
-        sys.exit(f"{options.page} needs the line {START} and, below it, {END}")
-
-    reports = by_device(options.files)
-    lines = []
-    if charted := bars(reports[0]):
-        picture = options.page.with_suffix(".svg")
-        picture.write_text(chart(f"Median time on {reports[0]['device']}", charted))
-        lines += [f"![Median times beside their targets]({picture.name})", ""]
-    for report in reports:
-        lines += [f"### {report['device']}", ""]
-        lines += (timing_tables(report) if report["rows"] else []) + peer_table(report)
-    figures, _, after = rest.partition(END)
-    measured = {report["device"] for report in reports}
-    for section in figures.split("\n### ")[1:]:
-        if section.partition("\n")[0] not in measured:
-            lines += [f"### {section.rstrip()}", ""]
-    options.page.write_text("\n".join([before + START, "", *lines, END + after]))
+    for report in [read(file) for file in options.files]:
+        rewrite(options.page, report["type"], section(report))
+        if report["type"] == "gpu":
+            write_headlines(report, options.readme, options.page.with_suffix(".svg"))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""X-rays of 512 x 512 pixels, of a noise phantom and of a real chest CT.
+"""X-rays of 512 x 512 pixels, of a real chest CT and of a noise phantom.
 
 A GPU's peers are nanodrr and DiffDRR, and a CPU's is plastimatch.
 """
@@ -131,7 +131,7 @@ class Shots:
             )
             yield row(
                 "training",
-                "the same, with CUDA work between calls",
+                f"{count} into a CUDA tensor, with CUDA work between calls",
                 lambda: self.render_to_cuda(as_used_tensor),
                 peers=self.sampled(120, as_used_tensor),
             )
@@ -144,7 +144,7 @@ class Shots:
         )
         yield row(
             "linear",
-            "the same, `linear`",
+            f"{count} linear X-rays into numpy",
             lambda: self.render(method="linear"),
             0.5,
             self.sampled(500, to_numpy),
@@ -152,21 +152,21 @@ class Shots:
         )
         yield row(
             "labels",
-            "the same, with four label channels",
+            f"{count} X-rays with four label channels",
             lambda: self.render(labels=self.scan.lists),
             0.9,
             self.sampled(120, to_numpy, labelled=True),
         )
         yield row(
             "spectrum",
-            "the same, with a spectrum and noise",
+            f"{count} X-rays with a spectrum and noise",
             lambda: self.render(spectrum=SPECTRUM, photons=PHOTONS, seed=1),
             0.3,
             check=self.check_noise,
         )
         yield row(
             "summary",
-            "the same, the summary alone",
+            f"the summary alone of {count} X-rays",
             lambda: self.render(format="json"),
             check=self.check_summary,
         )
@@ -189,7 +189,7 @@ class Shots:
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    if bench.wants("drr/phantom"):
-        yield from Shots(bench, scans.phantom()).rows()
     if bench.wants("drr/chest") and (folder := scans.chest_folder(bench.ct)):
         yield from Shots(bench, scans.chest(folder)).rows()
+    if bench.wants("drr/phantom"):
+        yield from Shots(bench, scans.phantom()).rows()

@@ -64,7 +64,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row("heightmap/estimate", title, heights, check, median(stack, truth, bench.on_gpu))
     yield Row(
         "heightmap/geotiff",
-        "the same as GeoTIFF",
+        "that surface's four bands as GeoTIFF",
         lambda: heightmap.estimate(format="tiff"),
         check_file,
         target_ms=30,

@@ -111,7 +111,7 @@ def overlay(bench: Bench) -> Row:
         pixels = np.array(Image.open(io.BytesIO(result.content)))
         return require(np.array_equal(pixels, draw("safetensors")["overlay"]), "equals the array")
 
-    title = "its overlay on a JPEG photo, as PNG"
+    title = "a KITTI scan drawn on its JPEG photo, as PNG"
     return Row("lidar/overlay", title, lambda: draw("png"), check, target_ms=10)
 
 

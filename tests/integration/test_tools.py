@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from harness import BIN, ROOT
 from PIL import Image
 
-from bench.report import END, START
+from bench.report import markers
 
 
 def run_module(*arguments):
@@ -30,7 +30,7 @@ def test_the_demo_leaves_a_picture_and_says_where(tmp_path):
     assert "choose from drr, fusion, heightmap, lidar" in run_module("demo", "xray").stderr
 
 
-def test_a_benchmark_row_reaches_the_report(tmp_path):
+def test_a_benchmark_row_has_its_times_and_memory():
     done = run_bench("--json", "--seconds", "0.05", "service/trivial")
     assert done.returncode == 0, done.stderr + done.stdout
     report = json.loads(done.stdout)
@@ -38,22 +38,33 @@ def test_a_benchmark_row_reaches_the_report(tmp_path):
     assert 0 < row["server_timing_ms"]["run"] < row["median_ms"] <= row["p99_ms"]
     assert row["transport_ms"] > 0 and row["device_bytes"] > 0
 
-    page, figures = tmp_path / "speed.md", tmp_path / "figures.json"
-    page.write_text(
-        f"before\n{START}\n### {report['device']}\nstale\n### another\nkept\n{END}\nafter\n"
-    )
-    row |= {"median_ms": 0.25, "p99_ms": 1234.5}
+
+def test_a_callers_row_reaches_the_report(tmp_path):
+    done = run_module("bench.peers", "--json", "--no-install", "--seconds", "0.02", "lidar/scan")
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    [row] = report["callers"]
+    assert 0 < row["server_timing_ms"]["run"] < row["median_ms"] and "pixels differ" in row["check"]
+
+    page, readme, figures = (tmp_path / name for name in ("speed.md", "README.md", "figures.json"))
+    gpu, cpu = ("\nstale\n".join(markers(kind)) for kind in ("gpu", "cpu"))
+    page.write_text(f"before\n{gpu}\n{cpu}\nafter\n")
+    readme.write_text(gpu)
+    peers = [{"name": "slow", "median_ms": 1234.5}, {"name": "quick", "median_ms": 2}]
+    row |= {"title": "a scan", "median_ms": 0.25, "target_ms": 0.2, "peers": peers}
     figures.write_text(json.dumps(report | {"type": "gpu"}))
-    assert run_module("bench.report", "--page", page, figures).returncode == 0
+    command = "bench.report", "--page", page, "--readme", readme, figures
+    assert run_module(*command).returncode == 0
     text = page.read_text()
-    assert text.startswith("before") and text.endswith("after\n") and "stale" not in text
-    assert "### another\nkept\n" in text
-    assert "| service/trivial | http | 0.250 | 1,234 | 0.2 (missed) |" in text
-    assert "0.250 ms" in ElementTree.parse(tmp_path / "speed.svg").getroot().itertext()
+    assert text.startswith("before") and text.endswith(f"{cpu}\nafter\n")
+    assert text.count("stale") == 1 and "| a scan | 0.250 | 0.2 (missed) |" in text
+    assert "slow: 1,234; quick: 2.00 |" in text
+    assert "| a scan | 0.250 | quick: 2.00 |" in readme.read_text()
+    assert "0.250" in ElementTree.parse(tmp_path / "speed.svg").getroot().itertext()
 
     row["error"] = "the ray gave 0"
     figures.write_text(json.dumps(report))
-    assert "failed its check" in run_module("bench.report", "--page", page, figures).stderr
+    assert "failed its check" in run_module(*command).stderr
 
 
 def test_two_builds_are_compared_by_the_median_of_their_runs(tmp_path):
