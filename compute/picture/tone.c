@@ -3,6 +3,7 @@
 #include "compute/solve/robust.h"
 
 #include <math.h>
+#include <string.h>
 
 #define BINS 4096
 #define WHITE_SHARE 0.003
@@ -13,14 +14,45 @@
 #define QUANTILES 64
 #define EQUALIZED_SHARE 0.85 /* the rest is linear, which keeps the noise of flat areas down */
 
+typedef float floats __attribute__((vector_size(16)));
+typedef int32_t integers __attribute__((vector_size(16)));
+enum { LANES = sizeof(floats) / sizeof(float) };
+
+static inline floats choose(integers where, floats these, floats others) {
+    return (floats)(((integers)these & where) | ((integers)others & ~where));
+}
+
+/* The values from `at` on, with NaN in place of infinities and past the end. */
+static inline floats finite_values(const float *values, size_t at, size_t count) {
+    floats some = {NAN, NAN, NAN, NAN};
+    if (at + LANES <= count)
+        memcpy(&some, values + at, sizeof some);
+    else
+        memcpy(&some, values + at, (count - at) * sizeof *values);
+    return some + some * 0;
+}
+
 struct rm_tone_curve rm_tone_full_range(const float *values, size_t count) {
+    floats lowest = (floats){0} + INFINITY, highest = -lowest;
+    for (size_t i = 0; i < count; i += LANES) {
+        floats some = finite_values(values, i, count);
+        lowest = choose(some < lowest, some, lowest);
+        highest = choose(some > highest, some, highest);
+    }
     struct rm_tone_curve curve = {INFINITY, -INFINITY, 1};
-    for (size_t i = 0; i < count; i++)
-        if (isfinite(values[i])) {
-            curve.black = RM_MIN(curve.black, values[i]);
-            curve.white = RM_MAX(curve.white, values[i]);
-        }
+    for (int lane = 0; lane < LANES; lane++) {
+        curve.black = RM_MIN(curve.black, lowest[lane]);
+        curve.white = RM_MAX(curve.white, highest[lane]);
+    }
     return curve;
+}
+
+/* The nearest of BINS steps from black to white; 0 for what is not finite. */
+static inline integers bins_of(struct rm_tone_curve curve, floats values) {
+    const floats top = (floats){0} + (BINS - 1);
+    floats levels = (values - curve.black) / (curve.white - curve.black) * top + 0.5F;
+    levels = choose(levels > 0, choose(levels < top, levels, top), (floats){0});
+    return __builtin_convertvector(levels, integers);
 }
 
 /* The bin that has that share of the pixels from bin `first` on at or above it. */
@@ -41,9 +73,14 @@ struct rm_tone_curve rm_tone_radiograph(const float *integrals, size_t count) {
         return (struct rm_tone_curve){fminf(lowest, 0), highest, 1};
     uint32_t histogram[BINS] = {0};
     double bin_width = ((double)highest - lowest) / (BINS - 1);
-    for (size_t i = 0; i < count; i++)
-        if (isfinite(integrals[i]))
-            histogram[(int)((integrals[i] - (double)lowest) * (1 / bin_width) + 0.5)]++;
+    for (size_t i = 0; i < count; i += LANES) {
+        integers bins = bins_of(range, finite_values(integrals, i, count));
+        /* Bin 0 is never read, and a run of air would wait for each count in turn. */
+#pragma GCC unroll 4
+        for (int lane = 0; lane < LANES; lane++)
+            if (bins[lane])
+                histogram[bins[lane]]++;
+    }
     double white = (double)bin_under(histogram, 1, WHITE_SHARE);
     double typical = (double)bin_under(histogram, (size_t)ceil(AIR_LEVEL * white), 0.5);
     double gamma = log(TYPICAL_GREY) / log(fmin(typical / white, 0.99));
@@ -59,35 +96,34 @@ struct rm_tone_curve rm_tone_mip(const float *hu, size_t count) {
     return (struct rm_tone_curve){fmaxf(curve.black, MIP_BLACK_HU), curve.white, 1};
 }
 
-/* From 0 at black to `top` at white, for a `gain` of `top` over their distance. */
-static inline double level_of(float value, double black, double gain, double top) {
-    double level = (value - black) * gain;
-    return level > 0 && level < INFINITY ? RM_MIN(level, top) : 0;
-}
-
 /* By a table, whose steps are under a quarter of a grey at the steepest gamma. */
-static void apply_gamma_to_bytes(struct rm_tone_curve curve, double gain, const float *values,
-                                 size_t count, uint8_t *grey) {
-    const double top = BINS - 1;
+static void apply_gamma_to_bytes(struct rm_tone_curve curve, const float *values, size_t count,
+                                 uint8_t *grey) {
     uint8_t table[BINS];
     for (int i = 0; i < BINS; i++)
-        table[i] = (uint8_t)(UINT8_MAX * powf((float)(i / top), curve.gamma) + 0.5F);
-    for (size_t i = 0; i < count; i++)
-        grey[i] = table[(int)(level_of(values[i], curve.black, gain * top, top) + 0.5)];
+        table[i] = (uint8_t)(UINT8_MAX * powf((float)i / (BINS - 1), curve.gamma) + 0.5F);
+    for (size_t i = 0; i < count; i += LANES) {
+        integers bins = bins_of(curve, finite_values(values, i, count));
+#pragma GCC unroll 4
+        for (size_t lane = 0; lane < LANES; lane++)
+            if (i + lane < count)
+                grey[i + lane] = table[bins[lane]];
+    }
 }
 
 void rm_tone_apply(struct rm_tone_curve curve, const float *values,
                    const struct rm_array *picture) {
     size_t count = rm_shape_count(&picture->shape);
     double top = picture->dtype == RM_UINT16 ? UINT16_MAX : UINT8_MAX;
-    double span = curve.white > curve.black ? (double)curve.white - curve.black : INFINITY;
-    if (picture->dtype == RM_UINT8 && curve.gamma != 1) {
-        apply_gamma_to_bytes(curve, 1 / span, values, count, picture->data);
+    double gain = curve.white > curve.black ? top / ((double)curve.white - curve.black) : 0;
+    if (picture->dtype == RM_UINT8 && curve.gamma != 1 && gain > 0) {
+        apply_gamma_to_bytes(curve, values, count, picture->data);
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        double level = level_of(values[i], curve.black, top / span, top);
-        if (curve.gamma != 1)
+        double level = ((double)values[i] - curve.black) * gain;
+        level = isfinite(level) && level > 0 ? RM_MIN(level, top) : 0;
+        if (curve.gamma != 1 && level > 0)
             level = top * powf((float)(level / top), curve.gamma);
         if (picture->dtype == RM_UINT16)
             ((uint16_t *)picture->data)[i] = (uint16_t)lrint(level);

@@ -52,6 +52,7 @@ void rm_dtype_store(enum rm_dtype dtype, double value, void *at);
 /* The values as float32 or float64: the array's own memory if it has that type, else a copy. */
 const float *rm_array_floats(struct rm_task *task, const struct rm_array *array);
 const double *rm_array_doubles(struct rm_task *task, const struct rm_array *array);
+void rm_to_floats(enum rm_dtype dtype, const void *values, size_t count, float *floats);
 
 /* "[3, 480, 640]", for messages. */
 const char *rm_shape_text(struct rm_task *task, const struct rm_shape *shape);

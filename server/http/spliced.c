@@ -1,6 +1,7 @@
 #include "server/http/spliced.h"
 
 #include "api/formats/bytes/reader.h"
+#include "compute/runtime/cores.h"
 #include "server/http/loans.h"
 
 #include <string.h>
@@ -10,6 +11,7 @@
 enum { MAX_SPLICES = 256, SPLICE_TEXT = 64 };
 /* Smaller pieces of an answer are quicker through the socket. */
 #define SMALLEST_MOVED (16 << 10)
+#define COPY_RUN_BYTES RM_MIB
 
 static struct rm_bytes header_text(const struct exchange *exchange, const char *name) {
     const char *text = exchange_header(exchange, name);
@@ -94,14 +96,46 @@ static bool is_worth_moving(const struct api_job *api, size_t piece) {
            !api_is(api->params, "pack", "delta");
 }
 
+struct joining {
+    const struct api_pieces *pieces;
+    uint8_t *whole;
+};
+
+static bool join_run(void *context, size_t run, void *scratch) {
+    (void)scratch;
+    const struct joining *joining = context;
+    size_t first = run * COPY_RUN_BYTES,
+           end = RM_MIN(first + COPY_RUN_BYTES, joining->pieces->size);
+    const struct rm_bytes *piece = joining->pieces->items;
+    for (size_t start = 0; start < end; start += piece++->size) {
+        size_t from = RM_MAX(start, first), to = RM_MIN(start + piece->size, end);
+        if (from < to)
+            memcpy(joining->whole + from, piece->data + (from - start), to - from);
+    }
+    return true;
+}
+
+/* A file such as a GeoTIFF has hundreds of pieces, and its caller needs them as one. */
+static struct api_pieces joined_in_room(struct api_job *api, struct rm_bytes *whole) {
+    struct joining joining = {&api->body, NULL};
+    size_t size = api->body.size;
+    if (api->format == API_SAFETENSORS || rm_is_on_device(api->room.address) ||
+        size < SMALLEST_MOVED || !(joining.whole = api_take_room(&api->room, size)) ||
+        !rm_share_items((size + COPY_RUN_BYTES - 1) / COPY_RUN_BYTES, 0, join_run, &joining))
+        return api->body;
+    *whole = (struct rm_bytes){joining.whole, size};
+    return (struct api_pieces){.items = whole, .count = 1, .size = size};
+}
+
 bool spliced_write_answer(struct exchange *exchange, struct api_pieces *rest, const char **header) {
     struct api_job *api = &exchange->job->api;
     struct rm_task *task = &api->task;
     struct api_room *room = &api->room;
-    size_t most = RM_MIN(api->body.count, API_MAX_ROOM_PIECES);
+    struct api_pieces body = joined_in_room(api, &(struct rm_bytes){0});
+    size_t most = RM_MIN(body.count, API_MAX_ROOM_PIECES);
     char *text = rm_alloc(task, most + 1, SPLICE_TEXT), *end = text;
-    for (size_t i = 0; rm_ok(task) && i < api->body.count; i++) {
-        struct rm_bytes piece = api->body.items[i];
+    for (size_t i = 0; rm_ok(task) && i < body.count; i++) {
+        struct rm_bytes piece = body.items[i];
         size_t offset = (uintptr_t)piece.data - (uintptr_t)room->address;
         uint8_t *place;
         if (offset >= room->size && is_worth_moving(api, i) &&

@@ -5,6 +5,8 @@
 
 #include "compute/runtime/task.h"
 
+#define DEFLATE_ZLIB_HEADER "\x78\x01"
+
 enum deflate_framing {
     DEFLATE_ZLIB, /* a whole stream, with its header and checksum */
     /* Bare parts, which are made apart from each other and then joined. */

@@ -52,8 +52,7 @@ static void gather(const struct batch *batch, struct window window, uint8_t *til
         if (image->dtype == pyramid->dtype)
             memcpy(tile, from, window.width * size);
         else
-            for (size_t x = 0; x < window.width; x++)
-                ((float *)tile)[x] = (float)rm_dtype_load(image->dtype, from + x * size);
+            rm_to_floats(image->dtype, from, window.width, (float *)tile);
     }
 }
 
@@ -75,16 +74,48 @@ static inline void set_sample(enum rm_dtype dtype, void *samples, size_t at, flo
         ((int32_t *)samples)[at] = (int32_t)lrintf(value);
 }
 
+/* Halves two rows of floats as `halve` does, eight at a time, and returns how many it took. */
+static size_t halve_floats(const float *top, const float *bottom, size_t width, float nodata,
+                           float *out) {
+    typedef float floats __attribute__((vector_size(16)));
+    typedef int32_t mask __attribute__((vector_size(16)));
+    const floats none = {nodata, nodata, nodata, nodata};
+    size_t x = 0;
+    for (; x + 8 <= width; x += 8) {
+        floats sum = {0}, rows[2][2];
+        mask known = {0};
+        memcpy(rows[0], top + x, sizeof rows[0]);
+        memcpy(rows[1], bottom + x, sizeof rows[1]);
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; i++) {
+            const floats *row = rows[i / 2];
+            floats values = i % 2 ? __builtin_shufflevector(row[0], row[1], 1, 3, 5, 7)
+                                  : __builtin_shufflevector(row[0], row[1], 0, 2, 4, 6);
+            mask counts = (values >= -INFINITY) & (values != none);
+            sum += (floats)((mask)values & counts);
+            known -= counts;
+        }
+        mask means = (mask)(sum / __builtin_convertvector(known, floats));
+        means = (means & (known > 0)) | ((mask)none & (known == 0));
+        memcpy(out + x / 2, &means, sizeof means);
+    }
+    return x;
+}
+
 /* Each pixel of an overview is the mean of those four that have a value. */
-static inline void halve(const struct batch *batch, enum rm_dtype dtype, struct window window,
-                         const uint8_t *tile) {
+static void halve(const struct batch *batch, struct window window, const uint8_t *tile) {
+    const enum rm_dtype dtype = batch->pyramid->dtype;
     const struct rm_array *half = &batch->halves[window.band];
     const float nodata = batch->options->has_nodata ? (float)batch->options->nodata : NAN;
     const size_t stride = batch->pyramid->tile_width;
     for (size_t y = 0; y < window.height; y += 2) {
         size_t to = (window.y + y) / 2 * half->shape.size[1] + window.x / 2;
         size_t below = y + 1 < window.height ? stride : 0;
-        for (size_t x = 0; x < window.width; x += 2) {
+        const float *top = (const float *)tile + y * stride;
+        size_t x = dtype == RM_FLOAT32 ? halve_floats(top, top + below, window.width, nodata,
+                                                      (float *)half->data + to)
+                                       : 0;
+        for (to += x / 2; x < window.width; x += 2) {
             size_t at = y * stride + x, beside = x + 1 < window.width;
             const size_t places[4] = {at, at + beside, at + below, at + below + beside};
             float sum = 0, known = 0;
@@ -115,15 +146,14 @@ static void predict_floats(const uint32_t *restrict row, size_t width, uint8_t *
 
 /* Predictor 2: each sample less the one before. */
 static void predict_integers(const uint8_t *row, size_t width, size_t size, uint8_t *out) {
-    uint32_t before = 0;
-    for (size_t x = 0; x < width; x++) {
-        uint32_t value = size == 1   ? row[x]
-                         : size == 2 ? ((const uint16_t *)row)[x]
-                                     : ((const uint32_t *)row)[x];
-        for (size_t byte = 0; byte < size; byte++)
-            *out++ = (uint8_t)((value - before) >> 8 * byte);
-        before = value;
-    }
+    memcpy(out, row, size);
+    for (size_t x = 1; size == 1 && x < width; x++)
+        out[x] = (uint8_t)(row[x] - row[x - 1]);
+    for (size_t x = 1; size == 2 && x < width; x++)
+        ((uint16_t *)out)[x] =
+            (uint16_t)(((const uint16_t *)row)[x] - ((const uint16_t *)row)[x - 1]);
+    for (size_t x = 1; size == 4 && x < width; x++)
+        ((uint32_t *)out)[x] = ((const uint32_t *)row)[x] - ((const uint32_t *)row)[x - 1];
 }
 
 static size_t tile_bytes(const struct cog_pyramid *pyramid) {
@@ -152,10 +182,8 @@ static bool encode_tile(void *context, size_t item, void *scratch) {
     uint8_t *tile = (uint8_t *)scratch + deflate_scratch_bytes();
     struct window window = window_of(batch, batch->first + item);
     gather(batch, window, tile);
-    if (batch->halves && pyramid->dtype == RM_FLOAT32) /* apart, so that it is specialised */
-        halve(batch, RM_FLOAT32, window, tile);
-    else if (batch->halves)
-        halve(batch, pyramid->dtype, window, tile);
+    if (batch->halves)
+        halve(batch, window, tile);
     uint8_t *slot = batch->slots + item * batch->slot_bytes, *content = slot + COG_FRAME_BYTES;
     uint32_t size = (uint32_t)compress_tile(pyramid, tile, scratch, content);
     if (!size)

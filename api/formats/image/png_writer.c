@@ -79,10 +79,9 @@ static bool encode_band(void *context, size_t index, void *scratch) {
     for (size_t y = 0; y < rows; y++)
         filter_row(picture, top + y, filtered + y * (1 + picture->pitch));
     struct rm_bytes plain = {filtered, rows * (1 + picture->pitch)};
-    static const uint8_t zlib_header[] = {0x78, 0x01};
     uint8_t *slot = picture->slots + index * picture->slot_bytes;
-    size_t lead = index ? 0 : sizeof zlib_header;
-    memcpy(slot + CHUNK_HEAD, zlib_header, lead);
+    size_t lead = index ? 0 : sizeof DEFLATE_ZLIB_HEADER - 1;
+    memcpy(slot + CHUNK_HEAD, DEFLATE_ZLIB_HEADER, lead);
     size_t size =
         deflate_bytes(plain, index + 1 < picture->band_count ? DEFLATE_PART : DEFLATE_LAST_PART,
                       scratch, slot + CHUNK_HEAD + lead);
