@@ -22,7 +22,7 @@ from types import ModuleType
 from typing import Any
 
 import raymill
-from harness import BIN, Server
+from harness import Server
 
 from bench.chart import figure
 from bench.peers._rows import Bench, installed, measure
@@ -66,8 +66,6 @@ def lines(row: dict[str, Any]) -> str:
 def own_server(device: str, tcp: bool) -> Iterator[raymill.Client]:
     with tempfile.TemporaryDirectory() as folder:
         socket = f"unix:{folder}/socket"
-        usage = subprocess.run([BIN / "raymilld", "--help"], capture_output=True, text=True)
-        tcp = tcp or "unix:" not in usage.stdout + usage.stderr
         with (
             Server("--device", device, *([] if tcp else ["--listen", socket])) as server,
             raymill.Client(server.url if tcp else socket, "") as client,
@@ -84,7 +82,7 @@ def measured(bench: Bench, modules: list[ModuleType], seconds: float) -> Iterato
             try:
                 yield {"name": row.name, **measure(row, seconds)}
             except Exception as error:  # of a peer too, which must not cost the other rows
-                traceback.print_exc()
+                traceback.print_exc(limit=-2)
                 yield {"name": row.name, "error": f"{type(error).__name__}: {error}"}
 
 
@@ -92,7 +90,7 @@ def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench.peers", description=__doc__.splitlines()[0])
     parser.add_argument("rows", nargs="*", help="only the rows whose names start so")
     parser.add_argument("--device", default="auto", help="raymill's: auto, gpu, cpu or a number")
-    parser.add_argument("--seconds", type=float, default=0.3, help="for each side of a row (0.3)")
+    parser.add_argument("--seconds", type=float, default=0.2, help="for each side of a row (0.2)")
     parser.add_argument("--ct", type=Path, help="a folder with DiffDRR's cxr.nii and mask.nii")
     parser.add_argument("--tcp", action="store_true", help="call over loopback TCP")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")

@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,21 +44,23 @@ class Result(Mapping[str, np.ndarray]):
         self.status: int = answer.status
         self.media_type: str = answer.headers.get("content-type", "")
         self.wire_size: int = answer.wire_size
-        self.summary: dict[str, Any] = {}
+        self._summary_text = "{}"
         try:
             self._read(answer)
+            # A batch's summary takes longer to parse than its small images take to render.
+            warned = [] if self._summary_text.endswith(',"warnings":[]}') else self.warnings
         except (ValueError, KeyError) as error:
             raise errors.ServerError(f"the answer is damaged: {error}", answer.status) from error
         if gpu is not None:
             for name, values in self._arrays.items():
                 if isinstance(values, np.ndarray):
                     self._arrays[name] = dlpack.upload(values, gpu)
-        for text in self.warnings:
+        for text in warned:
             _warn(text)
 
     def _read(self, answer: Answer) -> None:
         if "safetensors" in self.media_type:
-            self._arrays, self.summary = safetensors.read(answer.pieces or [answer.body])
+            self._arrays, self._summary_text = safetensors.read(answer.pieces or [answer.body])
             return
         answer.body, answer.pieces = answer.whole(), None
         body = answer.body
@@ -84,6 +87,10 @@ class Result(Mapping[str, np.ndarray]):
     def __repr__(self) -> str:
         arrays = [f"{name}: {array.dtype}{list(array.shape)}" for name, array in self.items()]
         return f"<raymill.Result {', '.join(arrays) or self.media_type}>"
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return json.loads(self._summary_text)
 
     @property
     def warnings(self) -> list[str]:

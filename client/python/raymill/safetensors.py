@@ -37,9 +37,9 @@ def _bytes_at(pieces: list[memoryview | Span], first: int, end: int) -> memoryvi
     return found[0] if len(found) == 1 else memoryview(bytearray().join(found))
 
 
-def read(pieces: list[Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arrays, which view the body's pieces, and the summary. A packed body becomes a plain one.
-    The first piece has all of the header."""
+def read(pieces: list[Any]) -> tuple[dict[str, Any], str]:
+    """The arrays, which view the body's pieces, and the summary's text. A packed body becomes a
+    plain one. The first piece has all of the header."""
     body = pieces[0]
     start = 8 + int.from_bytes(body[:8], "little")
     header = json.loads(str(body[8:start], "utf-8"))
@@ -61,4 +61,4 @@ def read(pieces: list[Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     if packed:
         text = json.dumps(header, separators=(",", ":"), ensure_ascii=False)
         body[8:start] = text.encode().ljust(start - 8)
-    return arrays, json.loads(metadata.get("summary", "{}"))
+    return arrays, metadata.get("summary", "{}")
