@@ -13,7 +13,7 @@ import numpy as np
 from raymill import Result
 
 from bench.peers._rows import Peer, Timed, require
-from bench.peers._scans import CHANNELS, DETECTOR_MM, SID, SIDE, Scan, pinholes
+from bench.peers._scans import CHANNELS, DETECTOR_MM, MIRROR, PIXEL_MM, SID, SIDE, Scan, pinholes
 from demo.drr_files import metaimage
 
 Render = Callable[[list[dict[str, Any]]], Result]  # raymill's images of these views
@@ -81,7 +81,7 @@ def diffdrr(scan: Scan, poses: np.ndarray, device: str, render: Render) -> Itera
     image = SimpleNamespace(data=torch.tensor(scan.mu.T.copy()), affine=scan.affine)
     subject = SimpleNamespace(volume=image, density=image, mask=None, reorient=torch.eye(4))
     pose = RigidTransform(torch.tensor(poses, dtype=torch.float32, device=device))
-    drr = torch.no_grad()(DRR(subject, SID, SIDE, DETECTOR_MM / SIDE).to(device).forward)
+    drr = torch.no_grad()(DRR(subject, SID, SIDE, PIXEL_MM).to(device).forward)
 
     def compare(_: Result, theirs: np.ndarray) -> str:
         return agreement(render(pinholes(poses, -1))["image"], theirs, 1e-5)
@@ -97,8 +97,7 @@ class Nanodrr:
         from nanodrr.drr import DRR
 
         self.scan, self.device = scan, device
-        pixel = DETECTOR_MM / SIDE
-        drr = DRR.from_carm_intrinsics(SID, pixel, pixel, 0, 0, SIDE, SIDE).to(device)
+        drr = DRR.from_carm_intrinsics(SID, PIXEL_MM, PIXEL_MM, 0, 0, SIDE, SIDE).to(device)
         self.forms = {"": drr}
         if compile:
             torch.compiler.reset()
@@ -129,7 +128,7 @@ class Nanodrr:
         import torch
 
         subject = self._subject(CHANNELS) if labelled else self.plain
-        rt_inv = torch.tensor(poses, dtype=torch.float32, device=self.device)
+        rt_inv = torch.tensor(poses @ MIRROR, dtype=torch.float32, device=self.device)
 
         def compare(ours: Result, theirs: Any) -> str:
             if labelled:

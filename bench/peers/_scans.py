@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 SIDE, SID, SOD, DETECTOR_MM = 512, 1500.0, 1000.0, 790.0
-CHANNELS = 4
+PIXEL_MM, CHANNELS = DETECTOR_MM / SIDE, 4
+# A C-arm's image is seen from the detector's side, so it mirrors a camera's at the source.
+MIRROR = np.diag([-1.0, 1, 1, 1])
 
 
 @dataclass
@@ -92,16 +94,21 @@ def world_from_cameras(count: int) -> np.ndarray:
     )
 
 
-def pinholes(poses: np.ndarray, sign: int = 1) -> list[dict[str, Any]]:
-    focal, centre = sign * SID * SIDE / DETECTOR_MM, (SIDE - 1) / 2
-    K = [[focal, 0, centre], [0, focal, centre], [0, 0, 1]]
+def orbit(count: int) -> dict[str, float]:
+    """The same views as a C-arm's, whose angle is that of its detector."""
+    return {"count": count, "from": 200, "to": 560, "sid": SID, "sod": SOD, "pixel": PIXEL_MM}
+
+
+def pinholes(poses: np.ndarray, y_sign: int = 1) -> list[dict[str, Any]]:
+    focal, centre = SID / PIXEL_MM, (SIDE - 1) / 2
+    K = [[-focal, 0, centre], [0, y_sign * focal, centre], [0, 0, 1]]
     return [{"K": K, "world_from_camera": pose, "sid": SID} for pose in poses]
 
 
 def integrals(scan: Scan, pose: np.ndarray, u: int, v: int) -> np.ndarray:
     """One ray's, by steps of 0.02 mm: through every voxel, and then through each channel's."""
-    offset = (np.array([u, v]) - (SIDE - 1) / 2) * DETECTOR_MM / SIDE
-    direction = pose[:3, :3] @ [*offset, SID]
+    offset = (np.array([u, v]) - (SIDE - 1) / 2) * PIXEL_MM
+    direction = (pose @ MIRROR)[:3, :3] @ [*offset, SID]
     distances = np.arange(SOD - 320, SOD + 320, 0.02)[:, None]
     points = pose[:3, 3] + distances * direction / np.linalg.norm(direction)
     voxels = np.floor((points - scan.affine[:3, 3]) / scan.spacing + 0.5).astype(int)[:, ::-1]

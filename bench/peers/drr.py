@@ -60,10 +60,13 @@ class Shots:
 
     def render(self, views: list[dict[str, Any]] | None = None, **params: Any) -> Result:
         params = {"width": scans.SIDE, "height": scans.SIDE, "quantity": "attenuation", **params}
-        return self.volume.drr(views=views or self.views, **params)
+        orbit = None if views else scans.orbit(len(self.views))
+        return self.volume.drr(views=views, orbit=orbit, **params)
 
-    def render_to_cuda(self, deliver: Callable[[Any], Any]) -> Result:
-        result = self.render(device="cuda")
+    def render_to_cuda(
+        self, deliver: Callable[[Any], Any], views: list[dict[str, Any]] | None = None
+    ) -> Result:
+        result = self.render(views, device="cuda")
         deliver(result["image"])
         return result
 
@@ -131,8 +134,8 @@ class Shots:
             )
             yield row(
                 "training",
-                f"{count} into a CUDA tensor, with CUDA work between calls",
-                lambda: self.render_to_cuda(as_used_tensor),
+                "the same from a list of poses, with CUDA work between calls",
+                lambda: self.render_to_cuda(as_used_tensor, self.views),
                 peers=self.sampled(120, as_used_tensor),
             )
         yield row(
