@@ -2,7 +2,10 @@
  *
  * A client keeps its connection open between calls, and one thread uses it at a time. Parameters
  * and summaries are JSON text. Answers 429 and 503 did no work, and are retried. A change that may
- * have been applied is sent again only if it has an idempotency key. */
+ * have been applied is sent again only if it has an idempotency key.
+ *
+ * With a server on this machine, arrays travel through shared memory, unless $RAYMILL_LOCAL is 0.
+ */
 #ifndef RAYMILL_H
 #define RAYMILL_H
 
@@ -58,7 +61,7 @@ struct raymill_array {
     const void *data;
 };
 
-/* Set one of `path`, `bytes` and `array`. Nothing is copied. */
+/* Set one of `path`, `bytes` and `array`. Each must last until the call returns. */
 struct raymill_input {
     const char *name; /* of the part; NULL for a request's only input, if it is the main one */
     const char *path;
@@ -80,7 +83,7 @@ struct raymill_request {
     const char *idempotency_key; /* optional */
 };
 
-/* Release it with raymill_result_free, whatever the call returned. */
+/* Release it with raymill_result_free, whatever the call returned. It may outlast its client. */
 struct raymill_result {
     long http_status;    /* 0 without an answer */
     const char *summary; /* JSON, or NULL; after a refusal, the problem */
@@ -97,7 +100,9 @@ enum raymill_compression { RAYMILL_COMPRESS_IF_REMOTE, RAYMILL_COMPRESS, RAYMILL
 
 /* {0} gives the defaults. */
 struct raymill_options {
-    const char *url;   /* else $RAYMILL_URL, else RAYMILL_DEFAULT_URL */
+    /* http://..., https://... or unix:PATH. Else $RAYMILL_URL, else a unix:PATH in
+     * $RAYMILL_LISTEN, else RAYMILL_DEFAULT_URL. */
+    const char *url;
     const char *token; /* else $RAYMILL_TOKEN; "" for none */
     enum raymill_compression compression;
     double retry_seconds;   /* for all retries of a call; 0 for 60, negative for no retries */

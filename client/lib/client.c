@@ -1,4 +1,4 @@
-#include "client/lib/internal.h"
+#include "client/lib/local.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -7,7 +7,10 @@
 #include <string.h>
 #include <strings.h>
 
-enum { DEFAULT_RETRY_SECONDS = 60 };
+#define UNIX_PREFIX "unix:"
+enum { DEFAULT_RETRY_SECONDS = 60, CONNECT_SECONDS = 10, BUFFER_BYTES = 512 * 1024 };
+/* Under the server's default of 30 s, so that a request does not cross the server's hanging up. */
+enum { LONGEST_IDLE_SECONDS = 20 };
 
 bool client_fail(struct raymill_client *client, enum raymill_status status, const char *format,
                  ...) {
@@ -48,10 +51,32 @@ static bool is_loopback(const char *url) {
     return loopback;
 }
 
+/* The PATH of unix:PATH, or NULL. Digits are the port of a host that is called unix. */
+static const char *socket_path_of(const char *url) {
+    if (strncmp(url, UNIX_PREFIX, strlen(UNIX_PREFIX)) != 0)
+        return NULL;
+    const char *path = url + strlen(UNIX_PREFIX);
+    size_t digits = strspn(path, "0123456789");
+    return digits && (!path[digits] || path[digits] == '/') ? NULL : path;
+}
+
+/* Where a raymilld that was started with this environment listens, if on a Unix socket. */
+static const char *listened_socket(void) {
+    const char *list = getenv("RAYMILL_LISTEN");
+    for (; list && *(list += strspn(list, ", ")); list += strcspn(list, ","))
+        if (socket_path_of(list))
+            return list;
+    return NULL;
+}
+
 /* With a scheme, and without a final slash. */
 static char *base_url(const char *given) {
     const char *url = given ? given : getenv("RAYMILL_URL");
-    if (!url || !*url)
+    if (url && socket_path_of(url))
+        return strdup(url);
+    if ((!url || !*url) && (url = listened_socket()))
+        return strndup(url, strcspn(url, ","));
+    if (!url)
         url = RAYMILL_DEFAULT_URL;
     size_t length = strlen(url);
     char *base;
@@ -78,7 +103,13 @@ struct raymill_client *raymill_open(const struct raymill_options *given) {
         raymill_close(client);
         return NULL;
     }
-    client->loopback = is_loopback(options->url);
+    client->socket_path = socket_path_of(options->url);
+    client->base = client->socket_path ? "http://localhost" : options->url;
+    client->loopback = is_loopback(client->base);
+    const char *local = getenv("RAYMILL_LOCAL");
+    client->local.is_wanted = client->loopback && !strncasecmp(client->base, "http:", 5) &&
+                              !(local && !strcmp(local, "0"));
+    local_forget(&client->local);
     client->compress = options->compression == RAYMILL_COMPRESS ||
                        (options->compression == RAYMILL_COMPRESS_IF_REMOTE && !client->loopback);
     return client;
@@ -122,6 +153,27 @@ void raymill_set_conditions(struct raymill_client *client, const char *if_match,
     client->conditions = (struct conditions){if_match, if_none_match};
 }
 
+void client_configure(struct raymill_client *client, const char *method, const char *url) {
+    CURL *curl = client->curl;
+    curl_easy_reset(curl);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "raymill/" RAYMILL_VERSION);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)BUFFER_BYTES);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)(1000 * client->options.timeout_seconds));
+    curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, (long)LONGEST_IDLE_SECONDS);
+    if (client->loopback)
+        curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
+    if (getenv("SSL_CERT_FILE"))
+        curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
+    sockets_configure(client);
+}
+
 struct conditions client_begin(struct raymill_client *client) {
     struct conditions conditions = client->conditions;
     client->conditions = (struct conditions){0};
@@ -144,7 +196,8 @@ void raymill_result_free(struct raymill_result *result) {
     free(result->arrays);
     if (result->summary != result->body)
         free((void *)result->summary);
-    free(result->body);
+    if (!block_release(result->body))
+        free(result->body);
     *result = (struct raymill_result){0};
 }
 

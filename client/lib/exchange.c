@@ -1,4 +1,4 @@
-#include "client/lib/internal.h"
+#include "client/lib/local.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -6,9 +6,6 @@
 #include <string.h>
 #include <time.h>
 
-enum { CONNECT_SECONDS = 10, BUFFER_BYTES = 512 * 1024 };
-/* Under the server's default of 30 s, so that a request does not cross the server's hanging up. */
-enum { LONGEST_IDLE_SECONDS = 20 };
 #define FIRST_PAUSE_SECONDS 0.1
 #define LONGEST_PAUSE_SECONDS 5.0
 
@@ -70,14 +67,15 @@ static int on_progress(void *user, curl_off_t to_receive, curl_off_t received, c
 }
 
 static bool may_have_changed(const struct transfer *transfer) {
-    return transfer->message.changes && transfer->connected && message_was_read(&transfer->message);
+    return transfer->message.changes && transfer->connected && transfer->message.body.was_read;
 }
 
 /* If a reused connection dies without an answer, libcurl sends the request again on a new one. */
 static int before_request(void *user, char *address, char *own_address, int port, int own_port) {
-    (void)address, (void)own_address, (void)port, (void)own_port;
+    (void)own_address;
     struct transfer *transfer = user;
-    if (may_have_changed(transfer))
+    if (may_have_changed(transfer) ||
+        !sockets_may_send(&transfer->client->local, address, port, own_port))
         return CURL_PREREQFUNC_ABORT;
     transfer->connected = true;
     return CURL_PREREQFUNC_OK;
@@ -86,17 +84,7 @@ static int before_request(void *user, char *address, char *own_address, int port
 static void configure(struct transfer *transfer, const char *url) {
     struct raymill_client *client = transfer->client;
     CURL *curl = client->curl;
-    curl_easy_setopt(curl, CURLOPT_URL, url);
-    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, transfer->exchange.request->method);
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "raymill/" RAYMILL_VERSION);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
-    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)BUFFER_BYTES);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)(1000 * client->options.timeout_seconds));
-    curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, (long)LONGEST_IDLE_SECONDS);
+    client_configure(client, transfer->exchange.request->method, url);
     curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, before_request);
     curl_easy_setopt(curl, CURLOPT_PREREQDATA, transfer);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
@@ -107,10 +95,6 @@ static void configure(struct transfer *transfer, const char *url) {
                      (long)(!client->options.progress || transfer->exchange.silent));
     if (client->compress)
         curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, ""); /* all that libcurl opens */
-    if (client->loopback)
-        curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
-    if (getenv("SSL_CERT_FILE"))
-        curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
 }
 
 static const char *header_value(CURL *curl, const char *name) {
@@ -131,9 +115,6 @@ static void describe_answer(struct transfer *transfer) {
     struct raymill_client *client = transfer->client;
     struct raymill_result *result = transfer->result;
     CURL *curl = client->curl;
-    curl_off_t wire_size = 0;
-    curl_easy_getinfo(curl, CURLINFO_SIZE_DOWNLOAD_T, &wire_size);
-    result->wire_size = (size_t)wire_size;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &result->http_status);
     const char *type = header_value(curl, "Content-Type");
     bool json = type && strstr(type, "json");
@@ -198,20 +179,36 @@ static bool judge(struct transfer *transfer) {
     return false;
 }
 
-static bool attempt(struct transfer *transfer, const char *url) {
+static CURLcode perform(struct transfer *transfer, const char *url, char text[CURL_ERROR_SIZE]) {
     struct raymill_client *client = transfer->client;
-    char text[CURL_ERROR_SIZE] = "";
     raymill_result_free(transfer->result);
     transfer->capacity = 0;
     transfer->connected = false;
     client->status = RAYMILL_OK;
     client->etag[0] = 0;
     snprintf(client->request_id, sizeof client->request_id, "%s", transfer->message.request_id);
+    local_prepare(client, &transfer->message,
+                  !client->compress && !transfer->exchange.request->output);
     configure(transfer, url);
     message_attach(client, &transfer->message);
     curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, text);
     CURLcode code = curl_easy_perform(client->curl);
     curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, NULL);
+    curl_off_t wire_size = 0;
+    curl_easy_getinfo(client->curl, CURLINFO_SIZE_DOWNLOAD_T, &wire_size);
+    transfer->result->wire_size = (size_t)wire_size;
+    const char *splices = code == CURLE_OK ? header_value(client->curl, "Raymill-Splices") : NULL;
+    return local_finish(client, splices, transfer->result) ? code : CURLE_WEIRD_SERVER_REPLY;
+}
+
+static bool attempt(struct transfer *transfer, const char *url) {
+    struct raymill_client *client = transfer->client;
+    char text[CURL_ERROR_SIZE] = "";
+    CURLcode code = perform(transfer, url, text);
+    /* It was held back from a new connection, which has none of the memory that it names. */
+    if (code == CURLE_ABORTED_BY_CALLBACK && client->status == RAYMILL_OK &&
+        !may_have_changed(transfer))
+        code = perform(transfer, url, text);
     const char *cause = *text ? text : curl_easy_strerror(code);
     transfer->timed_out = code == CURLE_OPERATION_TIMEDOUT;
     if (code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL)
@@ -298,7 +295,7 @@ bool exchange_run(struct raymill_client *client, struct exchange exchange,
     if (message_build(client, &exchange, message)) {
         const char *path = exchange.request->path, *query = message->query ? message->query : "";
         const char *joint = !*query ? "" : strchr(path, '?') ? "&" : "?";
-        if (asprintf(&url, "%s%s%s%s", client->options.url, path, joint, query + !!*query) < 0) {
+        if (asprintf(&url, "%s%s%s%s", client->base, path, joint, query + !!*query) < 0) {
             client_out_of_memory(client);
         } else {
             send_until_taken(&transfer, url);

@@ -7,14 +7,35 @@
 #include <curl/curl.h>
 #include <jansson.h>
 #include <stdint.h>
+#include <sys/param.h>
 
 struct conditions {
     const char *if_match, *if_none_match;
 };
 
+enum { LOCAL_BLOCKS = 10 };
+
+/* local.c's. */
+struct local {
+    bool is_wanted;
+    int new_socket; /* a TCP socket that has carried nothing yet, or -1 */
+    int socket;     /* of libcurl's connection, if that is a Unix socket; else -1 */
+    struct block *blocks[LOCAL_BLOCKS];
+    size_t largest;     /* that is worth offering */
+    size_t answer_size; /* of the last large one */
+    /* Of the attempt under way. */
+    char splices[16 << 10], offer[48]; /* header lines, or empty */
+    struct block *answer;
+    bool is_named; /* its headers name blocks */
+    bool is_stale; /* and their connection has ended */
+};
+
 struct raymill_client {
     struct raymill_options options; /* its strings are owned */
+    const char *base;               /* of every URL */
+    const char *socket_path;        /* of unix:PATH, or NULL */
     CURL *curl;
+    struct local local;
     bool loopback, compress;
     enum raymill_status status;
     char error[1024];
@@ -23,6 +44,8 @@ struct raymill_client {
     struct conditions conditions; /* for the next call */
 };
 
+/* Resets the handle to what every request has. It keeps its connection. */
+void client_configure(struct raymill_client *client, const char *method, const char *url);
 /* Starts a call that may have conditions, and takes them. */
 struct conditions client_begin(struct raymill_client *client);
 
@@ -39,26 +62,6 @@ struct exchange {
     bool background; /* asks for 202 */
     bool silent;     /* no progress, and no cancelling: the library's own small requests */
 };
-
-/* A request as libcurl sends it: a query, and at most one kind of body. */
-struct message {
-    char *query;
-    struct curl_slist *headers;
-    char *json;
-    curl_mime *form;
-    bool raw;
-    struct source *sources;
-    size_t source_count;
-    bool changes;        /* applying it twice may differ from applying it once */
-    char request_id[32]; /* for a change, so that the log can tell what became of it */
-};
-bool message_build(struct raymill_client *client, const struct exchange *exchange,
-                   struct message *message);
-/* False if libcurl has not yet taken all of the body since message_attach. */
-bool message_was_read(const struct message *message);
-/* Gives the message to the client's handle, from its start. */
-void message_attach(struct raymill_client *client, struct message *message);
-void message_free(struct message *message);
 
 /* One request with its retries. It fills all of the result but its arrays. */
 bool exchange_run(struct raymill_client *client, struct exchange exchange,

@@ -1,6 +1,6 @@
 /* Chooses among the three request forms. One main input goes as the raw body, with the parameters
  * in the query: the server then has no form to parse. */
-#include "client/lib/internal.h"
+#include "client/lib/message.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -8,88 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-
-/* An input's bytes: an npy header or none, then memory or a file. */
-struct source {
-    const struct raymill_input *input;
-    char header[NPY_HEADER_ROOM];
-    size_t header_size, size, position;
-    bool was_read; /* to its end; rewinding leaves this set */
-    const uint8_t *memory;
-    FILE *file; /* open only while it is being sent: a series has thousands */
-    struct raymill_client *client;
-};
-
-static bool cannot_read(struct source *source, const char *cause) {
-    return client_fail(source->client, RAYMILL_LOCAL_FAULT, "cannot read %s: %s",
-                       source->input->path, cause);
-}
-
-static bool source_start(struct source *source) {
-    const struct raymill_input *input = source->input;
-    if (input->array) {
-        source->header_size = npy_header(input->array, source->header);
-        source->size = source->header_size + raymill_array_bytes(input->array);
-        source->memory = input->array->data;
-        return true;
-    }
-    source->memory = input->bytes;
-    source->size = input->size;
-    if (!input->path)
-        return input->bytes ||
-               client_fail(source->client, RAYMILL_LOCAL_FAULT, "an input has no content");
-    struct stat status;
-    if (stat(input->path, &status) || access(input->path, R_OK))
-        return cannot_read(source, strerror(errno));
-    source->size = (size_t)status.st_size;
-    return S_ISREG(status.st_mode) ||
-           cannot_read(source,
-                       S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a plain file");
-}
-
-static int source_seek(void *user, curl_off_t offset, int origin) {
-    struct source *source = user;
-    if (origin != SEEK_SET)
-        return CURL_SEEKFUNC_CANTSEEK;
-    if (source->file)
-        fclose(source->file);
-    source->file = NULL;
-    source->position = (size_t)offset;
-    return CURL_SEEKFUNC_OK;
-}
-
-static bool read_file(struct source *source, char *to, size_t size) {
-    if (!source->file && (!(source->file = fopen(source->input->path, "rbe")) ||
-                          fseeko(source->file, (off_t)source->position, SEEK_SET)))
-        return cannot_read(source, strerror(errno));
-    return fread(to, 1, size, source->file) == size ||
-           cannot_read(source, ferror(source->file) ? strerror(errno) : "it shrank meanwhile");
-}
-
-static size_t source_read(char *to, size_t one, size_t room, void *user) {
-    struct source *source = user;
-    size_t at = source->position, size = MIN(one * room, source->size - at);
-    if (size == 0)
-        return 0;
-    if (at < source->header_size) {
-        size = MIN(size, source->header_size - at);
-        memcpy(to, source->header + at, size);
-    } else if (source->memory) {
-        memcpy(to, source->memory + (at - source->header_size), size);
-    } else if (!read_file(source, to, size)) {
-        return CURL_READFUNC_ABORT;
-    }
-    source->position += size;
-    if (source->position == source->size) {
-        source->was_read = true;
-        source_seek(source, (curl_off_t)source->size, SEEK_SET);
-    }
-    return size;
-}
+#define LARGE_BODY (1 << 20)
 
 static bool add_header(struct raymill_client *client, struct message *message, const char *name,
                        const char *value) {
@@ -126,30 +47,24 @@ static bool build_query(struct raymill_client *client, json_t *params, struct me
     return (!fclose(query) && done) || client_out_of_memory(client);
 }
 
-static bool add_part(struct message *message, struct source *source) {
-    const struct raymill_input *input = source->input;
-    if (!input->name)
-        return client_fail(source->client, RAYMILL_LOCAL_FAULT,
-                           "with several inputs, each needs the name of its part");
-    curl_mimepart *part = curl_mime_addpart(message->form);
-    return (part && !curl_mime_name(part, input->name) &&
-            !curl_mime_filename(part, input->path ? basename(input->path) : input->name) &&
-            !curl_mime_data_cb(part, (curl_off_t)source->size, source_read, source_seek, NULL,
-                               source)) ||
-           client_out_of_memory(source->client);
+static bool make_random_text(char text[32]) {
+    uint32_t chance[3];
+    return !getentropy(chance, sizeof chance) &&
+           snprintf(text, 32, "%08" PRIx32 "%08" PRIx32 "%08" PRIx32, chance[0], chance[1],
+                    chance[2]);
 }
 
-static bool build_form(struct raymill_client *client, const json_t *params,
-                       struct message *message) {
+static bool build_form(struct raymill_client *client, const struct raymill_request *request,
+                       const json_t *params, struct message *message) {
+    char boundary[32];
+    if (!make_random_text(boundary))
+        return client_fail(client, RAYMILL_LOCAL_FAULT, "no random numbers: %s", strerror(errno));
     char *text = json_dumps(params, JSON_COMPACT);
-    message->form = curl_mime_init(client->curl);
-    curl_mimepart *part = curl_mime_addpart(message->form);
-    bool done = (text && part && !curl_mime_name(part, "params") &&
-                 !curl_mime_data(part, text, CURL_ZERO_TERMINATED)) ||
-                client_out_of_memory(client);
+    bool done =
+        (text || client_out_of_memory(client)) &&
+        body_add_form(&message->body, boundary, text, request->inputs, request->input_count) &&
+        add_header(client, message, "Content-Type: multipart/form-data; boundary=", boundary);
     free(text);
-    for (size_t i = 0; done && i < message->source_count; i++)
-        done = add_part(message, &message->sources[i]);
     return done;
 }
 
@@ -163,19 +78,11 @@ static bool build_body(struct raymill_client *client, const struct raymill_reque
         return message->json ? add_header(client, message, "Content-Type: ", "application/json")
                              : client_out_of_memory(client);
     }
-    if (!(message->sources = calloc(count, sizeof *message->sources)))
-        return client_out_of_memory(client);
-    message->source_count = count;
-    for (size_t i = 0; i < count; i++) {
-        message->sources[i] = (struct source){.input = &request->inputs[i], .client = client};
-        if (!source_start(&message->sources[i]))
-            return false;
-    }
-    message->raw = count == 1 && !request->inputs->name;
-    return message->raw
-               ? build_query(client, params, message) &&
-                     add_header(client, message, "Content-Type: ", "application/octet-stream")
-               : build_form(client, params, message);
+    if (count > 1 || request->inputs->name)
+        return build_form(client, request, params, message);
+    return body_add_input(&message->body, request->inputs) &&
+           build_query(client, params, message) &&
+           add_header(client, message, "Content-Type: ", "application/octet-stream");
 }
 
 static json_t *params_of(struct raymill_client *client, const struct raymill_request *request) {
@@ -207,13 +114,10 @@ static bool only_reads(const struct raymill_request *request) {
     return !strcmp(request->method, "GET");
 }
 
+/* Without one, the server makes one. */
 static bool add_request_id(struct raymill_client *client, struct message *message) {
-    uint32_t chance[3];
-    if (getentropy(chance, sizeof chance))
-        return true; /* the server makes one */
-    snprintf(message->request_id, sizeof message->request_id,
-             "%08" PRIx32 "%08" PRIx32 "%08" PRIx32, chance[0], chance[1], chance[2]);
-    return add_header(client, message, "X-Request-Id: ", message->request_id);
+    return !make_random_text(message->request_id) ||
+           add_header(client, message, "X-Request-Id: ", message->request_id);
 }
 
 /* libcurl would leave out an empty header, and with it the condition. */
@@ -230,6 +134,7 @@ bool message_build(struct raymill_client *client, const struct exchange *exchang
         return client_fail(client, RAYMILL_LOCAL_FAULT,
                            "a request needs a method, a path that starts with /, and at most one "
                            "of `arrays` and `output`");
+    message->body.client = client;
     const char *token = client->options.token, *key = request->idempotency_key;
     message->changes = exchange->background || !only_reads(request);
     json_t *params = params_of(client, request);
@@ -246,40 +151,24 @@ bool message_build(struct raymill_client *client, const struct exchange *exchang
     return done;
 }
 
-bool message_was_read(const struct message *message) {
-    for (size_t i = 0; i < message->source_count; i++)
-        if (message->sources[i].size && !message->sources[i].was_read)
-            return false;
-    return true;
-}
-
 void message_attach(struct raymill_client *client, struct message *message) {
-    CURL *curl = client->curl;
-    for (size_t i = 0; i < message->source_count; i++) {
-        message->sources[i].was_read = false;
-        source_seek(&message->sources[i], 0, SEEK_SET);
-    }
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, message->headers);
+    struct curl_slist *headers = message->headers;
+    /* libcurl would wait for leave to send even a small body. */
+    char *lines[] = {body_attach(&message->body) < LARGE_BODY ? "Expect:" : "",
+                     client->local.splices, client->local.offer};
+    for (size_t i = 0; i < sizeof lines / sizeof *lines; i++)
+        if (*lines[i]) {
+            message->passing[i] = (struct curl_slist){lines[i], headers};
+            headers = &message->passing[i];
+        }
+    curl_easy_setopt(client->curl, CURLOPT_HTTPHEADER, headers);
     if (message->json)
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, message->json);
-    if (message->form)
-        curl_easy_setopt(curl, CURLOPT_MIMEPOST, message->form);
-    if (message->raw) {
-        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
-        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)message->sources->size);
-        curl_easy_setopt(curl, CURLOPT_READFUNCTION, source_read);
-        curl_easy_setopt(curl, CURLOPT_READDATA, message->sources);
-        curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, source_seek);
-        curl_easy_setopt(curl, CURLOPT_SEEKDATA, message->sources);
-    }
+        curl_easy_setopt(client->curl, CURLOPT_POSTFIELDS, message->json);
 }
 
 void message_free(struct message *message) {
-    curl_mime_free(message->form);
     curl_slist_free_all(message->headers);
-    for (size_t i = 0; i < message->source_count; i++)
-        source_seek(&message->sources[i], 0, SEEK_SET);
-    free(message->sources);
+    body_free(&message->body);
     free(message->query);
     free(message->json);
 }

@@ -88,10 +88,11 @@ bool spliced_read_request(struct exchange *exchange, struct api_request *request
     return lends || (read_splices(exchange, request) && read_room(exchange));
 }
 
-/* A GPU takes only the arrays of a result, which follow their header as a piece each. */
+/* A header stays, so that a client can put it before the rest. A GPU takes only the arrays of a
+ * result, which follow their header as a piece each. */
 static bool is_worth_moving(const struct api_job *api, size_t piece) {
     if (!rm_is_on_device(api->room.address))
-        return api->body.items[piece].size >= SMALLEST_MOVED;
+        return (piece > 0 || api->body.count == 1) && api->body.items[piece].size >= SMALLEST_MOVED;
     return piece > 0 && api->format == API_SAFETENSORS && api->result.count &&
            !api_is(api->params, "pack", "delta");
 }

@@ -1,5 +1,6 @@
 """For the tests of the local path: its protocol spoken by hand, and jobs large enough for it."""
 
+import collections
 import fcntl
 import mmap
 import os
@@ -9,10 +10,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import raymill
 from harness import Server
 
 from tests.integration import tiny
-from tests.integration.calls import Call, Client, read_reply
+from tests.integration.calls import Call, Client, eventually, read_reply
 
 MIB = 1 << 20
 CAMERA = {
@@ -108,3 +110,28 @@ def whole_body(reply, memory):
         body += reply.body[taken:position] + memory[offset : offset + length]
         taken = position
     return body + reply.body[taken:]
+
+
+def assert_no_leak(server, calls):
+    """On a server that has the rig "rig". Results are held for a while, and clients replaced.
+    Gives the growth of the server's and this process's resident bytes."""
+
+    def run(count):
+        for _ in range(0, count, 100):
+            with raymill.Client(server.url) as client:
+                held = collections.deque(maxlen=3)
+                for _ in range(100):
+                    held.append(client.rig("rig").project(POINTS, outputs="depth,pixels"))
+                assert blocks(server.process.pid)
+
+    def measure():
+        eventually(lambda: not lent_bytes(server))
+        pids = server.process.pid, "self"
+        pages = [int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids]
+        return np.array(pages) * mmap.PAGESIZE, [(descriptors(pid), blocks(pid)) for pid in pids]
+
+    run(calls // 10)
+    resident, counts = measure()
+    run(calls)
+    eventually(lambda: np.all(np.less_equal(measure()[1], counts)))
+    return measure()[0] - resident

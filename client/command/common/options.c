@@ -10,7 +10,7 @@
 enum { MOST_OPTIONS = 48, FIRST_CODE = 256 };
 
 static const struct option_row common_options[] = {
-    {"url", "URL", .help = "the server; else $RAYMILL_URL, else one on this host"},
+    {"url", "URL", .help = "the server, or unix:PATH; else $RAYMILL_URL, else one on this host"},
     {"token", "TOKEN", .help = "its token; else $RAYMILL_TOKEN, which other users cannot see"},
     {"private", NULL, .help = "run a task on a server of its own, even if one is running"},
     {"compress", "WHEN", .help = "always, never, or auto: unless the server is on loopback"},

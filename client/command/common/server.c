@@ -150,8 +150,10 @@ static const char *find_server(struct session *session) {
     const char *named = option(session, "url") ? option(session, "url") : setting("RAYMILL_URL");
     if (named)
         return named;
-    /* Where a raymilld started with this environment listens. */
-    const char *local = setting("RAYMILL_LISTEN") ? setting("RAYMILL_LISTEN") : RAYMILL_DEFAULT_URL;
+    /* Where a raymilld started with this environment listens first. */
+    const char *listen = setting("RAYMILL_LISTEN");
+    const char *local =
+        listen ? format(session, "%.*s", (int)strcspn(listen, ","), listen) : RAYMILL_DEFAULT_URL;
     return !may_start || raymill_answers(local) ? local : start_private_server(session);
 }
 
