@@ -230,7 +230,8 @@ void rm_free(struct rm_task *task, const void *memory) {
 bool rm_checkpoint(struct rm_task *task, double progress) {
     if (!rm_finish(task))
         return false;
-    for (const struct rm_allocation *block = task->allocations; block; block = block->next)
+    for (const struct rm_allocation *block = task->mapped_bytes ? task->allocations : NULL; block;
+         block = block->next)
         if (block->mapped)
             madvise(block->memory, block->size, MADV_DONTNEED);
     return !task->on_checkpoint || task->on_checkpoint(task, progress);
