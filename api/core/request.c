@@ -295,7 +295,7 @@ void api_choose_outputs(struct api_job *job) {
          !asked && output && output->name; output++)
         if (output->by_default)
             job->outputs[job->output_count++] = output->name;
-    if (job->format == API_JSON)
+    if (job->format == API_JSON || job->format == API_CALIBRATION)
         job->output_count = 0;
     else if (job->format == API_NPY || job->format == API_PNG)
         job->output_count = RM_MIN(job->output_count, 1);

@@ -64,6 +64,8 @@ struct rm_mat4 drive_lidar_from_sweep(const struct drive *drive, size_t index,
 bool drive_photo_is_of(const struct drive_photo *photo, const struct lidar_rig *rig, size_t camera);
 /* world_from_lidar when it was taken. */
 struct rm_mat4 drive_photo_pose(const struct drive *drive, const struct drive_photo *photo);
+bool drive_read_photo_header(struct api_job *job, const struct drive_photo *photo,
+                             enum image_use use, struct image *image);
 /* Decodes it for that use, and fails unless it has the camera's size. */
 bool drive_read_photo(struct api_job *job, const struct drive_photo *photo,
                       const struct rm_sensor *camera, enum image_use use, struct image *image);

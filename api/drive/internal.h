@@ -5,7 +5,7 @@
 #include "api/drive/drive.h"
 
 extern const struct api_operation drive_create, drive_add_sweeps, drive_list_sweeps,
-    drive_add_photos, drive_list_photos, drive_depth, drive_map;
+    drive_add_photos, drive_list_photos, drive_depth, drive_map, drive_calibrate;
 
 /* state.c: logs the sweeps and photos of `added`, whose blobs are kept, and appends them. */
 bool drive_append(struct api_job *job, const struct drive *added);

@@ -5,5 +5,5 @@ const struct api_module api_drive_module = {
     .operations =
         (const struct api_operation *const[]){&drive_create, &drive_add_sweeps, &drive_list_sweeps,
                                               &drive_add_photos, &drive_list_photos, &drive_depth,
-                                              &drive_map, NULL},
+                                              &drive_map, &drive_calibrate, NULL},
 };

@@ -129,18 +129,24 @@ struct rm_mat4 drive_photo_pose(const struct drive *drive, const struct drive_ph
     return photo->has_pose ? photo->world_from_lidar : rm_trajectory_extended(&path, photo->time);
 }
 
-bool drive_read_photo(struct api_job *job, const struct drive_photo *photo,
-                      const struct rm_sensor *camera, enum image_use use, struct image *image) {
+bool drive_read_photo_header(struct api_job *job, const struct drive_photo *photo,
+                             enum image_use use, struct image *image) {
     struct rm_task *task = &job->task;
     const char *what = rm_format(task, "the drive's photo at %.6f s", photo->time);
     struct rm_bytes file;
-    if (!api_read_blob(task, job->blobs, photo->blob, &file) ||
-        !read_image_header(task, file, what, use, image) || !image_check_single(task, image))
+    return api_read_blob(task, job->blobs, photo->blob, &file) &&
+           read_image_header(task, file, what, use, image) && image_check_single(task, image);
+}
+
+bool drive_read_photo(struct api_job *job, const struct drive_photo *photo,
+                      const struct rm_sensor *camera, enum image_use use, struct image *image) {
+    struct rm_task *task = &job->task;
+    if (!drive_read_photo_header(job, photo, use, image))
         return false;
     if (image->width != (size_t)camera->width || image->height != (size_t)camera->height)
         return rm_fail_param(task, "camera",
                              "%s is %zu by %zu pixels, but its camera is %d by %d; give the camera "
                              "at the photos' size",
-                             what, image->width, image->height, camera->width, camera->height);
+                             image->what, image->width, image->height, camera->width, camera->height);
     return read_image_pixels(task, image);
 }

@@ -27,12 +27,6 @@ static json_t *corrected_view(const struct api_job *job, size_t index, const str
     return corrected;
 }
 
-const char *drr_verdict_name(enum rm_pose_verdict verdict) {
-    static const char *const names[] = {
-        [RM_POSE_FAILED] = "failed", [RM_POSE_DOUBTFUL] = "doubtful", [RM_POSE_GOOD] = "good"};
-    return names[verdict];
-}
-
 /* One direction of view trades a wrong scale for depth. Two cannot, so a close match proves it. */
 static uint32_t assumed_views(const struct drr_xrays *xrays, const struct rm_registration *result) {
     bool is_proved =
@@ -152,7 +146,7 @@ json_t *drr_describe_registration(struct api_job *job, const struct drr_xrays *x
     struct rm_mat4 motion = drr_frame_motion(job->params, pose);
     enum rm_pose_verdict verdict = verdict_of(xrays, result);
     return json_pack(
-        "{ss so sb so so so so so so so so so sI sI}", "verdict", drr_verdict_name(verdict),
+        "{ss so sb so so so so so so so so so sI sI}", "verdict", rm_verdict_name(verdict),
         "reasons", reasons_of(&job->task, xrays, result), "converged", verdict == RM_POSE_GOOD,
         "world_from_volume", api_json_matrix(&motion, 4), "uncertainty",
         uncertainty_of(job->params, result), "agreement",

@@ -121,7 +121,7 @@ static json_t *gathered(const char *key, const char *noun, json_t *parts) {
         json_array_foreach(json_object_get(part, "reasons"), i, reason) json_array_append_new(
             reasons, json_sprintf("%s %zu: %s", noun, index, json_string_value(reason)));
     }
-    return json_pack("{ss so sb so}", "verdict", drr_verdict_name(worst), "reasons", reasons,
+    return json_pack("{ss so sb so}", "verdict", rm_verdict_name(worst), "reasons", reasons,
                      "converged", worst == RM_POSE_GOOD, key, parts);
 }
 

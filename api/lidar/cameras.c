@@ -55,8 +55,10 @@ size_t lidar_find_photo(const struct api_job *job, const char *camera, size_t ca
 bool lidar_check_photos(struct api_job *job, const struct lidar_rig *rig) {
     for (size_t i = 0; i < job->file_count; i++) {
         bool used = !camera_of_part(&job->files[i], "photo");
-        for (size_t j = 0; j < rig->count && !used; j++)
-            used = lidar_find_photo(job, rig->cameras[j].name, rig->count) == i;
+        for (size_t j = 0; j < rig->count && !used; j++) {
+            size_t first = lidar_find_photo(job, rig->cameras[j].name, rig->count);
+            used = first <= i && !strcmp(job->files[first].name, job->files[i].name);
+        }
         const char *example = rig->cameras[0].name;
         if (!used)
             return rm_fail_param(&job->task, "photo",
@@ -65,6 +67,22 @@ bool lidar_check_photos(struct api_job *job, const struct lidar_rig *rig) {
                                  job->files[i].name, example[0] ? "." : "", example);
     }
     return true;
+}
+
+bool lidar_check_photo_size(struct rm_task *task, const struct image *photo,
+                            const struct rm_sensor *camera) {
+    return (photo->width == (size_t)camera->width && photo->height == (size_t)camera->height) ||
+           rm_fail_param(task, "photo",
+                         "%.80s is %zu by %zu pixels, but its camera is %d by %d; send the photo "
+                         "at the size that was calibrated, or scale K with it",
+                         photo->what, photo->width, photo->height, camera->width, camera->height);
+}
+
+const struct lidar_named_camera *lidar_find_camera(const struct lidar_rig *rig, const char *name) {
+    for (size_t i = 0; i < rig->count; i++)
+        if (!strcmp(rig->cameras[i].name, name) || (!name[0] && rig->count == 1))
+            return &rig->cameras[i];
+    return NULL;
 }
 
 static bool add_photo_size(struct api_job *job, size_t index, json_t *camera) {

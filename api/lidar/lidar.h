@@ -64,8 +64,12 @@ struct lidar_rig *lidar_make_rig(struct rm_task *task, json_t *params, struct ap
 json_t *lidar_json_camera(const struct rm_lidar_camera *mounted);
 /* The index of that camera's photo among the job's files, or the number of files. */
 size_t lidar_find_photo(const struct api_job *job, const char *camera, size_t camera_count);
-/* Fails if a photo is for no camera of the rig, or a camera has two. */
+/* Fails if a photo is for no camera of the rig, or a camera has parts of two names. */
 bool lidar_check_photos(struct api_job *job, const struct lidar_rig *rig);
+bool lidar_check_photo_size(struct rm_task *task, const struct image *photo,
+                            const struct rm_sensor *camera);
+/* NULL if there is none. An empty name stands for a rig's only camera. */
+const struct lidar_named_camera *lidar_find_camera(const struct lidar_rig *rig, const char *name);
 
 /* filters.c: the settings of what removes hidden points and trails, and of what fills gaps. */
 

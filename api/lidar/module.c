@@ -1,4 +1,4 @@
-#include "api/lidar/lidar.h"
+#include "api/lidar/calibration/calibration.h"
 
 static bool warm(struct rm_task *task) {
     enum { COUNT = 64 }; /* enough to compile the kernels of real scans, not lidar_tiny */
@@ -20,6 +20,6 @@ const struct api_module api_lidar_module = {
     .kind = &lidar_rig_kind,
     .operations =
         (const struct api_operation *const[]){&lidar_project, &lidar_range, &lidar_birdseye,
-                                              &lidar_create_rig, &lidar_project_rig, NULL},
+                                              &lidar_create_rig, &lidar_project_rig, &lidar_calibrate, &lidar_calibrate_rig, NULL},
     .warm = warm,
 };

@@ -147,15 +147,9 @@ static bool find_photo(struct camera_pass *pass, size_t camera_count) {
     size_t index = lidar_find_photo(job, pass->camera->name, camera_count);
     if (index == job->file_count)
         return true;
-    const struct api_file *file = &job->files[index];
     struct image *photo = &pass->projection->photos[index];
-    size_t height = photo->height, width = photo->width;
-    if (width != (size_t)camera->width || height != (size_t)camera->height)
-        return rm_fail_param(
-            &job->task, "photo",
-            "%.80s is %zu by %zu pixels, but its camera is %d by %d; send the photo at "
-            "the size that was calibrated, or scale K with it",
-            file->name, width, height, camera->width, camera->height);
+    if (!lidar_check_photo_size(&job->task, photo, camera))
+        return false;
     if (pass->projection->needs_pixels && read_image_pixels(&job->task, photo))
         pass->photo = photo->pixels;
     if (photo->warning)

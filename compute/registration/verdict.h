@@ -3,8 +3,7 @@
 #define RM_REGISTRATION_VERDICT_H
 
 #include "compute/registration/search.h"
-
-enum rm_pose_verdict { RM_POSE_FAILED, RM_POSE_DOUBTFUL, RM_POSE_GOOD };
+#include "compute/solve/verdict.h"
 
 struct rm_judgement {
     enum rm_pose_verdict verdict;

@@ -172,6 +172,9 @@ RIG = Step("create_rig", MOUNTED)
 DRIVE = Step("create_drive")
 SWEEP = Step("add_sweeps", {"world_from_lidar": shifted(0)}, {"points": POINTS})
 DRIVE_PHOTO = Step("add_photos", {"timestamps": [0]}, {"photo": PHOTO})
+PHOTOGRAPHED = [DRIVE, SWEEP, DRIVE_PHOTO]
+PAIRED = {"points": POINTS, "photo": PHOTO}
+COMPARED = {"outputs": ["overlay_before"], "search_degrees": 1}
 DRIVE_DEPTH = Step("render_drive_depth", {**MOUNTED, "outputs": ["depth", "intensity", "overlay"]})
 SIZELESS = {"camera": {"K": K.tolist(), "camera_from_lidar": shifted(0)}}
 FRAMES = {"source": GREY + 1, "target": GREY}
@@ -260,6 +263,14 @@ USES = [
         size_only=True,
     ),
     Use(Step("project_rig", PAINTED, {"points": POINTS, "photo": PHOTO}), [RIG]),
+    Use(Step("calibrate_lidar", {**UNCALIBRATED, **COMPARED}, {**PAIRED, "calibration": K})),
+    Use(Step("calibrate_rig", COMPARED, PAIRED), [RIG]),
+    Use(Step("calibrate_drive", {**UNCALIBRATED, **COMPARED}, {"calibration": K}), PHOTOGRAPHED),
+    Use(
+        Step("calibrate_drive", {**SIZELESS, **COMPARED}, {"photo": PHOTO}),
+        PHOTOGRAPHED,
+        size_only=True,
+    ),
     Use(SWEEP, [DRIVE], [DRIVE_DEPTH]),
     Use(DRIVE_PHOTO, [DRIVE, SWEEP], [DRIVE_DEPTH]),
     Use(Step("render_drive_depth", UNCALIBRATED, {"calibration": K}), [DRIVE, SWEEP]),

@@ -76,9 +76,6 @@ static inline bool failed(void) {
 void print_object(struct session *session, const json_t *object);
 void print_value(const json_t *value);
 
-/* findings.c: on stdout, the verdict first. */
-void print_registration(struct session *session, const json_t *found);
-
 /* progress.c */
 void progress_step(struct session *session, const char *label, size_t done, size_t total);
 void progress_clear(struct session *session);
@@ -133,6 +130,14 @@ const char *resource_path(struct session *session, const char *collection, const
 const char *temporary_resource(struct session *session, const char *collection);
 /* That of --name, else a temporary one. */
 const char *task_resource(struct session *session, const char *collection);
+
+/* findings.c. The first two print on stdout, the verdict first. */
+void print_registration(struct session *session, const json_t *found);
+void print_calibration(struct session *session, const json_t *found);
+/* Makes a call whose answer has a verdict, with session->params. Writes the answer or its overlay
+ * to -o, if that is open, and shows it. Gives a new reference, or NULL. */
+json_t *fetch_estimate(struct session *session, struct call call,
+                       void (*print)(struct session *session, const json_t *found));
 
 /* output.c. An output appears under its name only when it is whole. */
 bool open_output(struct session *session, const char *path);

@@ -157,20 +157,7 @@ const struct command drr_command = {
     run_drr,
 };
 
-static bool report_registration(struct session *session, const json_t *found, bool is_picture) {
-    const char *path = option(session, "output");
-    if (path && !is_picture) {
-        json_dumpf(found, session->output, JSON_INDENT(2));
-        fputc('\n', session->output);
-    }
-    if (path && !close_output(session, path))
-        return false;
-    if (option(session, "json"))
-        print_object(session, found);
-    else if (!path || (is_picture && strcmp(path, "-") != 0))
-        print_registration(session, found);
-    else if (json_object_get(found, "verdict"))
-        note(session, "verdict: %s", json_string_value(json_object_get(found, "verdict")));
+static bool check_converged(struct session *session, const json_t *found) {
     const char *reason = json_string_value(json_array_get(json_object_get(found, "reasons"), 0));
     return !json_is_false(json_object_get(found, "converged")) ||
            fail(session, EXIT_INPUT, "the registration did not converge to a good pose: %s",
@@ -182,22 +169,6 @@ static bool read_initial_file(struct session *session) {
     const char *given = option(session, "initial");
     return !given || !has_suffix(given, ".json") ||
            set_json_param(session, "initial", "world_from_volume");
-}
-
-/* A header holds only a short summary, so an overlay has the whole one in a text chunk. */
-static const char *summary_in_png(struct session *session, const struct raymill_result *result) {
-    static const char head[] = "iTXtRaymill-Summary\0\0\0\0";
-    enum { SIGNATURE = 8, WORD = 4, FRAME = 12 };
-    const unsigned char *png = result->body;
-    for (size_t at = SIGNATURE, length; at + FRAME <= result->size; at += FRAME + length) {
-        length = (size_t)png[at] << 24 | (size_t)png[at + 1] << 16 | (size_t)png[at + 2] << 8 |
-                 png[at + 3];
-        if (length <= result->size - at - FRAME && length > sizeof head &&
-            !memcmp(png + at + WORD, head, sizeof head))
-            return format(session, "%.*s", (int)(length + WORD - sizeof head),
-                          png + at + WORD + sizeof head);
-    }
-    return result->summary;
 }
 
 static bool run_register(struct session *session) {
@@ -217,21 +188,10 @@ static bool run_register(struct session *session) {
     const char *volume = store_volume(session, volumes);
     if (!volume)
         return false;
-    bool is_picture = session->output && !strcmp(output_format(session), "png");
-    json_object_set_new(session->params, "format", json_string(is_picture ? "png" : "json"));
     call.path = format(session, "%s/register", volume);
-    call.params = session->params;
     progress_step(session, "registering", 0, 0);
-    struct raymill_result result;
-    bool done = perform(session, &call, &result);
-    struct raymill_result answer = result;
-    if (done && is_picture) {
-        fwrite(result.body, 1, result.size, session->output);
-        answer.summary = summary_in_png(session, &result);
-    }
-    json_t *found = done ? summary_of(session, &answer, NULL) : NULL;
-    raymill_result_free(&result);
-    done = done && report_registration(session, found, is_picture);
+    json_t *found = fetch_estimate(session, call, print_registration);
+    bool done = found && check_converged(session, found);
     json_decref(found);
     return done;
 }

@@ -113,12 +113,12 @@ def _each(inputs: Inputs) -> Iterable[Input]:
             yield item
 
 
-def parts_of(**inputs: Inputs | Mapping[str, Input] | None) -> Parts:
+def parts_of(**inputs: Inputs | Mapping[str, Inputs] | None) -> Parts:
     """A list or a folder repeats its part; a mapping makes the parts `name.key`."""
     parts: list[tuple[str, Input]] = []
     for name, given in inputs.items():
         if isinstance(given, Mapping):
-            parts += [(f"{name}.{key}", item) for key, item in given.items()]
+            parts += [(f"{name}.{key}", item) for key in given for item in _each(given[key])]
         elif given is not None:
             parts += [(name, item) for item in _each(given)]
     return parts

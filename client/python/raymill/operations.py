@@ -18,6 +18,7 @@ from raymill.message import (
 
 R = TypeVar("R")
 PerCamera = Inputs | Mapping[str, Input] | None
+PhotoSeries = Inputs | Mapping[str, Inputs]
 
 
 class _Routes(Generic[R]):
@@ -221,6 +222,10 @@ class Rig(Resource[R]):
         main = parts_of(points=points)
         return self._ask("POST", "/project", params, main, parts_of(photo=photo), arrays=True)
 
+    def calibrate(self, points: Inputs, photo: PhotoSeries, **params: Any) -> R:
+        """As the client's `calibrate`, from the rig's extrinsic. The rig stays as it is."""
+        return self._ask("POST", "/calibrate", params, (), parts_of(points=points, photo=photo))
+
 
 class Drive(Resource[R]):
     collection = "drives"
@@ -254,6 +259,11 @@ class Drive(Resource[R]):
         parts = parts_of(calibration=calibration, photo=photo)
         return self._ask("POST", "/map", params, (), parts, arrays=True)
 
+    def calibrate(self, calibration: PerCamera = None, photo: PerCamera = None, **params: Any) -> R:
+        """As the client's `calibrate`, from the drive's photos, for a `rig` or another camera."""
+        parts = parts_of(calibration=calibration, photo=photo)
+        return self._ask("POST", "/calibrate", params, (), parts)
+
 
 class Operations(_Routes[R]):
     def volume(self, name: str) -> Volume[R]:
@@ -277,6 +287,16 @@ class Operations(_Routes[R]):
         """A cloud in a camera's image. With `cameras`, files go in dicts by camera name."""
         main, others = parts_of(points=points), parts_of(calibration=calibration, photo=photo)
         return self._ask("POST", "/lidar/project", params, main, others, arrays=True)
+
+    def calibrate(
+        self, points: Inputs, photo: PhotoSeries, calibration: PerCamera = None, **params: Any
+    ) -> R:
+        """A camera's `camera_from_lidar`, with its `verdict`, from sweeps and a photo for each.
+
+        `format="calibration"` gives a calibration file to `save`, and `format="png"` the overlays.
+        Among several cameras, `photo={"front": [...]}` chooses one."""
+        parts = parts_of(points=points, photo=photo, calibration=calibration)
+        return self._ask("POST", "/lidar/calibrate", params, (), parts)
 
     def range_image(self, points: Inputs, **params: Any) -> R:
         return self._ask("POST", "/lidar/range", params, parts_of(points=points), arrays=True)

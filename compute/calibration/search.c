@@ -1,0 +1,234 @@
+#include "compute/calibration/search.h"
+
+#include "compute/solve/population.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define COARSEST (RM_EDGE_LEVELS - 1)
+#define GRID_STEP_PIXELS 0.85
+#define GRID_EDGES 4000
+#define PEAKS 10
+#define FINALISTS 3
+/* Peaks are distinct if they are this many of the coarsest pixels apart. */
+#define DISTINCT_PIXELS 1.5
+/* A shift counts as the turn that moves things at this range as much: a street's usual one. */
+#define USUAL_RANGE_M 15.0
+#define MOST_SKEW_M 0.6 /* for each radian: 38 m/s at ten sweeps a second */
+/* A skew is nearly a shift, so it is kept only if it raises the score by this factor. */
+#define SKEW_MUST_GAIN 1.06
+/* Shifts are tried past their limit, or a lesser peak within it could pass for the answer. */
+#define SHIFT_OVERREACH 2
+#define NEAR_LIMIT 0.97
+
+enum { TURN = 0, SHIFT = 3, SKEW = 6, UNKNOWNS = 7 };
+
+struct stage {
+    int level;
+    size_t edges; /* 0 for all */
+    double spread_pixels; /* of that level */
+    size_t population;
+    int generations;
+};
+
+static const struct stage from_grid = {COARSEST, 4000, 0.6, 20, 14};
+static const struct stage from_peaks = {1, 6000, 0.7, 20, 16};
+static const struct stage finalists = {0, 0, 0.8, 16, 20};
+static const struct stage finest = {0, 0, 1, 24, 50};
+static const struct stage of_subset = {0, 0, 1, 14, 28};
+
+struct candidate {
+    struct rm_correction correction;
+    double score;
+};
+
+struct climb {
+    const struct rm_match *match;
+    struct rm_search_limits limits;
+    struct rm_patch_set patches;
+    struct rm_vec3 travel; /* of unit length, or 0 for no skew */
+    struct rm_match_scope scope;
+    struct rm_correction *tried; /* a generation, and its scores */
+    float *scores;
+};
+
+static size_t unknowns_of(const struct climb *climb) {
+    return rm_vec3_length(climb->travel) > 0 ? UNKNOWNS : SKEW;
+}
+
+static struct rm_correction correction_of(const struct climb *climb, const double *x) {
+    return (struct rm_correction){{x[TURN], x[TURN + 1], x[TURN + 2]},
+                                  {x[SHIFT], x[SHIFT + 1], x[SHIFT + 2]},
+                                  rm_vec3_scale(climb->travel, unknowns_of(climb) > SKEW ? x[SKEW] : 0)};
+}
+
+static bool costs_of(struct rm_task *task, void *context, const double *points, size_t count,
+                     double *costs) {
+    const struct climb *climb = context;
+    for (size_t i = 0; i < count; i++)
+        climb->tried[i] = correction_of(climb, points + i * unknowns_of(climb));
+    if (!rm_match_totals(task, climb->match, climb->scope, climb->tried, count, climb->scores))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        costs[i] = -climb->scores[i];
+    return true;
+}
+
+static int best_first(const void *a, const void *b) {
+    double first = ((const struct candidate *)a)->score, second = ((const struct candidate *)b)->score;
+    return (first < second) - (first > second);
+}
+
+static double pixel_angle(const struct rm_match *match, int level) {
+    return rm_pixel_angle(&match->maps.cameras[level]);
+}
+
+/* Moves each candidate to the best that a population finds near it, and sorts them. */
+static bool climb_from(struct rm_task *task, struct climb climb, struct stage stage,
+                       struct candidate *candidates, size_t count) {
+    size_t n = unknowns_of(&climb);
+    double turn = stage.spread_pixels * pixel_angle(climb.match, stage.level);
+    double spread[UNKNOWNS], lowest[UNKNOWNS], highest[UNKNOWNS], points[PEAKS * UNKNOWNS];
+    for (size_t i = 0; i < n; i++) {
+        highest[i] = i < SHIFT ? climb.limits.turn : i < SKEW ? SHIFT_OVERREACH * climb.limits.shift : MOST_SKEW_M;
+        lowest[i] = -highest[i];
+        spread[i] = fmin(turn * (i < SHIFT ? 1 : i < SKEW ? USUAL_RANGE_M : 2 * USUAL_RANGE_M),
+                         highest[i] / 2);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct rm_correction *from = &candidates[i].correction;
+        const double x[] = {from->turn.x,  from->turn.y,  from->turn.z,
+                            from->shift.x, from->shift.y, from->shift.z,
+                            rm_vec3_dot(from->skew, climb.travel)};
+        memcpy(points + i * n, x, n * sizeof *x);
+    }
+    climb.scope = (struct rm_match_scope){stage.level, stage.edges, climb.patches};
+    climb.tried = rm_alloc(task, count * stage.population, sizeof *climb.tried);
+    climb.scores = rm_alloc(task, count * stage.population, sizeof *climb.scores);
+    struct rm_population_search search = {.context = &climb,
+                                          .unknowns = n,
+                                          .spread = spread,
+                                          .lowest = lowest,
+                                          .highest = highest,
+                                          .population = stage.population,
+                                          .max_generations = stage.generations,
+                                          .settled_spread = 0.05,
+                                          .seed = climb.limits.seed,
+                                          .costs = costs_of};
+    struct rm_search_outcome outcomes[PEAKS];
+    if (!climb.scores || !rm_search_population(task, &search, points, count, outcomes))
+        return false;
+    rm_free(task, climb.scores);
+    rm_free(task, climb.tried);
+    for (size_t i = 0; i < count; i++)
+        candidates[i] = (struct candidate){correction_of(&climb, points + i * n), -outcomes[i].cost};
+    qsort(candidates, count, sizeof *candidates, best_first);
+    return true;
+}
+
+/* About how far apart two corrections put the middle of the picture, or its sides. */
+static double angle_between(const struct rm_correction *a, const struct rm_correction *b) {
+    struct rm_vec3 turn = rm_vec3_subtract(a->turn, b->turn);
+    struct rm_vec3 shift = rm_vec3_scale(rm_vec3_subtract(a->shift, b->shift), 1 / USUAL_RANGE_M);
+    return rm_vec3_length((struct rm_vec3){turn.x - shift.y, turn.y + shift.x, turn.z / 2});
+}
+
+static bool is_distinct(const struct rm_match *match, const struct rm_correction *correction,
+                        const struct candidate *others, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (angle_between(correction, &others[i].correction) <
+            DISTINCT_PIXELS * pixel_angle(match, COARSEST))
+            return false;
+    return true;
+}
+
+/* Keeps up to `most` of the sorted candidates, leaving out each that is near a better one. */
+static size_t keep_distinct(const struct rm_match *match, struct candidate *candidates,
+                            size_t count, size_t most) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count && kept < most; i++)
+        if (is_distinct(match, &candidates[i].correction, candidates, kept))
+            candidates[kept++] = candidates[i];
+    return kept;
+}
+
+/* Gives the number of peaks, or 0 with the task failed. */
+static size_t find_peaks(struct rm_task *task, const struct rm_match *match, double reach,
+                         struct candidate peaks[PEAKS]) {
+    double step = fmax(GRID_STEP_PIXELS * pixel_angle(match, COARSEST), rm_radians(0.4));
+    int half = (int)(reach / step);
+    size_t side = 2 * (size_t)half + 1, count = side * side * side, found = 0;
+    struct rm_mark mark = rm_mark_of(task);
+    struct rm_correction *grid = rm_alloc(task, count, sizeof *grid);
+    float *scores = rm_alloc(task, count, sizeof *scores);
+    if (!rm_ok(task))
+        return 0;
+    size_t at = 0;
+    for (int z = -half; z <= half; z++)
+        for (int y = -half; y <= half; y++)
+            for (int x = -half; x <= half; x++)
+                grid[at++] = (struct rm_correction){.turn = {x * step, y * step, z * step}};
+    struct rm_match_scope scope = {COARSEST, GRID_EDGES, RM_ALL_PATCHES};
+    if (!rm_match_totals(task, match, scope, grid, count, scores))
+        return 0;
+    for (; found < PEAKS; found++) {
+        size_t best = count;
+        for (size_t i = 0; i < count; i++)
+            if ((best == count || scores[i] > scores[best]) &&
+                is_distinct(match, &grid[i], peaks, found))
+                best = i;
+        if (best == count)
+            break;
+        peaks[found] = (struct candidate){grid[best], scores[best]};
+    }
+    return rm_release_since(task, mark) ? found : 0;
+}
+
+/* Takes a candidate to the top of its peak, with a skew only if that fits clearly better. */
+static bool finish(struct rm_task *task, struct climb climb, struct rm_vec3 travel,
+                   struct candidate *best) {
+    if (!climb_from(task, climb, finest, best, 1) || rm_vec3_length(travel) == 0)
+        return rm_ok(task);
+    struct candidate moving = *best;
+    climb.travel = travel;
+    if (climb_from(task, climb, finest, &moving, 1) && moving.score > SKEW_MUST_GAIN * best->score)
+        *best = moving;
+    return rm_ok(task);
+}
+
+bool rm_search_correction(struct rm_task *task, const struct rm_match *match,
+                          struct rm_search_limits limits, struct rm_vec3 travel, struct rm_found_correction *found) {
+    struct climb climb = {match, limits, .patches = RM_ALL_PATCHES};
+    struct candidate peaks[PEAKS];
+    size_t count = find_peaks(task, match, limits.turn, peaks);
+    if (!count || !climb_from(task, climb, from_grid, peaks, count) ||
+        !climb_from(task, climb, from_peaks, peaks, count))
+        return false;
+    count = keep_distinct(match, peaks, count, FINALISTS);
+    if (!rm_checkpoint(task, 0.4) || !climb_from(task, climb, finalists, peaks, count))
+        return false;
+    *found = (struct rm_found_correction){0};
+    if (keep_distinct(match, peaks, count, 2) == 2 && peaks[1].score > 0) {
+        found->rival_share = peaks[1].score / peaks[0].score;
+        found->rival_turn = angle_between(&peaks[0].correction, &peaks[1].correction);
+    }
+    if (!finish(task, climb, travel, peaks))
+        return false;
+    found->correction = peaks[0].correction;
+    found->is_too_far = rm_vec3_length(found->correction.turn) > NEAR_LIMIT * limits.turn ||
+                         rm_vec3_length(found->correction.shift) > limits.shift;
+    return true;
+}
+
+bool rm_search_subset(struct rm_task *task, const struct rm_match *match,
+                       struct rm_search_limits limits, struct rm_patch_set patches,
+                       struct rm_correction *correction) {
+    struct climb climb = {match, limits, .patches = patches};
+    if (rm_vec3_length(correction->skew) > 0)
+        climb.travel = rm_vec3_unit(correction->skew);
+    struct candidate candidate = {.correction = *correction};
+    if (!climb_from(task, climb, of_subset, &candidate, 1))
+        return false;
+    *correction = candidate.correction;
+    return true;
+}
