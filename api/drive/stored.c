@@ -147,6 +147,7 @@ bool drive_read_photo(struct api_job *job, const struct drive_photo *photo,
         return rm_fail_param(task, "camera",
                              "%s is %zu by %zu pixels, but its camera is %d by %d; give the camera "
                              "at the photos' size",
-                             image->what, image->width, image->height, camera->width, camera->height);
+                             image->what, image->width, image->height, camera->width,
+                             camera->height);
     return read_image_pixels(task, image);
 }

@@ -4,7 +4,6 @@
 
 #include "api/drr/study.h"
 
-
 /* A new object with the pose, the corrected views, the verdict, its reasons and the evidence. */
 json_t *drr_describe_registration(struct api_job *job, const struct drr_xrays *xrays,
                                   const struct rm_registration *result);

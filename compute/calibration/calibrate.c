@@ -6,7 +6,8 @@ double rm_calibration_device_bytes(const struct rm_sensor *camera, size_t frames
     double pixels = (double)rm_pixel_count(camera), bin = rm_edge_map_bin(camera);
     double patch = sizeof(struct calibration_patch) + RM_MATCH_BATCH * sizeof(float);
     /* A photo, its brightness, and a pyramid of 16 bytes a pixel. */
-    return (double)frames * (3 * pixels + 26 * pixels / (bin * bin) + RM_MOST_FRAME_PATCHES * patch);
+    return (double)frames *
+           (3 * pixels + 26 * pixels / (bin * bin) + RM_MOST_FRAME_PATCHES * patch);
 }
 
 bool rm_calibrate(struct rm_task *task, const struct rm_calibration_request *request,
@@ -31,8 +32,7 @@ bool rm_calibrate(struct rm_task *task, const struct rm_calibration_request *req
     if (!rm_make_edge_maps(task, &start->camera, request->photos, request->frames, &maps) ||
         !rm_make_match(task, &maps, patches.items, patches.count, &match) ||
         !rm_checkpoint(task, 0.2) ||
-        !rm_search_correction(task, &match, request->limits, travel,
-                              &result->found) ||
+        !rm_search_correction(task, &match, request->limits, travel, &result->found) ||
         !rm_checkpoint(task, 0.8) || !rm_poll_patches(task, &match, &patches, result) ||
         !rm_compare_halves(task, &match, request->limits, result))
         return false;

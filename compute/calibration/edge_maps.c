@@ -44,8 +44,8 @@ static void halve(struct rm_task *task, const struct pyramid *pyramid, int times
                          RM_VALUE(pyramid->sizes[i]), RM_BUFFER(pyramid->maps[i]));
 }
 
-static void find_slopes(struct rm_task *task, const struct rm_sensor *camera, const uint8_t *const *photos,
-                        const struct pyramid *pyramid) {
+static void find_slopes(struct rm_task *task, const struct rm_sensor *camera,
+                        const uint8_t *const *photos, const struct pyramid *pyramid) {
     struct size photo_size = {camera->width, camera->height}, size = pyramid->sizes[0];
     int bin = rm_edge_map_bin(camera);
     size_t bytes = 3 * rm_pixel_count(camera);
@@ -61,8 +61,8 @@ static void find_slopes(struct rm_task *task, const struct rm_sensor *camera, co
                      RM_BUFFER(brightness), RM_VALUE(size), RM_BUFFER(pyramid->maps[0]));
 }
 
-bool rm_make_edge_maps(struct rm_task *task, const struct rm_sensor *camera, const uint8_t *const *photos,
-                       size_t frames, struct rm_edge_maps *maps) {
+bool rm_make_edge_maps(struct rm_task *task, const struct rm_sensor *camera,
+                       const uint8_t *const *photos, size_t frames, struct rm_edge_maps *maps) {
     struct pyramid pyramid = {.frames = frames};
     int bin = rm_edge_map_bin(camera);
     int first = bin * rm_pixel_angle(camera) < rm_radians(FINEST_PIXEL_DEGREES);

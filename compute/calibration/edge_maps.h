@@ -22,7 +22,7 @@ double rm_pixel_angle(const struct rm_sensor *camera);
 int rm_edge_map_bin(const struct rm_sensor *camera);
 
 /* Each photo is uint8 [height, width, 3]. */
-bool rm_make_edge_maps(struct rm_task *task, const struct rm_sensor *camera, const uint8_t *const *photos,
-                       size_t frames, struct rm_edge_maps *maps);
+bool rm_make_edge_maps(struct rm_task *task, const struct rm_sensor *camera,
+                       const uint8_t *const *photos, size_t frames, struct rm_edge_maps *maps);
 
 #endif

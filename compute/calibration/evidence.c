@@ -1,6 +1,5 @@
 #include "compute/calibration/evidence.h"
 
-
 /* A patch may shift by this many steps each way, and stays if it takes at most STAYS_WITHIN. */
 #define POLL_STEPS 10
 #define POLL_SIDE (2 * POLL_STEPS + 1)

@@ -8,7 +8,8 @@
 bool rm_poll_patches(struct rm_task *task, const struct rm_match *match,
                      const struct rm_patches *patches, struct rm_calibration *result);
 
-/* Solves again from halves of the frames and of the picture, and sets the deviations from their scatter. */
+/* Solves again from halves of the frames and of the picture, and sets the deviations from their
+ * scatter. */
 bool rm_compare_halves(struct rm_task *task, const struct rm_match *match,
                        struct rm_search_limits limits, struct rm_calibration *result);
 

@@ -39,7 +39,8 @@ static bool queue_scores(struct rm_task *task, const struct rm_match *match,
         match->batch[i] = (struct calibration_pose){rm_kernel_affine(&camera_from_start),
                                                     {(float)skew.x, (float)skew.y, (float)skew.z}};
     }
-    struct calibration_level level = {scope.patches.frames, scope.patches.regions, edges_a_patch(match, scope), match->cameras[scope.level]};
+    struct calibration_level level = {scope.patches.frames, scope.patches.regions,
+                                      edges_a_patch(match, scope), match->cameras[scope.level]};
     rm_write(task, match->poses, 0, match->batch, count * sizeof *match->batch);
     return RM_LAUNCH_SLICED(
         task, "calibration_match", rm_grid2(count, match->patch_count, GROUP, 1),

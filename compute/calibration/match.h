@@ -34,7 +34,7 @@ struct rm_patch_set {
 /* What counts in a score. */
 struct rm_match_scope {
     int level;
-    size_t edges;     /* about this many of the strongest; 0 for all */
+    size_t edges; /* about this many of the strongest; 0 for all */
     struct rm_patch_set patches;
 };
 

@@ -52,8 +52,8 @@ static bool place_edge(const struct patch_work *work, const struct rm_lidar_swee
         struct rm_polar near = edge->place;
         near.azimuth += 1e-3F * (across ? edge->normal[0] : -edge->normal[1]);
         near.elevation += 1e-3F * (across ? edge->normal[1] : edge->normal[0]);
-        struct rm_vec3 step = rm_mat4_direction(
-            camera_from_lidar, rm_vec3_subtract(rm_scan_point(view, near), seen));
+        struct rm_vec3 step =
+            rm_mat4_direction(camera_from_lidar, rm_vec3_subtract(rm_scan_point(view, near), seen));
         steps[across][0] = rm_vec3_dot(at.du, step);
         steps[across][1] = rm_vec3_dot(at.dv, step);
     }
@@ -76,7 +76,8 @@ static int compare(float first, float second) {
 }
 
 static int by_weight(const void *a, const void *b) {
-    return compare(((const struct placed_edge *)b)->weight, ((const struct placed_edge *)a)->weight);
+    return compare(((const struct placed_edge *)b)->weight,
+                   ((const struct placed_edge *)a)->weight);
 }
 
 static int by_column(const void *a, const void *b) {

@@ -5,8 +5,8 @@
 
 /* Angles are in radians. */
 #define CELL 0.005F
-#define CELL_PARTS 5      /* along a side; returns in one part share a direction */
-#define WIDEST_GAP 0.05F  /* a 16-beam lidar's is 0.035 */
+#define CELL_PARTS 5     /* along a side; returns in one part share a direction */
+#define WIDEST_GAP 0.05F /* a 16-beam lidar's is 0.035 */
 #define SIDEWAYS_SLOPE 0.6F
 #define STEP_SAMPLES 2048
 /* Ranges on one surface differ by a share for noise, and by a multiple of the gap for its slant. */
@@ -22,9 +22,9 @@ struct rm_scan_view rm_scan_view_of(const struct rm_lidar_camera *mounted,
     if (fabs(axis.z) > 0.9)
         up = fabs(m[1][0]) > fabs(m[1][1]) ? (struct rm_vec3){1, 0, 0} : (struct rm_vec3){0, 1, 0};
     struct rm_vec3 left = rm_vec3_unit(rm_vec3_cross(up, axis));
-    return (struct rm_scan_view){
-        *mounted, rm_sensor_fold_limit(&mounted->camera), position, rm_vec3_cross(left, up), left,
-        up};
+    return (struct rm_scan_view){*mounted, rm_sensor_fold_limit(&mounted->camera),
+                                 position, rm_vec3_cross(left, up),
+                                 left,     up};
 }
 
 struct rm_polar rm_scan_place(const struct rm_scan_view *view, struct rm_vec3 point) {

@@ -25,7 +25,7 @@ enum { TURN = 0, SHIFT = 3, SKEW = 6, UNKNOWNS = 7 };
 
 struct stage {
     int level;
-    size_t edges; /* 0 for all */
+    size_t edges;         /* 0 for all */
     double spread_pixels; /* of that level */
     size_t population;
     int generations;
@@ -57,9 +57,10 @@ static size_t unknowns_of(const struct climb *climb) {
 }
 
 static struct rm_correction correction_of(const struct climb *climb, const double *x) {
-    return (struct rm_correction){{x[TURN], x[TURN + 1], x[TURN + 2]},
-                                  {x[SHIFT], x[SHIFT + 1], x[SHIFT + 2]},
-                                  rm_vec3_scale(climb->travel, unknowns_of(climb) > SKEW ? x[SKEW] : 0)};
+    return (struct rm_correction){
+        {x[TURN], x[TURN + 1], x[TURN + 2]},
+        {x[SHIFT], x[SHIFT + 1], x[SHIFT + 2]},
+        rm_vec3_scale(climb->travel, unknowns_of(climb) > SKEW ? x[SKEW] : 0)};
 }
 
 static bool costs_of(struct rm_task *task, void *context, const double *points, size_t count,
@@ -75,7 +76,8 @@ static bool costs_of(struct rm_task *task, void *context, const double *points, 
 }
 
 static int best_first(const void *a, const void *b) {
-    double first = ((const struct candidate *)a)->score, second = ((const struct candidate *)b)->score;
+    double first = ((const struct candidate *)a)->score,
+           second = ((const struct candidate *)b)->score;
     return (first < second) - (first > second);
 }
 
@@ -90,15 +92,23 @@ static bool climb_from(struct rm_task *task, struct climb climb, struct stage st
     double turn = stage.spread_pixels * pixel_angle(climb.match, stage.level);
     double spread[UNKNOWNS], lowest[UNKNOWNS], highest[UNKNOWNS], points[PEAKS * UNKNOWNS];
     for (size_t i = 0; i < n; i++) {
-        highest[i] = i < SHIFT ? climb.limits.turn : i < SKEW ? SHIFT_OVERREACH * climb.limits.shift : MOST_SKEW_M;
+        highest[i] = i < SHIFT  ? climb.limits.turn
+                     : i < SKEW ? SHIFT_OVERREACH * climb.limits.shift
+                                : MOST_SKEW_M;
         lowest[i] = -highest[i];
-        spread[i] = fmin(turn * (i < SHIFT ? 1 : i < SKEW ? USUAL_RANGE_M : 2 * USUAL_RANGE_M),
+        spread[i] = fmin(turn * (i < SHIFT  ? 1
+                                 : i < SKEW ? USUAL_RANGE_M
+                                            : 2 * USUAL_RANGE_M),
                          highest[i] / 2);
     }
     for (size_t i = 0; i < count; i++) {
         const struct rm_correction *from = &candidates[i].correction;
-        const double x[] = {from->turn.x,  from->turn.y,  from->turn.z,
-                            from->shift.x, from->shift.y, from->shift.z,
+        const double x[] = {from->turn.x,
+                            from->turn.y,
+                            from->turn.z,
+                            from->shift.x,
+                            from->shift.y,
+                            from->shift.z,
                             rm_vec3_dot(from->skew, climb.travel)};
         memcpy(points + i * n, x, n * sizeof *x);
     }
@@ -121,7 +131,8 @@ static bool climb_from(struct rm_task *task, struct climb climb, struct stage st
     rm_free(task, climb.scores);
     rm_free(task, climb.tried);
     for (size_t i = 0; i < count; i++)
-        candidates[i] = (struct candidate){correction_of(&climb, points + i * n), -outcomes[i].cost};
+        candidates[i] =
+            (struct candidate){correction_of(&climb, points + i * n), -outcomes[i].cost};
     qsort(candidates, count, sizeof *candidates, best_first);
     return true;
 }
@@ -197,7 +208,8 @@ static bool finish(struct rm_task *task, struct climb climb, struct rm_vec3 trav
 }
 
 bool rm_search_correction(struct rm_task *task, const struct rm_match *match,
-                          struct rm_search_limits limits, struct rm_vec3 travel, struct rm_found_correction *found) {
+                          struct rm_search_limits limits, struct rm_vec3 travel,
+                          struct rm_found_correction *found) {
     struct climb climb = {match, limits, .patches = RM_ALL_PATCHES};
     struct candidate peaks[PEAKS];
     size_t count = find_peaks(task, match, limits.turn, peaks);
@@ -216,13 +228,13 @@ bool rm_search_correction(struct rm_task *task, const struct rm_match *match,
         return false;
     found->correction = peaks[0].correction;
     found->is_too_far = rm_vec3_length(found->correction.turn) > NEAR_LIMIT * limits.turn ||
-                         rm_vec3_length(found->correction.shift) > limits.shift;
+                        rm_vec3_length(found->correction.shift) > limits.shift;
     return true;
 }
 
 bool rm_search_subset(struct rm_task *task, const struct rm_match *match,
-                       struct rm_search_limits limits, struct rm_patch_set patches,
-                       struct rm_correction *correction) {
+                      struct rm_search_limits limits, struct rm_patch_set patches,
+                      struct rm_correction *correction) {
     struct climb climb = {match, limits, .patches = patches};
     if (rm_vec3_length(correction->skew) > 0)
         climb.travel = rm_vec3_unit(correction->skew);

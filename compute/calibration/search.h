@@ -13,17 +13,19 @@ struct rm_search_limits {
 struct rm_found_correction {
     struct rm_correction correction;
     bool is_too_far; /* for the limits */
-    /* The best other peak: its score over the answer's, or 0 if there is none, and how far it is. */
+    /* The best other peak: its score over the answer's, or 0 if there is none, and how far it is.
+     */
     double rival_share, rival_turn;
 };
 
 /* `travel` is the unit direction of a skew to look for, in the camera's frame, or 0 for none. */
 bool rm_search_correction(struct rm_task *task, const struct rm_match *match,
-                          struct rm_search_limits limits, struct rm_vec3 travel, struct rm_found_correction *found);
+                          struct rm_search_limits limits, struct rm_vec3 travel,
+                          struct rm_found_correction *found);
 
 /* Searches again near a correction, with only some patches. Its skew may change in size. */
 bool rm_search_subset(struct rm_task *task, const struct rm_match *match,
-                       struct rm_search_limits limits, struct rm_patch_set patches,
-                       struct rm_correction *correction);
+                      struct rm_search_limits limits, struct rm_patch_set patches,
+                      struct rm_correction *correction);
 
 #endif

@@ -39,20 +39,21 @@ struct rm_calibration_judgement rm_judge_calibration(const struct rm_calibration
     double agreement = (votes - FREE_VOTES) / fmax(voters, 1);
     struct rm_calibration_judgement judgement = {
         .has_no_edges = edges == 0,
-        .has_few_edges = edges < LEAST_VOTERS * CALIBRATION_PATCH_EDGES,
-        .has_one_frame = seen == 1,
-        .is_unmatched = agreement < GOOD_AGREEMENT,
-        .odd_frames = find_odd_frames(result, frames, fmax(agreement, 0)),
-        .has_rival = result->found.rival_share > MOST_RIVAL_SHARE,
-        .is_loose = length_of(result->turn_deviations) > rm_radians(MOST_TURN_DEGREES) ||
-                    length_of(result->shift_deviations) > MOST_SHIFT_M,
+        .has_few_edges =
+            edges<LEAST_VOTERS * CALIBRATION_PATCH_EDGES, .has_one_frame = seen == 1,
+                  .is_unmatched =
+                      agreement<GOOD_AGREEMENT,
+                                .odd_frames = find_odd_frames(result, frames, fmax(agreement, 0)),
+                                .has_rival = result->found.rival_share>
+                          MOST_RIVAL_SHARE,
+                  .is_loose = length_of(result->turn_deviations)>
+                rm_radians(MOST_TURN_DEGREES) ||
+            length_of(result->shift_deviations) > MOST_SHIFT_M,
         .is_too_far = result->found.is_too_far};
-    bool has_doubt = judgement.has_few_edges || judgement.has_one_frame || judgement.is_unmatched || judgement.has_rival ||
-                     judgement.is_loose || judgement.is_too_far;
+    bool has_doubt = judgement.has_few_edges || judgement.has_one_frame || judgement.is_unmatched ||
+                     judgement.has_rival || judgement.is_loose || judgement.is_too_far;
     bool is_lost = agreement < LEAST_AGREEMENT || (judgement.is_unmatched && judgement.has_rival);
-    judgement.verdict = is_lost ? RM_POSE_FAILED
-                        : has_doubt                 ? RM_POSE_DOUBTFUL
-                                                    : RM_POSE_GOOD;
+    judgement.verdict = is_lost ? RM_POSE_FAILED : has_doubt ? RM_POSE_DOUBTFUL : RM_POSE_GOOD;
     return judgement;
 }
 

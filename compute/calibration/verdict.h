@@ -8,10 +8,10 @@
 struct rm_calibration_judgement {
     enum rm_pose_verdict verdict;
     bool has_no_edges, has_few_edges, has_one_frame;
-    bool is_unmatched;    /* too few patches agree */
-    uint64_t odd_frames;  /* a bit for each that disagrees with a pose that the others confirm */
-    bool has_rival;       /* another pose fits nearly as well */
-    bool is_loose;        /* halves of the frames, or of the picture, give different poses */
+    bool is_unmatched;   /* too few patches agree */
+    uint64_t odd_frames; /* a bit for each that disagrees with a pose that the others confirm */
+    bool has_rival;      /* another pose fits nearly as well */
+    bool is_loose;       /* halves of the frames, or of the picture, give different poses */
     bool is_too_far;
 };
 

@@ -43,10 +43,10 @@ kernel void calibration_match(global const struct calibration_patch *patches,
 #pragma unroll
         for (int lane = 0; lane < LANES; lane++) {
             global const float4 *top = map + LANE(int, corner, lane), *bottom = top + size.x;
-            sum += patterns[i + lane] * (LANE(float, shares[0], lane) * top[0] +
-                                         LANE(float, shares[1], lane) * top[1] +
-                                         LANE(float, shares[2], lane) * bottom[0] +
-                                         LANE(float, shares[3], lane) * bottom[1]);
+            sum += patterns[i + lane] *
+                   (LANE(float, shares[0], lane) * top[0] + LANE(float, shares[1], lane) * top[1] +
+                    LANE(float, shares[2], lane) * bottom[0] +
+                    LANE(float, shares[3], lane) * bottom[1]);
         }
     }
     scores[get_global_id(1) * pose_count + get_global_id(0)] = sum.x + sum.y + sum.z + sum.w;

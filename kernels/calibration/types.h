@@ -15,7 +15,7 @@ struct calibration_patch {
     /* What the photo's edge map should hold there, times the edge's weight. */
     float pattern[CALIBRATION_PATCH_EDGES][4];
     rm_u32 frame;
-    rm_u32 region; /* the part of the picture, which is about the same in every frame */
+    rm_u32 region;     /* the part of the picture, which is about the same in every frame */
     rm_u32 padding[2]; /* so that each pattern is aligned as a float4 */
 };
 
@@ -27,7 +27,7 @@ struct calibration_pose {
 
 /* The edge maps of all frames at one size: float4 [frames, height, width]. */
 struct calibration_level {
-    rm_u64 frames; /* a bit for each that counts */
+    rm_u64 frames;  /* a bit for each that counts */
     rm_u32 regions; /* likewise */
     rm_u32 edges;   /* how many of each patch count: a multiple of RM_CPU_LANES */
     struct kernel_sensor camera;

@@ -100,7 +100,7 @@ def test_other_rigs_are_near_or_not_good(calibrate, root):
         results = [calibrate(frames, seed) for seed in range(TRIALS)]
         report(name, results)
         far_and_good += [found["converged"] and found["error"][0] > 0.5 for found in results]
-    # SUSTechPOINTS' published calibrations do not fit its frames, so a right answer is far from them.
+    # SUSTechPOINTS' published calibrations do not fit its frames, so right answers are far off.
     assert np.mean(far_and_good) <= 0.1
 
 

@@ -67,7 +67,7 @@ static struct twin_edge_map slopes_of(struct rm_task *task, const uint8_t *photo
 }
 
 void twin_edge_maps(struct rm_task *task, const uint8_t *photo, int width, int height, int bin,
- int first, struct twin_edge_map levels[RM_EDGE_LEVELS]) {
+                    int first, struct twin_edge_map levels[RM_EDGE_LEVELS]) {
     struct twin_edge_map pyramid[RM_EDGE_LEVELS + 3] = {slopes_of(task, photo, width, height, bin)};
     halve(task, pyramid, 3);
     for (int y = 0; y < pyramid->height; y++)
@@ -83,8 +83,8 @@ void twin_edge_maps(struct rm_task *task, const uint8_t *photo, int width, int h
     for (int level = 0; level < RM_EDGE_LEVELS; level++) {
         struct twin_edge_map map = levels[level] = pyramid[first + level];
         for (int at = 0; at < map.width * map.height * 4; at++)
-            map.values[at] -=
-                enlarged(&pyramid[first + level + 2], 4, at / 4 % map.width, at / 4 / map.width, at % 4);
+            map.values[at] -= enlarged(&pyramid[first + level + 2], 4, at / 4 % map.width,
+                                       at / 4 / map.width, at % 4);
     }
 }
 

@@ -11,8 +11,8 @@ struct twin_edge_map {
 
 /* `photo` is [height, width, 3], of which squares of side `bin` make a pixel. The first level is
  * `first` times halved from that. */
-void twin_edge_maps(struct rm_task *task, const uint8_t *photo, int width, int height, int bin, int first,
-                    struct twin_edge_map levels[RM_EDGE_LEVELS]);
+void twin_edge_maps(struct rm_task *task, const uint8_t *photo, int width, int height, int bin,
+                    int first, struct twin_edge_map levels[RM_EDGE_LEVELS]);
 
 /* Of the patch's first `edges`. `camera` has the map's size. */
 double twin_patch_score(const struct calibration_patch *patch, size_t edges,

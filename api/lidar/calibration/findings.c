@@ -28,11 +28,13 @@ static void name_doubts(const struct rm_calibration *result,
         return;
     if (judgement->is_too_far)
         ADD_REASON("the best pose is farther from the given one than search_degrees or search_m "
-                   "allows: raise them if that was so rough. On a moving rig, a delay between sweep and photo "
+                   "allows: raise them if that was so rough. On a moving rig, a delay between "
+                   "sweep and photo "
                    "also looks like a shift: give twist and photo_time, or stand still");
     if (judgement->has_rival)
-        ADD_REASON("another pose, %.2g degrees away, fits %.0f%% as well: add frames of other places",
-                   result->found.rival_turn * DEGREES, 100 * result->found.rival_share);
+        ADD_REASON(
+            "another pose, %.2g degrees away, fits %.0f%% as well: add frames of other places",
+            result->found.rival_turn * DEGREES, 100 * result->found.rival_share);
     if (judgement->is_loose)
         ADD_REASON("parts of the frames give different poses: see uncertainty, add frames with "
                    "things both near and far, and check the camera's K and distortion");

@@ -71,11 +71,13 @@ static bool add_overlays(struct api_job *job, const struct rm_calibration_reques
     for (size_t i = 0; i < RM_COUNT(pictures); i++) {
         if (!api_wants(job, pictures[i].output))
             continue;
-        uint8_t *rows = api_add_array(job, pictures[i].output, RM_UINT8,
-                                      RM_SHAPE(pictures[i].count * camera->height, camera->width, 3));
+        uint8_t *rows =
+            api_add_array(job, pictures[i].output, RM_UINT8,
+                          RM_SHAPE(pictures[i].count * camera->height, camera->width, 3));
         for (size_t j = 0; rows && j < pictures[i].count; j++)
-            rm_calibration_overlay(&job->task, request, frame, pictures[i].first + j ? result : NULL,
-                                   style, rows + j * 3 * rm_pixel_count(camera));
+            rm_calibration_overlay(&job->task, request, frame,
+                                   pictures[i].first + j ? result : NULL, style,
+                                   rows + j * 3 * rm_pixel_count(camera));
     }
     return rm_ok(&job->task);
 }
@@ -109,6 +111,7 @@ bool lidar_run_calibration(struct api_job *job, struct rm_calibration_request *r
 bool lidar_encode_calibration(struct api_job *job) {
     if (job->format != API_CALIBRATION)
         return true;
-    struct rm_bytes text = api_json_bytes(&job->task, json_object_get(job->result.summary, "camera"));
+    struct rm_bytes text =
+        api_json_bytes(&job->task, json_object_get(job->result.summary, "camera"));
     return api_pieces_add(&job->task, &job->body, text.data, text.size);
 }

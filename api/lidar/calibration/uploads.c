@@ -100,9 +100,10 @@ static bool read_for_frame(struct api_job *job, const char *name, size_t frame, 
     const json_t *list = json_object_get(job->params, name);
     size_t given = json_array_size(list);
     if (given && given != size && given != size * frames)
-        return rm_fail_param(&job->task, name,
-                             "%s has %zu numbers; give %zu for all frames, or %zu for the %zu frames",
-                             name, given, size, size * frames, frames);
+        return rm_fail_param(
+            &job->task, name,
+            "%s has %zu numbers; give %zu for all frames, or %zu for the %zu frames", name, given,
+            size, size * frames, frames);
     for (size_t i = 0; given && i < size; i++)
         values[i] = json_number_value(json_array_get(list, (frame * size + i) % given));
     return true;
@@ -117,9 +118,9 @@ static bool read_motion(struct api_job *job, struct uploads *uploads) {
         if (!read_for_frame(job, "twist", i, uploads->count, RM_COUNT(twist), twist) ||
             !read_for_frame(job, "photo_time", i, uploads->count, 1, &sweep->time))
             return false;
-        sweep->twist = (struct rm_twist){
-            {twist[0], twist[1], twist[2]},
-            {rm_radians(twist[3]), rm_radians(twist[4]), rm_radians(twist[5])}};
+        sweep->twist =
+            (struct rm_twist){{twist[0], twist[1], twist[2]},
+                              {rm_radians(twist[3]), rm_radians(twist[4]), rm_radians(twist[5])}};
         if (sweep->cloud.times && sweep->cloud.count)
             longest = fmax(longest, fmax(sweep->time - sweep->cloud.first_time,
                                          sweep->cloud.last_time - sweep->time));

@@ -89,7 +89,9 @@ void print_calibration(struct session *session, const json_t *found) {
     print_each(session, "", "reason", json_object_get(found, "reasons"));
     const json_t *moved = json_object_get(found, "moved");
     print_text(session, "", "moved",
-               json_is_null(moved) ? "cannot tell" : json_is_true(moved) ? "yes" : "no");
+               json_is_null(moved)   ? "cannot tell"
+               : json_is_true(moved) ? "yes"
+                                     : "no");
     print_axes(session, "", "change", found, "m");
     print_axes(session, "", "uncertainty", found, "m");
     print_line(session, "", "camera_from_lidar", json_object_get(found, "camera_from_lidar"));

@@ -5,8 +5,10 @@ enum { FRAMES = 2, PATCHES = 3, POSES = 37 };
 
 static const struct rm_sensor cameras[] = {
     {45, 27, .fx = 700, .fy = 710, .cx = 21, .cy = 14},
-    {91, 53, .fx = 1500, .fy = 1500, .cx = 44, .cy = 25, .model = SENSOR_POLYNOMIAL, .distortion = {-9, 2, 0.1, 0.05}},
-    {45, 27, .fx = 30, .fy = 30, .cx = 22, .cy = 13, .model = SENSOR_FISHEYE, .distortion = {-0.02}},
+    {91, 53, .fx = 1500, .fy = 1500, .cx = 44, .cy = 25, .model = SENSOR_POLYNOMIAL,
+     .distortion = {-9, 2, 0.1, 0.05}},
+    {45, 27, .fx = 30, .fy = 30, .cx = 22, .cy = 13, .model = SENSOR_FISHEYE,
+     .distortion = {-0.02}},
 };
 
 struct photos {
@@ -23,8 +25,8 @@ static struct photos random_photos(const struct rm_sensor *camera, struct random
         for (size_t i = 0; i < 3 * rm_pixel_count(camera); i++)
             photo[i] = (uint8_t)random_between(random, 0, i % 100 < 50 ? 256 : 20);
         photos[frame] = photo;
-        twin_edge_maps(task, photo, camera->width, camera->height, camera->fx > 1000 ? 2 : 1, camera->fx > 100,
-                       made.twins[frame]);
+        twin_edge_maps(task, photo, camera->width, camera->height, camera->fx > 1000 ? 2 : 1,
+                       camera->fx > 100, made.twins[frame]);
     }
     assert_ok(task, rm_make_edge_maps(task, camera, photos, FRAMES, &made.maps));
     return made;
@@ -113,7 +115,8 @@ START_TEST(scores_match_the_twin) {
     float *scores = rm_alloc(task, (size_t)PATCHES * POSES, sizeof *scores);
     float *totals = rm_alloc(task, POSES, sizeof *totals);
     struct rm_match match;
-    struct rm_match_scope all = {0, 0, RM_ALL_PATCHES}, some = {1, (size_t)PATCHES * 40, {0x1, 0x6}};
+    struct rm_match_scope all = {0, 0, RM_ALL_PATCHES},
+                          some = {1, (size_t)PATCHES * 40, {0x1, 0x6}};
     assert_ok(task, rm_make_match(task, &photos.maps, patches, PATCHES, &match) &&
                         rm_match_patches(task, &match, all, tried, count, scores) &&
                         rm_match_totals(task, &match, some, tried, count, totals));
