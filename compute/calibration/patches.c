@@ -125,7 +125,7 @@ static void split(struct placed_edge *edges, size_t count, struct calibration_pa
 
 static bool make_frame(struct rm_task *task, const struct patch_work *work, size_t frame) {
     const struct rm_lidar_sweep *sweep = &work->request->sweeps[frame];
-    struct rm_scan scan;
+    struct rm_polar_scan scan;
     struct rm_scan_edges edges;
     if (!rm_make_scan(task, work->view, &sweep->cloud, rm_radians(SCAN_MARGIN_DEGREES), &scan) ||
         !rm_find_scan_edges(task, &scan, &sweep->cloud, &edges))

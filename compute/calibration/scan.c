@@ -82,7 +82,7 @@ static int part_along(float offset) {
 /* Copies the nearest return of each part of each cell to the scan, and renumbers the grid for it.
  * That bounds the work for a dense cloud, and leaves an order that the cloud's does not affect. */
 static void thin(struct rm_angle_grid *grid, const struct rm_polar *places, const uint32_t *points,
-                 struct rm_scan *scan) {
+                 struct rm_polar_scan *scan) {
     size_t cells = (size_t)grid->columns * (size_t)grid->rows;
     for (size_t cell = 0; cell < cells; cell++) {
         uint32_t nearest[CELL_PARTS * CELL_PARTS], filled = 0;
@@ -104,8 +104,8 @@ static void thin(struct rm_angle_grid *grid, const struct rm_polar *places, cons
     grid->starts[cells] = (uint32_t)scan->count;
 }
 
-static void look_around(const struct rm_scan *scan, const struct rm_angle_grid *grid, size_t index,
-                        float reach) {
+static void look_around(const struct rm_polar_scan *scan, const struct rm_angle_grid *grid,
+                        size_t index, float reach) {
     struct rm_polar place = scan->places[index];
     struct rm_return *found = &scan->returns[index];
     struct rm_cell_block block = rm_cells_around(grid, place, reach);
@@ -132,7 +132,7 @@ static void look_around(const struct rm_scan *scan, const struct rm_angle_grid *
     }
 }
 
-static void find_steps(struct rm_scan *scan, const struct rm_angle_grid *grid) {
+static void find_steps(struct rm_polar_scan *scan, const struct rm_angle_grid *grid) {
     float gaps[2][STEP_SAMPLES];
     size_t samples = RM_MIN(scan->count, STEP_SAMPLES);
     for (size_t i = 0; i < samples; i++) {
@@ -146,12 +146,12 @@ static void find_steps(struct rm_scan *scan, const struct rm_angle_grid *grid) {
 }
 
 bool rm_make_scan(struct rm_task *task, const struct rm_scan_view *view,
-                  const struct rm_cloud *cloud, double margin, struct rm_scan *scan) {
+                  const struct rm_cloud *cloud, double margin, struct rm_polar_scan *scan) {
     struct rm_polar *places = rm_alloc(task, cloud->count, sizeof *places);
     uint32_t *points = rm_alloc(task, cloud->count, sizeof *points);
     size_t count = gather(task, view, cloud, margin, places, points);
     struct rm_angle_grid grid;
-    *scan = (struct rm_scan){0};
+    *scan = (struct rm_polar_scan){0};
     scan->places = rm_alloc(task, count, sizeof *scan->places);
     scan->returns = rm_alloc(task, count, sizeof *scan->returns);
     if (!rm_ok(task) || !rm_make_angle_grid(task, places, count, CELL, &grid))

@@ -38,7 +38,7 @@ struct rm_return {
     struct rm_neighbour on_surface[RM_SIDES]; /* the nearest that has about the same range */
 };
 
-struct rm_scan {
+struct rm_polar_scan {
     size_t count;
     struct rm_polar *places;
     struct rm_return *returns;
@@ -49,6 +49,6 @@ struct rm_scan {
 /* Takes the points within `margin` radians of the picture. Of those that share a direction, such as
  * a beam's several echoes, it keeps the nearest. */
 bool rm_make_scan(struct rm_task *task, const struct rm_scan_view *view,
-                  const struct rm_cloud *cloud, double margin, struct rm_scan *scan);
+                  const struct rm_cloud *cloud, double margin, struct rm_polar_scan *scan);
 
 #endif

@@ -23,7 +23,7 @@
 static const float toward[RM_SIDES][2] = {{-1, 0}, {1, 0}, {0, -1}, {0, 1}};
 
 /* Whether the surface ends at that side of a return, before something farther or before nothing. */
-static bool ends_there(const struct rm_scan *scan, size_t index, int side) {
+static bool ends_there(const struct rm_polar_scan *scan, size_t index, int side) {
     const struct rm_return *here = &scan->returns[index];
     struct rm_neighbour inner = here->on_surface[side ^ 1], outer = here->nearest[side];
     float usual = scan->steps[side / 2], step = fmaxf(inner.gap, usual);
@@ -42,7 +42,7 @@ static bool ends_there(const struct rm_scan *scan, size_t index, int side) {
            fabsf(place.azimuth - scan->azimuth_span[side]) > NO_ECHO * usual;
 }
 
-static void add_outlines(const struct rm_scan *scan, struct rm_scan_edges *edges) {
+static void add_outlines(const struct rm_polar_scan *scan, struct rm_scan_edges *edges) {
     for (size_t i = 0; i < scan->count; i++)
         for (int side = 0; side < RM_SIDES; side++) {
             if (!ends_there(scan, i, side))
@@ -75,7 +75,7 @@ static size_t count_below(const float *sorted, size_t count, float value, bool o
 }
 
 /* Each return's intensity as its rank, from 0 to 1, so that no lidar's scale matters. */
-static void rank_intensities(const struct rm_scan *scan, const struct rm_cloud *cloud,
+static void rank_intensities(const struct rm_polar_scan *scan, const struct rm_cloud *cloud,
                              float *ranks) {
     float sorted[RANK_SAMPLES];
     size_t samples = RM_MIN(scan->count, RANK_SAMPLES);
@@ -90,7 +90,7 @@ static void rank_intensities(const struct rm_scan *scan, const struct rm_cloud *
                    (float)(2 * samples + 1);
 }
 
-static uint32_t next_on_surface(const struct rm_scan *scan, uint32_t index, int side) {
+static uint32_t next_on_surface(const struct rm_polar_scan *scan, uint32_t index, int side) {
     if (index == RM_NO_RETURN)
         return RM_NO_RETURN;
     const struct rm_return *here = &scan->returns[index];
@@ -102,7 +102,7 @@ static uint32_t next_on_surface(const struct rm_scan *scan, uint32_t index, int 
 
 /* The rise in rank from a return and the one before it to the next two; NaN if they are not on one
  * surface. It runs sideways only, since one laser's gain differs from the next one's. */
-static float rise_after(const struct rm_scan *scan, const float *ranks, uint32_t index,
+static float rise_after(const struct rm_polar_scan *scan, const float *ranks, uint32_t index,
                         bool *is_steepest) {
     uint32_t before = next_on_surface(scan, index, RM_RIGHT);
     uint32_t next = next_on_surface(scan, index, RM_LEFT);
@@ -116,7 +116,7 @@ static float rise_after(const struct rm_scan *scan, const float *ranks, uint32_t
     return rise;
 }
 
-static void add_markings(const struct rm_scan *scan, const float *ranks,
+static void add_markings(const struct rm_polar_scan *scan, const float *ranks,
                          struct rm_scan_edges *edges) {
     float rises[RANK_SAMPLES];
     size_t samples = RM_MIN(scan->count, RANK_SAMPLES);
@@ -193,7 +193,7 @@ static struct rm_scan_edge fitted(struct rm_scan_edge edge, struct surroundings 
     return edge;
 }
 
-static bool fit_lines(struct rm_task *task, const struct rm_scan *scan,
+static bool fit_lines(struct rm_task *task, const struct rm_polar_scan *scan,
                       struct rm_scan_edges *edges) {
     struct rm_polar *places = rm_alloc(task, edges->count, sizeof *places);
     struct rm_scan_edge *items = rm_alloc(task, edges->count, sizeof *items);
@@ -209,7 +209,7 @@ static bool fit_lines(struct rm_task *task, const struct rm_scan *scan,
     return true;
 }
 
-bool rm_find_scan_edges(struct rm_task *task, const struct rm_scan *scan,
+bool rm_find_scan_edges(struct rm_task *task, const struct rm_polar_scan *scan,
                         const struct rm_cloud *cloud, struct rm_scan_edges *edges) {
     /* A return ends at most one side of each pair, and starts at most one marking. */
     *edges = (struct rm_scan_edges){rm_alloc(task, 3 * scan->count, sizeof *edges->items), 0};

@@ -19,7 +19,7 @@ struct rm_scan_edges {
     size_t count;
 };
 
-bool rm_find_scan_edges(struct rm_task *task, const struct rm_scan *scan,
+bool rm_find_scan_edges(struct rm_task *task, const struct rm_polar_scan *scan,
                         const struct rm_cloud *cloud, struct rm_scan_edges *edges);
 
 #endif

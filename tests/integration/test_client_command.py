@@ -283,7 +283,7 @@ def test_each_slip_gets_one_line(raymill, curl):
 def test_every_command_has_help(raymill):
     lines = raymill("--help").decode().split("Tasks")[1].split("Options")[0].splitlines()
     names = [line.split()[0] for line in lines if line.startswith("  ")]
-    assert len(names) == 17
+    assert len(names) == 18
     assert all(
         raymill(f"{name} -h").startswith(f"Usage: raymill {name}".encode()) for name in names
     )

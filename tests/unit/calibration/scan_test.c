@@ -32,7 +32,7 @@ static struct rm_scan_edges edges_of(record *points, size_t count) {
                                       {{{0, -1, 0, 0}, {0, 0, -1, 0}, {1, 0, 0, 0}, {0, 0, 0, 1}}}};
     struct rm_scan_view view = rm_scan_view_of(&mounted, (struct rm_vec3){0});
     struct rm_cloud cloud = {points, count, 1, .record = {4, 0, 1, 2, 3}};
-    struct rm_scan scan;
+    struct rm_polar_scan scan;
     struct rm_scan_edges edges = {0};
     assert_ok(task, rm_make_scan(task, &view, &cloud, 0, &scan) &&
                         rm_find_scan_edges(task, &scan, &cloud, &edges));
