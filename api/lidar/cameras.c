@@ -42,31 +42,40 @@ static const char *camera_of_part(const struct api_file *file, const char *kind)
     return file->name + length + (file->name[length] == '.');
 }
 
-size_t lidar_find_photo(const struct api_job *job, const char *camera, size_t camera_count) {
+size_t lidar_find_part(const struct api_job *job, const char *kind, const char *camera,
+                       size_t camera_count) {
     size_t i = 0;
     for (; i < job->file_count; i++) {
-        const char *owner = camera_of_part(&job->files[i], "photo");
+        const char *owner = camera_of_part(&job->files[i], kind);
         if (owner && (!strcmp(owner, camera) || (!owner[0] && camera_count == 1)))
             break;
     }
     return i;
 }
 
-bool lidar_check_photos(struct api_job *job, const struct lidar_rig *rig) {
+size_t lidar_find_photo(const struct api_job *job, const char *camera, size_t camera_count) {
+    return lidar_find_part(job, "photo", camera, camera_count);
+}
+
+static bool check_parts(struct api_job *job, const char *kind, const struct lidar_rig *rig) {
     for (size_t i = 0; i < job->file_count; i++) {
-        bool used = !camera_of_part(&job->files[i], "photo");
+        bool used = !camera_of_part(&job->files[i], kind);
         for (size_t j = 0; j < rig->count && !used; j++) {
-            size_t first = lidar_find_photo(job, rig->cameras[j].name, rig->count);
+            size_t first = lidar_find_part(job, kind, rig->cameras[j].name, rig->count);
             used = first <= i && !strcmp(job->files[first].name, job->files[i].name);
         }
         const char *example = rig->cameras[0].name;
         if (!used)
-            return rm_fail_param(&job->task, "photo",
-                                 "the part '%.80s' belongs to no camera, or its camera has a photo "
-                                 "already; call it as in 'photo%s%s'",
-                                 job->files[i].name, example[0] ? "." : "", example);
+            return rm_fail_param(&job->task, kind,
+                                 "the part '%.80s' belongs to no camera, or its camera has one "
+                                 "already; call it as in '%s%s%s'",
+                                 job->files[i].name, kind, example[0] ? "." : "", example);
     }
     return true;
+}
+
+bool lidar_check_photos(struct api_job *job, const struct lidar_rig *rig) {
+    return check_parts(job, "photo", rig) && check_parts(job, "paint", rig);
 }
 
 bool lidar_check_photo_size(struct rm_task *task, const struct image *photo,

@@ -62,9 +62,11 @@ static inline size_t lidar_rig_bytes(size_t count) {
 struct lidar_rig *lidar_make_rig(struct rm_task *task, json_t *params, struct api_job *job);
 /* A new object that is accepted back as a camera. */
 json_t *lidar_json_camera(const struct rm_lidar_camera *mounted);
-/* The index of that camera's photo among the job's files, or the number of files. */
+/* The index among the job's files of that camera's part of a kind, or the number of files. */
+size_t lidar_find_part(const struct api_job *job, const char *kind, const char *camera,
+                       size_t camera_count);
 size_t lidar_find_photo(const struct api_job *job, const char *camera, size_t camera_count);
-/* Fails if a photo is for no camera of the rig, or a camera has parts of two names. */
+/* Fails if a photo or paint is for no camera of the rig, or a camera has parts of two names. */
 bool lidar_check_photos(struct api_job *job, const struct lidar_rig *rig);
 bool lidar_check_photo_size(struct rm_task *task, const struct image *photo,
                             const struct rm_sensor *camera);

@@ -18,7 +18,7 @@ struct camera_pass {
     struct api_job *job;
     const struct projection *projection;
     const struct rm_lidar_accumulation *accumulation;
-    const struct rm_lidar_colors *colors; /* or NULL */
+    struct rm_point_outputs painting; /* the colours and the paint, where they are wanted */
     const struct lidar_named_camera *camera;
     const uint8_t *photo; /* or NULL */
     struct rm_lidar_zbuffer zbuffer;
@@ -103,7 +103,8 @@ static bool queue_images(struct camera_pass *pass) {
 
 static bool queue_point_outputs(struct camera_pass *pass) {
     size_t count = pass->zbuffer.points->layout.count;
-    struct rm_point_outputs outputs = {.colors = pass->colors, .photo = pass->photo};
+    struct rm_point_outputs outputs = pass->painting;
+    outputs.photo = pass->photo;
     outputs.uv = add_array(pass, "uv", RM_FLOAT32, RM_SHAPE(count, 2));
     outputs.visible = add_array(pass, "visible", RM_BOOL, RM_SHAPE(count));
     return rm_lidar_locate(&pass->job->task, &pass->zbuffer,
@@ -157,24 +158,54 @@ static bool find_photo(struct camera_pass *pass, size_t camera_count) {
     return rm_ok(&job->task);
 }
 
+static bool fill_zbuffer(struct camera_pass *pass, const struct rm_lidar_points *points,
+                         const struct rm_lidar_camera *camera, unsigned wanted_lists) {
+    struct api_job *job = pass->job;
+    struct rm_depth_range depths = pass->projection->depths;
+    if (pass->accumulation->points)
+        rm_lidar_project_accumulated(&job->task, pass->accumulation, camera, depths, wanted_lists,
+                                     &pass->zbuffer);
+    else if (rm_lidar_project(&job->task, points, camera, depths, wanted_lists, &pass->zbuffer) &&
+             api_boolean(job->params, "occlusion"))
+        rm_lidar_occlude(&job->task, &pass->zbuffer, max_gap(job),
+                         api_number(job->params, "occlusion_margin"));
+    return rm_ok(&job->task);
+}
+
+static bool wants_any(const struct api_job *job, const char *const *outputs) {
+    while (*outputs && !api_wants(job, *outputs))
+        outputs++;
+    return *outputs;
+}
+
+/* A lens wider than 180 degrees sees points that have no positive z. So it measures range, unless
+ * its depth was given as z, for all outputs but those that show z. */
 static bool take_turn(struct camera_pass *pass, const struct rm_lidar_points *points) {
     struct api_job *job = pass->job;
     unsigned wanted = 0;
     for (int list = 0; list < LIDAR_LISTS; list++)
         wanted |= (unsigned)api_wants(job, lists[list].output) << list;
-    const struct rm_lidar_camera *camera = &pass->camera->mounted;
-    struct rm_depth_range depths = pass->projection->depths;
-    if (pass->accumulation->points)
-        rm_lidar_project_accumulated(&job->task, pass->accumulation, camera, depths, wanted,
-                                     &pass->zbuffer);
-    else if (rm_lidar_project(&job->task, points, camera, depths, wanted, &pass->zbuffer) &&
-             api_boolean(job->params, "occlusion"))
-        rm_lidar_occlude(&job->task, &pass->zbuffer, max_gap(job),
-                         api_number(job->params, "occlusion_margin"));
+    struct rm_lidar_camera given = pass->camera->mounted, ranging = given;
+    ranging.camera.measures_range |=
+        !pass->camera->keeps_z && rm_sensor_is_wider_than_180(&given.camera);
+    bool loses_rear =
+        ranging.camera.measures_range != given.camera.measures_range &&
+        wants_any(job, API_CHOICES("depth", "pixel_depth", "dense_depth", "distance"));
+    if (loses_rear && wants_any(job, API_CHOICES("uv", "visible", "colors", "painted")) &&
+        !(fill_zbuffer(pass, points, &ranging, 0) && queue_point_outputs(pass)))
+        return false;
     struct rm_lidar_result result;
-    return rm_ok(&job->task) && queue_images(pass) && queue_point_outputs(pass) &&
-           rm_lidar_collect(&job->task, &pass->zbuffer, &result) && attach_lists(pass, &result) &&
-           report(pass, &result);
+    if (!fill_zbuffer(pass, points, loses_rear ? &given : &ranging, wanted) ||
+        !queue_images(pass) || (!loses_rear && !queue_point_outputs(pass)) ||
+        !rm_lidar_collect(&job->task, &pass->zbuffer, &result))
+        return false;
+    if (loses_rear && result.status_counts[LIDAR_TOO_NEAR])
+        api_warn(job,
+                 "the lens%s%s is wider than 180 degrees, but its depth is z, so the images and "
+                 "counts lack what lies past 90 degrees; set depth_measure to range to have that, "
+                 "or to z if it is not wanted",
+                 pass->camera->name[0] ? " of " : "", pass->camera->name);
+    return attach_lists(pass, &result) && report(pass, &result);
 }
 
 static bool add_cloud_outputs(struct api_job *job, const struct rm_lidar_points *points,
@@ -201,17 +232,22 @@ bool lidar_run_projection(struct api_job *job, const struct projection *projecti
         (colors && !rm_lidar_colors_start(task, &points, colors)) ||
         (rig->cameras[0].name[0] && !api_report(job, "cameras", json_object())))
         return false;
+    struct rm_buffer *sources =
+        projection->paint.arrays ? rm_lidar_paint_start(task, &points) : NULL;
     const struct rm_buffer *mark = task->scratch;
     for (size_t i = 0; i < rig->count; i++) {
         struct camera_pass pass = {.job = job,
                                    .projection = projection,
                                    .accumulation = &accumulation,
-                                   .colors = colors,
+                                   .painting = {.colors = colors, .paint_sources = sources},
                                    .camera = &rig->cameras[i]};
         if ((i && !rm_checkpoint(task, (double)i / (double)rig->count)) ||
-            !find_photo(&pass, rig->count) || !take_turn(&pass, &points))
+            !find_photo(&pass, rig->count) ||
+            !lidar_aim_paint(job, &projection->paint, pass.camera, rig->count, &pass.painting) ||
+            !take_turn(&pass, &points))
             return false;
         rm_scratch_release(task, mark);
     }
-    return add_cloud_outputs(job, &points, colors);
+    return add_cloud_outputs(job, &points, colors) &&
+           (!sources || lidar_add_painted(job, &projection->paint, sources, points.layout.count));
 }

@@ -19,6 +19,8 @@ static const struct api_param projection_params[] = {
      .help = "Of a point in the overlay: 1 unless given, or 2 from 1,500 pixels of width on."},
     {"overlay_depths", API_NUMBERS, "m", .above_min = true, .max = 1e9, .min_count = 2,
      .max_count = 2, .help = "The depths drawn red and blue: 3 and 60 unless given."},
+    {"paint_fill", API_NUMBER, .choices = API_CHOICES("nan"),
+     .help = "What painted holds for a point that no camera sees: 0 unless given."},
     {.type = API_INCLUDE, .fields = lidar_sweep_params},
     {0},
 };
@@ -34,6 +36,7 @@ static const struct api_output outputs[] = {
     {"uv", false, "float32 [points, 2]: column and row; NaN if out of depth or past the fold."},
     {"visible", false, "bool [points]: in the image, and not hidden by a nearer point."},
     {"colors", false, "uint8 [points, 3]: from the photo that sees it best; black if none does."},
+    {"painted", false, "[points] or [points, channels], of the paint's type: its value at each."},
     {"vertices", false, "float32 [points, 3], or float64 far from 0: the points, after motion."},
     {"overlay", false, "uint8 [h, w, 3]: the points over the photo, red near and blue far."},
     {"dense_depth", false, "float32 [h, w]: depth with gaps filled and edges kept."},
@@ -61,6 +64,9 @@ static bool choose_outputs(struct api_job *job) {
         job->outputs[0] = "vertices";
         job->outputs[1] = "colors";
         job->output_count = 1 + colored;
+    } else if (lidar_has_paint(job) && !job->outputs_given && job->output_count) {
+        job->outputs[0] = "painted";
+        job->output_count = 1;
     } else if (api_has(job->params, "preset") && !job->outputs_given) {
         memcpy(job->outputs, autoware, sizeof autoware);
         if (job->output_count > 1)
@@ -119,7 +125,8 @@ static bool decode(struct api_job *job) {
         return false;
     if (!job->operation->kind && !(projection->rig = lidar_make_rig(&job->task, job->params, job)))
         return false;
-    return lidar_decode_sweeps(job, &projection->sweeps) && read_photos(job, projection);
+    return lidar_decode_sweeps(job, &projection->sweeps) && read_photos(job, projection) &&
+           lidar_decode_paint(job, &projection->paint);
 }
 
 static const struct lidar_rig *rig_of(const struct api_job *job) {
@@ -130,7 +137,7 @@ static const struct lidar_rig *rig_of(const struct api_job *job) {
 /* An output has 4 bytes a pixel or about 8 a point, and a z-buffer with its filters
  * 32 a pixel. Cameras run one after another. */
 static struct api_cost cost(const struct api_job *job) {
-    static const char *const for_points[] = {"uv", "visible", "colors", "vertices"};
+    static const char *const for_points[] = {"uv", "visible", "colors", "vertices", "painted"};
     const struct projection *projection = job->decoded;
     const struct lidar_rig *rig = rig_of(job);
     double a_point = 0, a_pixel = 4.0 * (double)job->output_count, largest = 0, result = 0;
@@ -143,6 +150,7 @@ static struct api_cost cost(const struct api_job *job) {
         largest = fmax(largest, bytes + pixels * 32);
         result += bytes;
     }
+    result += (double)projection->sweeps.points * (double)projection->paint.bytes_a_point;
     return (struct api_cost){projection->sweeps.device_bytes + largest, result};
 }
 
@@ -175,6 +183,12 @@ static bool run(struct api_job *job) {
                  .help = "For overlay, colors and the image size."                                 \
     }
 
+#define PAINT_INPUT                                                                                \
+    {                                                                                              \
+        "paint", .suffixed = true, .kind = FILE_IMAGE,                                             \
+                 .help = "For painted: labels or scores, [h, w] or [h, w, channels]."              \
+    }
+
 const struct api_operation lidar_project = {
     .id = "project_lidar",
     .method = "POST",
@@ -187,7 +201,8 @@ const struct api_operation lidar_project = {
             {0},
         },
     .inputs =
-        (const struct api_input[]){LIDAR_POINTS_INPUT, LIDAR_CALIBRATION_INPUT, PHOTO_INPUT, {0}},
+        (const struct api_input[]){
+            LIDAR_POINTS_INPUT, LIDAR_CALIBRATION_INPUT, PHOTO_INPUT, PAINT_INPUT, {0}},
     .in_place = "points",
     .outputs = outputs,
     .formats = API_IMAGE_FORMATS | API_PLY,
@@ -204,7 +219,7 @@ const struct api_operation lidar_project_rig = {
     .access = API_READ,
     .kind = &lidar_rig_kind,
     .params = projection_params,
-    .inputs = (const struct api_input[]){LIDAR_POINTS_INPUT, PHOTO_INPUT, {0}},
+    .inputs = (const struct api_input[]){LIDAR_POINTS_INPUT, PHOTO_INPUT, PAINT_INPUT, {0}},
     .in_place = "points",
     .outputs = outputs,
     .formats = API_IMAGE_FORMATS | API_PLY,

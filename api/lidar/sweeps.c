@@ -1,7 +1,10 @@
 /* Reads the clouds of a request, and works out how each is to be moved. */
 #include "api/lidar/lidar.h"
 
+#include "compute/runtime/lent.h"
+
 #define LONGEST_USUAL_SHIFT_S 5
+#define FAR_FOR_FLOAT32_M 0x1p17F /* from here on, it steps by over a centimetre */
 
 const struct api_param lidar_sweep_params[] = {
     {.type = API_INCLUDE, .fields = cloud_params},
@@ -79,6 +82,17 @@ static bool check_combination(struct api_job *job, size_t sweep_count) {
                    LIDAR_MAX_SWEEPS);
 }
 
+static bool is_too_far_for_float32(const struct rm_cloud *cloud) {
+    size_t far = 0, tried = 0;
+    for (size_t i = 0; !rm_is_on_device(cloud->records) && i < cloud->count;
+         i += cloud->count / 16 + 1, tried++) {
+        float x = fabsf(rm_cloud_value(cloud, i, cloud->record.x));
+        float y = fabsf(rm_cloud_value(cloud, i, cloud->record.y));
+        far += fmaxf(x, y) >= FAR_FOR_FLOAT32_M && fmaxf(x, y) < 1e8F;
+    }
+    return 2 * far > tried;
+}
+
 static bool read_clouds(struct api_job *job, struct lidar_sweeps *sweeps) {
     const char *last_warning = "";
     for (size_t i = 0; i < sweeps->count; i++) {
@@ -87,6 +101,10 @@ static bool read_clouds(struct api_job *job, struct lidar_sweeps *sweeps) {
         if (!read_cloud_in_place(&job->task, api_file(job, "points", i), job->params, cloud,
                                  &warning))
             return false;
+        if (!warning && is_too_far_for_float32(cloud))
+            warning = "the cloud's coordinates are float32 and so far from 0, as UTM's are, that "
+                      "they were rounded by centimetres or more before they were sent; save them "
+                      "as float64 or LAS, or subtract an origin first";
         if (warning && strcmp(warning, last_warning) != 0)
             api_warn(job, "%s", last_warning = warning);
         sweeps->points += cloud->count;
@@ -177,6 +195,15 @@ bool lidar_decode_sweeps(struct api_job *job, struct lidar_sweeps *sweeps) {
         return false;
     bool moves = api_has(job->params, "time_field");
     bool posed = api_has(job->params, "poses") || api_has(job->params, "photo_pose");
+    bool has_poses = api_has(job->params, "poses");
+    for (size_t i = 0; i < sweeps->count; i++)
+        sweeps->items[i].is_in_world = !moves && !has_poses;
+    if (sweeps->count > 1 && !moves && !posed)
+        api_warn(job,
+                 "%zu points parts came with no poses, so they were merged as they are into one "
+                 "result; give poses to accumulate sweeps (identities, if they share a frame), or "
+                 "send one request for each scan",
+                 sweeps->count);
     if (moves || posed || sweeps->count > 1)
         sweeps->device_bytes += (double)sweeps->points * 5 * sizeof(float);
     return api_report(job, "points", json_integer((json_int_t)sweeps->points)) &&

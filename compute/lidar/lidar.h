@@ -18,6 +18,9 @@ struct rm_lidar_sweep {
     struct rm_twist twist; /* m/s and rad/s */
     double time;
     const struct rm_mat4 *lidar_from_sweep; /* applied after that; NULL for the identity */
+    /* Its points are not in the lidar's frame, where (0, 0, 0) marks a beam with no return. Those
+     * become NaN in any other sweep that is moved or joined. */
+    bool is_in_world;
     /* If not NULL, the cloud's records and times are on the device already. It needs a pose. */
     struct rm_buffer *resident_records, *resident_times;
 };
@@ -117,11 +120,17 @@ struct rm_lidar_colors {
 bool rm_lidar_colors_start(struct rm_task *task, const struct rm_lidar_points *points,
                            struct rm_lidar_colors *colors);
 
+/* A struct lidar_paint_source for each point. */
+struct rm_buffer *rm_lidar_paint_start(struct rm_task *task, const struct rm_lidar_points *points);
+
 struct rm_point_outputs {
     float *uv;        /* [count, 2] */
     uint8_t *visible; /* in the image, and not behind its pixel's surface by more than the margin */
     const struct rm_lidar_colors *colors;
     const uint8_t *photo; /* to take colours from */
+    /* With an array, each point's source is kept up to date, as its colour is. */
+    struct rm_buffer *paint_sources;
+    struct lidar_paint_array paint;
 };
 bool rm_lidar_locate(struct rm_task *task, const struct rm_lidar_zbuffer *zbuffer, double margin,
                      struct rm_point_outputs outputs);

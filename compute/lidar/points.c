@@ -27,7 +27,8 @@ static void store(struct rm_vec3 vector, float to[3]) {
 
 static struct lidar_motion motion_of(const struct rm_lidar_sweep *sweep, struct rm_vec3 origin) {
     const struct rm_cloud *cloud = &sweep->cloud;
-    struct lidar_motion motion = {.time_shift = (float)(cloud->first_time - sweep->time)};
+    struct lidar_motion motion = {.time_shift = (float)(cloud->first_time - sweep->time),
+                                  .drops_zeros = !sweep->is_in_world};
     struct rm_mat4 pose = lidar_from_sweep(sweep);
     /* A twist turns about the lidar, so for it the kernel adds the cloud's origin itself. */
     struct rm_vec3 stored_zero = cloud->times ? (struct rm_vec3){0} : cloud->origin;

@@ -10,6 +10,8 @@ kernel void lidar_gather(global const float *records, struct kernel_records layo
     if (i >= layout.count)
         return;
     float3 p = load_point(records, &layout, i);
+    if (motion.drops_zeros && all(p + vload3(0, motion.origin) == 0))
+        p = NAN;
     if (times)
         p = twist_point(&motion.twist, times[i] + motion.time_shift, p + vload3(0, motion.origin));
     gathered[first + i] = (float4)(affine_point(&motion.gathered_from_stored, p),

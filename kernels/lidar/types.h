@@ -38,12 +38,25 @@ struct lidar_view {
     rm_i32 gives_height; /* a top view: depth is minus the height */
 };
 
+/* An array that covers a camera's image at any scale. Its id is not 0. */
+struct lidar_paint_array {
+    rm_u32 id;
+    rm_i32 width, height;
+};
+
+/* Where a point's paint comes from: all 0 while no camera has seen it. */
+struct lidar_paint_source {
+    rm_u32 array, pixel;
+    float facing;
+};
+
 /* A point seen at time t is moved by the twist for t + time_shift seconds, then by the matrix. */
 struct lidar_motion {
     struct kernel_affine gathered_from_stored;
     struct kernel_twist twist; /* m/s, rad/s */
     float origin[3];
     float time_shift;
+    rm_i32 drops_zeros; /* a point at the lidar itself is no return */
 };
 
 /* The points of one sweep, among those of several. */

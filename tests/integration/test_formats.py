@@ -262,6 +262,8 @@ USES = [
         after=[Step("project_rig", parts={"points": POINTS})],
         size_only=True,
     ),
+    Use(Step("project_lidar", MOUNTED, {"points": POINTS, "paint": GREY})),
+    Use(Step("project_rig", parts={"points": POINTS, "paint": GREY}), [RIG]),
     Use(Step("project_rig", PAINTED, {"points": POINTS, "photo": PHOTO}), [RIG]),
     Use(Step("calibrate_lidar", {**UNCALIBRATED, **COMPARED}, {**PAIRED, "calibration": K})),
     Use(Step("calibrate_rig", COMPARED, PAIRED), [RIG]),

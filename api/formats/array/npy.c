@@ -81,17 +81,24 @@ static bool read_shape(struct rm_task *task, struct rm_bytes text, struct rm_sha
     return true;
 }
 
-static bool read_header(struct rm_task *task, struct reader *reader, struct rm_array *array,
-                        struct storage *storage) {
+static bool take_header(struct rm_task *task, struct reader *reader, struct rm_bytes *header) {
     reader_seek(reader, MAGIC_BYTES);
     uint64_t major = reader_unsigned(reader, 2) & 0xFF;
     size_t length = reader_unsigned(reader, major == 1 ? 2 : 4);
-    struct rm_bytes header = {reader_take(reader, length, 1), length};
-    if (!header.data)
+    *header = (struct rm_bytes){reader_take(reader, length, 1), length};
+    if (!header->data)
         return rm_fail(task, RM_INVALID, "the npy file was cut short inside its header");
     if (major < 1 || major > 3 || length > LONGEST_HEADER)
         return rm_fail(task, RM_INVALID, "the npy header is damaged: version %d, with %zu bytes",
                        (int)major, length);
+    return true;
+}
+
+static bool read_header(struct rm_task *task, struct reader *reader, struct rm_array *array,
+                        struct storage *storage) {
+    struct rm_bytes header;
+    if (!take_header(task, reader, &header))
+        return false;
     struct rm_bytes order = after_key(header, "fortran_order");
     storage->fortran_order = bytes_start_with(order, "True", 4);
     if (!storage->fortran_order && !bytes_start_with(order, "False", 5))
@@ -165,6 +172,88 @@ bool npy_view(struct rm_bytes header, struct rm_bytes values, struct rm_array *a
            !reader_left(&reader) && !storage.big_endian && !storage.fortran_order &&
            rm_array_bytes(array) == values.size &&
            (uintptr_t)values.data % rm_dtype_size(array->dtype) == 0;
+}
+
+bool npy_has_fields(struct rm_bytes bytes) {
+    struct reader reader = reader_of(bytes);
+    struct rm_bytes header;
+    return take_header(&(struct rm_task){0}, &reader, &header) &&
+           bytes_start_with(after_key(header, "descr"), "[", 1);
+}
+
+/* Takes what lies between the next two quotes. */
+static bool take_quoted(struct rm_bytes *text, struct rm_bytes *quoted) {
+    if (!text->size)
+        return false;
+    const uint8_t *end = text->data + text->size, *open = memchr(text->data, '\'', text->size);
+    const uint8_t *close = open ? memchr(open + 1, '\'', (size_t)(end - open) - 1) : NULL;
+    if (!close)
+        return false;
+    *quoted = (struct rm_bytes){open + 1, (size_t)(close - open) - 1};
+    *text = text_trim((struct rm_bytes){close + 1, (size_t)(end - close) - 1});
+    return true;
+}
+
+/* One of ('x', '<f4'), ('', '|V4') for padding, and ('rgb', '|u1', (3,)). Leaves `text` after it.
+ */
+static bool read_field(struct rm_task *task, struct rm_bytes *text, struct npy_records *records) {
+    struct npy_field field = {.offset = records->stride};
+    struct rm_bytes code;
+    struct rm_shape shape = {0};
+    size_t size;
+    if (!take_quoted(text, &field.name) || !bytes_start_with(*text, ", '", 3) ||
+        !take_quoted(text, &code) || code.size < 3 ||
+        !text_count((struct rm_bytes){code.data + 2, code.size - 2}, &size))
+        return rm_fail(task, RM_INVALID,
+                       "the npy array's fields must be numbers or text, with none nested");
+    if (bytes_start_with(*text, ",", 1) &&
+        !read_shape(task, text_trim((struct rm_bytes){text->data + 1, text->size - 1}), &shape))
+        return false;
+    size_t values = rm_shape_count(&shape);
+    if (RM_MAX(values, size) > LONGEST_HEADER || records->count == NPY_MAX_FIELDS)
+        return rm_fail(task, RM_TOO_LARGE, "the npy array has over %d fields, or a very long one",
+                       NPY_MAX_FIELDS);
+    records->stride += values * size * (code.data[1] == 'U' ? 4 : 1);
+    const uint8_t *next = memchr(text->data, ')', text->size);
+    while (next && next < text->data + text->size && strchr("), ", *next))
+        next++;
+    if (!next)
+        return bad_header(task, "descr");
+    *text = (struct rm_bytes){next, text->size - (size_t)(next - text->data)};
+    bool big_endian;
+    if (values != 1 || strchr("VSU", code.data[1]))
+        return true;
+    if (!read_type(task, code, &field.dtype, &big_endian))
+        return false;
+    for (size_t i = 0; size > 1 && big_endian != records->big_endian && i < records->count; i++)
+        if (rm_dtype_size(records->fields[i].dtype) > 1)
+            return rm_fail(task, RM_INVALID, "the npy array's fields differ in byte order");
+    records->big_endian |= big_endian;
+    records->fields[records->count++] = field;
+    return true;
+}
+
+bool npy_read_records(struct rm_task *task, struct rm_bytes bytes, struct npy_records *records) {
+    struct reader reader = reader_of(bytes);
+    struct rm_bytes header;
+    *records = (struct npy_records){0};
+    if (!take_header(task, &reader, &header))
+        return false;
+    struct rm_bytes text = after_key(header, "descr");
+    while (!bytes_start_with(text, "]", 1))
+        if (!read_field(task, &text, records))
+            return false;
+    /* A field may be called shape too. */
+    if (!read_shape(task, after_key(text, "shape"), &records->shape))
+        return false;
+    if (records->shape.rank > 1 && bytes_start_with(after_key(text, "fortran_order"), "True", 4))
+        return rm_fail(task, RM_INVALID,
+                       "the npy array has named fields and Fortran's order; save the result of "
+                       "numpy.ascontiguousarray");
+    records->data = reader_take(&reader, rm_shape_count(&records->shape), records->stride);
+    return (records->data && !reader_left(&reader)) ||
+           rm_fail(task, RM_INVALID, "the npy file %s",
+                   records->data ? "holds more than one array" : "was cut short");
 }
 
 bool npy_write(struct rm_task *task, const struct rm_array *array, struct api_pieces *out) {

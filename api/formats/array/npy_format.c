@@ -13,7 +13,8 @@ static bool ends_in_channels(const struct rm_shape *shape, enum image_use use) {
     size_t last = shape->size[shape->rank - 1];
     if (use == IMAGE_RASTER && shape->rank == 3 && shape->size[0] == 1)
         return false; /* [1, h, 1] is one band of one column */
-    return last == 1 || ((last == 3 || last == 4) && (use == IMAGE_PHOTO || use == IMAGE_GREY));
+    return last == 1 || (use == IMAGE_VALUES && last) ||
+           ((last == 3 || last == 4) && (use == IMAGE_PHOTO || use == IMAGE_GREY));
 }
 
 static bool read_as_image(struct rm_task *task, struct rm_bytes bytes, bool with_pixels,
@@ -24,7 +25,8 @@ static bool read_as_image(struct rm_task *task, struct rm_bytes bytes, bool with
         return false;
     bool may_have_colour = image->use == IMAGE_PHOTO || image->use == IMAGE_GREY;
     struct rm_shape shape = array.shape;
-    if (shape.rank > 2 && ends_in_channels(&shape, image->use))
+    image->has_channel_axis = shape.rank > 2 && ends_in_channels(&shape, image->use);
+    if (image->has_channel_axis)
         image->channels = shape.size[--shape.rank];
     if (shape.rank != 2 && shape.rank != 3)
         return rm_fail(task, RM_INVALID,
@@ -72,8 +74,27 @@ bool cloud_offer_array(struct cloud_source *source, struct rm_array array) {
     return offer_columns(source, columns, array.dtype);
 }
 
+static bool read_as_records(struct cloud_source *source, struct rm_bytes bytes) {
+    struct npy_records records;
+    if (!npy_read_records(source->task, bytes, &records))
+        return false;
+    source->data = records.data;
+    source->count = rm_shape_count(&records.shape);
+    source->rows = records.shape.rank == 2 ? records.shape.size[0] : 1;
+    source->stride = records.stride;
+    source->big_endian = records.big_endian;
+    for (const struct npy_field *field = records.fields; field < records.fields + records.count;
+         field++)
+        if (!cloud_offer(source, field->name,
+                         (struct cloud_column){field->offset, .dtype = field->dtype}))
+            return false;
+    return true;
+}
+
 static bool read_as_cloud(struct cloud_source *source, struct rm_bytes bytes) {
     struct rm_array array;
+    if (npy_has_fields(bytes))
+        return read_as_records(source, bytes);
     return npy_read(source->task, bytes, &array) && cloud_offer_array(source, array);
 }
 

@@ -83,7 +83,8 @@ static const char remarks[] =
     "camera_name header frame_id do_rectify "
     /* OpenCV's samples, and Autoware */
     "calibration_time calibration_date nr_of_frames nframes frames_count board_width board_height "
-    "square_size marker_size fix_aspect_ratio aspect_ratio flags avg_reprojection_error rms "
+    "square_size marker_size fix_aspect_ratio aspect_ratio flags flagValue avg_reprojection_error "
+    "rms "
     "reprojection_error per_view_reprojection_errors extrinsic_parameters image_points grid_points "
     "camera_matrix_std_dev dist_coeffs_std_dev used_imgs rvecs tvecs "
     /* KITTI */
@@ -160,7 +161,9 @@ struct match {
 
 static struct match match_of(struct entry *entry) {
     struct match match = {0};
-    const char *key = without_prefix(entry->key);
+    bool is_lens_list = key_is(entry->parent->key, "distortion") &&
+                        key_is_among(entry->key, "parameters coefficients");
+    const char *key = is_lens_list ? "distortion" : without_prefix(entry->key);
     if (!key[0] || entry->is_understood)
         return match;
     for (const struct rule *rule = rules; rule < rules + RM_COUNT(rules); rule++) {

@@ -12,7 +12,8 @@ bool opencalib_interpret(struct calibration *calibration, struct calibration_fil
         const char *target = entry_word(relation, "target_sensor_name");
         bool from_camera = !strcasestr(target, "cam") && strcasestr(source, "cam");
         bool to_lidar = !strcasestr(target, "cam") && strcasestr(target, "lidar");
-        if (from_camera != to_lidar && calibration->wants_extrinsic)
+        bool to_body = key_is_among(target, "car_center car vehicle gnss imu");
+        if ((from_camera != to_lidar || to_body) && calibration->wants_extrinsic)
             return rm_fail_param(file->entries.task, "calibration",
                                  "the calibration's extrinsic is from %s to %s; send the one "
                                  "between the lidar and the camera",

@@ -10,31 +10,41 @@
 static const struct api_param field_params[] = {
     {"offset", API_INTEGER, "bytes", .required = true, .max = 65535,
      .help = "From the start of a record."},
-    {"type", API_STRING, .fallback = "\"float32\"",
+    {"name", API_STRING, .help = "Where the fields are a list."},
+    {"datatype", API_INTEGER, .min = 1, .max = 8,
+     .help = "Instead of type: PointField's code, such as 7 for float32."},
+    {"count", API_INTEGER, .min = 0, .max = 65535,
+     .help = "The values in the field. Only the first is read."},
+    {"type", API_STRING,
      .choices = API_CHOICES("float32", "float64", "int8", "uint8", "int16", "uint16", "int32",
                             "uint32", "int64", "uint64"),
-     .help = "How the value is stored."},
+     .help = "How the value is stored; float32 unless given."},
     {0},
 };
 
 static const struct api_param layout_params[] = {
     {"point_step", API_INTEGER, "bytes", .required = true, .min = 3, .max = 65536,
      .help = "The size of a record."},
-    {"fields", API_MAP, .max_count = 64,
+    {"fields", API_MAP, .max_count = 64, .listed_by = "name",
      .item = &(const struct api_param){.type = API_OBJECT, .fields = field_params},
-     .help = "By name. x, y and z are float32 at 0, 4 and 8 unless listed."},
+     .help = "By name, or as PointCloud2's own list. x, y and z are float32 at 0, 4 and 8 unless "
+             "listed."},
     {"height", API_INTEGER, .fallback = "1", .min = 1, .max = RM_MAX_POINTS,
      .help = "The rows of an organised cloud."},
     {"width", API_INTEGER, .max = RM_MAX_POINTS,
      .help = "The points in a row. If given, the cloud's length is checked against it."},
+    {"row_step", API_INTEGER, "bytes", .max = 1e12,
+     .help = "The size of a row, with any padding after its width of records."},
+    {"is_dense", API_BOOLEAN, .help = "Has no effect: points that are not finite are dropped."},
     {"is_bigendian", API_BOOLEAN, .fallback = "false", .help = "The byte order of the values."},
     {0},
 };
 
 const struct api_param cloud_layout_params[] = {
-    {"layout", API_OBJECT, .choices = API_CHOICES("kitti", "nuscenes"), .fields = layout_params,
+    {"layout", API_OBJECT, .choices = API_CHOICES("kitti", "nuscenes", "waymo", "xyz"),
+     .fields = layout_params,
      .help = "Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and "
-             "ring), or as in ROS's PointCloud2."},
+             "ring), waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."},
     {0},
 };
 

@@ -19,6 +19,9 @@ enum image_use {
     IMAGE_DEPTH,
     /* One channel of any type but float16, with its scale, nodata and place on the ground. */
     IMAGE_RASTER,
+    /* Every channel as it is stored, however many: labels or scores. A palette gives its indices.
+     */
+    IMAGE_VALUES,
 };
 
 struct image {
@@ -31,7 +34,7 @@ struct image {
     /* Every reader sets the width and the height. The count and the channels start as 1. */
     size_t width, height;
     size_t count;    /* of images, in a stack */
-    size_t channels; /* grey, grey and alpha, RGB, or RGBA */
+    size_t channels; /* grey, grey and alpha, RGB, or RGBA; any number of IMAGE_VALUES */
     /* With the pixels: [count, height, width, channels], top row first, in the host's byte order
      * and aligned for their type. They are in the task's memory, or point into the file. */
     enum rm_dtype dtype;
@@ -39,9 +42,10 @@ struct image {
 
     /* What only some formats have. */
     bool is_lossy;
-    double scale, offset; /* value = sample * scale + offset; they start as 1 and 0 */
-    double unit;          /* metres in a unit of the values, where the file names one; else 0 */
-    bool has_nodata;      /* see image_set_nodata */
+    bool has_channel_axis; /* an array's shape has one, if only of size 1 */
+    double scale, offset;  /* value = sample * scale + offset; they start as 1 and 0 */
+    double unit;           /* metres in a unit of the values, where the file names one; else 0 */
+    bool has_nodata;       /* see image_set_nodata */
     uint64_t nodata;
     const uint8_t *mask; /* a byte a pixel, 0 where it has no data; or NULL */
     bool is_placed;

@@ -66,6 +66,16 @@ static double white_level(struct rm_task *task, struct image *image) {
     return brightest;
 }
 
+/* Labels and 8-bit pictures are often saved in 16 bits, where their high bytes are all 0. */
+static bool needs_16_bits(const struct image *image) {
+    const uint16_t *samples = image->pixels;
+    for (size_t i = 0; image->dtype == RM_UINT16 && i < pixel_count(image); i++)
+        for (size_t colour = 0; colour < colour_count(image); colour++)
+            if (samples[i * image->channels + colour] > UINT8_MAX)
+                return true;
+    return false;
+}
+
 static bool to_photo(struct rm_task *task, struct image *image) {
     if (image->dtype == RM_UINT8 && image->channels == 3)
         return true;
@@ -75,10 +85,10 @@ static bool to_photo(struct rm_task *task, struct image *image) {
         return false;
     if (image->dtype == RM_UINT8 || image->dtype == RM_UINT16) {
         size_t size = rm_dtype_size(image->dtype);
-        const uint8_t *high_bytes = (const uint8_t *)image->pixels + size - 1;
+        const uint8_t *bytes = (const uint8_t *)image->pixels + needs_16_bits(image);
         for (size_t i = 0; i < count; i++)
             for (size_t colour = 0; colour < 3; colour++)
-                rgb[3 * i + colour] = high_bytes[(i * channels + colour * step) * size];
+                rgb[3 * i + colour] = bytes[(i * channels + colour * step) * size];
     } else {
         double gain = UINT8_MAX / white_level(task, image);
         for (size_t i = 0; i < 3 * count; i++)
@@ -132,13 +142,17 @@ static bool keep_first_channel(struct rm_task *task, struct image *image) {
     return replace_pixels(task, image, values, image->dtype, 1);
 }
 
-static bool to_one_channel(struct rm_task *task, struct image *image) {
+static bool to_values(struct rm_task *task, struct image *image) {
     if (image->is_lossy)
         image->warning = rm_format(task,
                                    "%s has lossy compression, which changes its values and blurs "
                                    "their edges; use a lossless format",
                                    image->what);
-    return image->channels == 1 || keep_first_channel(task, image);
+    return rm_ok(task);
+}
+
+static bool to_one_channel(struct rm_task *task, struct image *image) {
+    return to_values(task, image) && (image->channels == 1 || keep_first_channel(task, image));
 }
 
 /* A scale in the file gives metres. Integers keep their type, and so their meaning. */
@@ -184,10 +198,8 @@ static bool to_raster(struct rm_task *task, struct image *image) {
 
 bool image_convert(struct rm_task *task, struct image *image) {
     static bool (*const conversions[])(struct rm_task *, struct image *) = {
-        [IMAGE_PHOTO] = to_photo,
-        [IMAGE_GREY] = to_grey,
-        [IMAGE_DEPTH] = to_depth,
-        [IMAGE_RASTER] = to_raster,
+        [IMAGE_PHOTO] = to_photo,   [IMAGE_GREY] = to_grey,     [IMAGE_DEPTH] = to_depth,
+        [IMAGE_RASTER] = to_raster, [IMAGE_VALUES] = to_values,
     };
     bool converted = conversions[image->use](task, image);
     if (image->mask)

@@ -60,6 +60,12 @@ static void on_progress(j_common_ptr decoder) {
     longjmp(reading->escape, 1);
 }
 
+/* CMYK is stored as Adobe does it, with 255 for no ink. Its colour profile is not applied. */
+static void mix_inks(const uint8_t *inks, size_t count, uint8_t *rgb) {
+    for (size_t i = 0; i < 3 * count; i++)
+        rgb[i] = (inks[i / 3 * 4 + i % 3] * inks[i / 3 * 4 + 3] + 127) / 255;
+}
+
 static bool decode_jpeg(struct jpeg_reading *reading, struct rm_bytes bytes, bool with_pixels,
                         struct image *image) {
     struct jpeg_decompress_struct *decoder = &reading->decoder;
@@ -91,11 +97,17 @@ static bool decode_jpeg(struct jpeg_reading *reading, struct rm_bytes bytes, boo
     size_t pitch = image->width * image->channels;
     if (!(image->pixels = rm_alloc(reading->task, image->height, pitch)))
         return false;
-    decoder->out_color_space = is_grey ? JCS_GRAYSCALE : JCS_RGB;
+    bool has_inks = decoder->num_components == 4;
+    JSAMPROW inks = has_inks ? rm_alloc(reading->task, image->width, 4) : NULL;
+    if (!rm_ok(reading->task))
+        return false;
+    decoder->out_color_space = is_grey ? JCS_GRAYSCALE : has_inks ? JCS_CMYK : JCS_RGB;
     jpeg_start_decompress(decoder);
     while (decoder->output_scanline < image->height) {
         JSAMPROW row = (uint8_t *)image->pixels + decoder->output_scanline * pitch;
-        jpeg_read_scanlines(decoder, &row, 1);
+        jpeg_read_scanlines(decoder, has_inks ? &inks : &row, 1);
+        if (has_inks)
+            mix_inks(inks, image->width, row);
     }
     return true;
 }

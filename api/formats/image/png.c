@@ -41,6 +41,22 @@ static size_t channels_of(const struct spng_ihdr *header) {
                                                                    : 3;
 }
 
+/* Indices, and samples of under 8 bits, as the numbers that they are. */
+static bool read_small_values(struct rm_task *task, spng_ctx *context,
+                              const struct spng_ihdr *header, struct image *image) {
+    size_t bits = header->bit_depth, pitch = (image->width * bits + 7) / 8;
+    uint8_t *packed = rm_alloc(task, image->height, pitch);
+    uint8_t *values = image->pixels = rm_alloc(task, image->height, image->width);
+    if (!values ||
+        !decoded(task, spng_decode_image(context, packed, image->height * pitch, SPNG_FMT_PNG, 0)))
+        return false;
+    for (size_t row = 0; row < image->height; row++)
+        for (size_t bit = 0; bit < image->width * bits; bit += bits)
+            *values++ = packed[row * pitch + bit / 8] >> (8 - bits - bit % 8) & ((1 << bits) - 1);
+    rm_free(task, packed);
+    return true;
+}
+
 static bool read_pixels(struct rm_task *task, spng_ctx *context, struct rm_bytes bytes,
                         const struct spng_ihdr *header, struct image *image) {
     int format = header->color_type == SPNG_COLOR_TYPE_INDEXED ? SPNG_FMT_RGB8
@@ -71,9 +87,14 @@ static bool read_png(struct rm_task *task, struct rm_bytes bytes, bool with_pixe
     if (done) {
         image->width = header.width;
         image->height = header.height;
-        image->channels = channels_of(&header);
+        bool has_small_values =
+            image->use == IMAGE_VALUES &&
+            (header.color_type == SPNG_COLOR_TYPE_INDEXED || header.bit_depth < 8);
+        image->channels = has_small_values ? 1 : channels_of(&header);
         image->dtype = header.bit_depth == 16 ? RM_UINT16 : RM_UINT8;
-        done = !with_pixels || read_pixels(task, context, bytes, &header, image);
+        done =
+            !with_pixels || (has_small_values ? read_small_values(task, context, &header, image)
+                                              : read_pixels(task, context, bytes, &header, image));
     }
     spng_ctx_free(context);
     return done;

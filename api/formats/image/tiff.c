@@ -61,7 +61,9 @@ static bool read_sample_type(const struct tiff_file *file, struct image *image) 
                      short_field(file->tiff, TIFFTAG_SAMPLESPERPIXEL) >= 3 &&
                      (bits == 8 || image->use == IMAGE_PHOTO || image->use == IMAGE_GREY);
     image->dtype = dtype;
-    image->channels = is_colour ? 3 : 1;
+    image->channels = image->use == IMAGE_VALUES ? short_field(file->tiff, TIFFTAG_SAMPLESPERPIXEL)
+                      : is_colour                ? 3
+                                                 : 1;
     return true;
 }
 
@@ -243,21 +245,22 @@ static bool read_mask(const struct tiff_file *file, struct image *image) {
 
 static bool read_separate_colours(const struct tiff_file *file, struct image *image) {
     size_t count = image->height * image->width, size = rm_dtype_size(image->dtype);
-    for (uint16_t band = 0; band < 3; band++) {
+    for (size_t band = 0; band < image->channels; band++) {
         struct rm_array plane = {image->dtype, RM_SHAPE(image->height, image->width), NULL};
-        if (!read_bands(file, band, NULL, &plane) ||
-            (!image->pixels && !(image->pixels = rm_alloc(file->task, count, 3 * size))))
+        if (!read_bands(file, (uint16_t)band, NULL, &plane) ||
+            (!image->pixels &&
+             !(image->pixels = rm_alloc(file->task, count, image->channels * size))))
             return false;
         for (size_t i = 0; i < count; i++)
-            memcpy((char *)image->pixels + (3 * i + band) * size, (char *)plane.data + i * size,
-                   size);
+            memcpy((char *)image->pixels + (image->channels * i + band) * size,
+                   (char *)plane.data + i * size, size);
         rm_free(file->task, plane.data);
     }
     return true;
 }
 
 static bool read_samples(const struct tiff_file *file, struct image *image) {
-    bool is_colour = image->channels == 3;
+    bool is_colour = image->channels > 1;
     if (is_colour && short_field(file->tiff, TIFFTAG_PLANARCONFIG) != PLANARCONFIG_CONTIG)
         return read_separate_colours(file, image);
     struct rm_array samples = {image->dtype, RM_SHAPE(image->height, image->width, image->channels),

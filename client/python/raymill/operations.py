@@ -218,9 +218,11 @@ class Rig(Resource[R]):
         """Stores `camera` or `cameras`, or what calibration files say."""
         return self._ask("PUT", "", params, (), parts_of(calibration=calibration, photo=photo))
 
-    def project(self, points: Inputs, photo: PerCamera = None, **params: Any) -> R:
-        main = parts_of(points=points)
-        return self._ask("POST", "/project", params, main, parts_of(photo=photo), arrays=True)
+    def project(
+        self, points: Inputs, photo: PerCamera = None, paint: PerCamera = None, **params: Any
+    ) -> R:
+        main, others = parts_of(points=points), parts_of(photo=photo, paint=paint)
+        return self._ask("POST", "/project", params, main, others, arrays=True)
 
     def calibrate(self, points: Inputs, photo: PhotoSeries, **params: Any) -> R:
         """As the client's `calibrate`, from the rig's extrinsic. The rig stays as it is."""
@@ -282,10 +284,16 @@ class Operations(_Routes[R]):
         return Drive(self._call, name)
 
     def project(
-        self, points: Inputs, calibration: PerCamera = None, photo: PerCamera = None, **params: Any
+        self,
+        points: Inputs,
+        calibration: PerCamera = None,
+        photo: PerCamera = None,
+        paint: PerCamera = None,
+        **params: Any,
     ) -> R:
         """A cloud in a camera's image. With `cameras`, files go in dicts by camera name."""
-        main, others = parts_of(points=points), parts_of(calibration=calibration, photo=photo)
+        main = parts_of(points=points)
+        others = parts_of(calibration=calibration, photo=photo, paint=paint)
         return self._ask("POST", "/lidar/project", params, main, others, arrays=True)
 
     def calibrate(
