@@ -59,7 +59,7 @@ static bool has_ring_column(struct rm_bytes bytes) {
 static const struct named_layout {
     const char *name;
     size_t floats;
-    const char *fields[6];
+    const char *fields[7];
 } named_layouts[] = {{"kitti", 4, {"x", "y", "z", "intensity"}},
                      {"nuscenes", 5, {"x", "y", "z", "intensity", "ring"}},
                      {"waymo", 6, {"x", "y", "z", "intensity", "elongation", "time"}},
@@ -69,7 +69,7 @@ static bool offer_floats(struct cloud_source *source, const char *name) {
     const struct named_layout *layout = named_layouts;
     while (name && strcmp(layout->name, name) != 0)
         layout++;
-    for (size_t i = 0; i < layout->floats; i++)
+    for (size_t i = 0; layout->fields[i]; i++)
         cloud_offer_named(source, layout->fields[i],
                           (struct cloud_column){.offset = i * sizeof(float)});
     source->stride = layout->floats * sizeof(float);
@@ -225,9 +225,8 @@ static bool read_records(struct cloud_source *source, struct rm_bytes bytes) {
     if (other)
         return rm_fail(source->task, RM_UNKNOWN_FORMAT, "%s is %s; send %s", source->what, other,
                        format_list(FILE_CLOUD).text);
-    if (!(json_is_object(layout) ? offer_layout(source, layout)
-                                 : offer_floats(source, json_string_value(layout))) ||
-        !drop_row_padding(source, &bytes))
+    if (json_is_object(layout) ? !offer_layout(source, layout) || !drop_row_padding(source, &bytes)
+                               : !offer_floats(source, json_string_value(layout)))
         return false;
     source->data = bytes.data;
     source->count = bytes.size / source->stride;
