@@ -1,34 +1,19 @@
 #include "server/auth/access.h"
 #include "server/backup/verify.h"
+#include "server/base/json_memory.h"
 #include "server/base/log.h"
 #include "server/base/options.h"
 #include "server/http/tls.h"
-#include "server/queue/job.h"
 #include "server/server.h"
 
 #include <jansson.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 enum { EXIT_USAGE = 2 };
-
-/* jansson does not survive a failed allocation: its lexer and its writer carry on without the bytes
- * they could not keep. Jobs give memory back as they end or fail, so it waits for them instead. */
-static void *allocate_for_json(size_t size) {
-    void *memory;
-    for (int tries = 0; !(memory = malloc(size)); tries++) {
-        if (tries == 1000) {
-            log_line("out of memory for 10 s; exiting, with everything acknowledged in the store");
-            log_close();
-            _exit(EXIT_FAILURE);
-        }
-        sleep_seconds(0.01);
-    }
-    return memory;
-}
 
 static void prepare_process(void) {
     /* A full disk or a closed socket is an error to report, not a reason to die. */
@@ -44,7 +29,7 @@ static void prepare_process(void) {
         files.rlim_cur = RM_MAX(files.rlim_cur, RM_MIN(files.rlim_max, 65536));
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    json_set_alloc_funcs(allocate_for_json, free);
+    json_memory_install();
     json_object_seed(0);
 }
 

@@ -3,6 +3,7 @@
 
 #include "api/core/limits.h"
 #include "api/core/text.h"
+#include "api/formats/bytes/json_reader.h"
 #include "compute/geometry/pose.h"
 
 #include <ctype.h>
@@ -377,7 +378,7 @@ static bool check_row(struct rm_task *task, const struct api_param *row, const s
                       row->help ? row->help : "");
     if (!row->fallback)
         return true;
-    json_t *fallback = check_allocated(task, json_loads(row->fallback, JSON_DECODE_ANY, NULL));
+    json_t *fallback = check_allocated(task, json_read(row->fallback, strlen(row->fallback), NULL));
     bool done =
         fallback && put(task, checked, row->name, check_value(task, row, &place, fallback, false));
     json_decref(fallback);

@@ -4,6 +4,7 @@
 #include "api/core/limits.h"
 #include "api/core/registry.h"
 #include "api/core/text.h"
+#include "api/formats/bytes/json_reader.h"
 #include "api/formats/bytes/multipart.h"
 #include "api/formats/bytes/reader.h"
 #include "api/formats/registry.h"
@@ -14,7 +15,6 @@
 
 /* Less is quicker to copy, and may be looked at on the host. */
 #define SMALLEST_IN_PLACE (64 << 10)
-#define JSON_FLAGS (JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES)
 
 static bool set_param(struct rm_task *task, json_t *given, const char *key, json_t *value) {
     if (json_object_get(given, key)) {
@@ -32,7 +32,7 @@ static bool set_param_from_text(struct rm_task *task, json_t *given, const char 
         return false;
     const char *characters = (const char *)text.data;
     json_error_t error;
-    json_t *value = json_loadb(characters, text.size, JSON_FLAGS, &error);
+    json_t *value = json_read(characters, text.size, &error);
     if (!value && text.size && (*characters == '{' || *characters == '['))
         return rm_fail_param(task, key, "'%.80s' is not valid JSON: %s", key, error.text);
     return set_param(task, given, key, value ? value : json_stringn(characters, text.size));
@@ -79,8 +79,7 @@ static bool set_params_from_json(struct rm_task *task, json_t *given, struct rm_
     if (!api_check_json_limits(task, text))
         return false;
     json_error_t error;
-    json_t *object =
-        json_loadb((const char *)text.data + mark, text.size - mark, JSON_FLAGS, &error);
+    json_t *object = json_read((const char *)text.data + mark, text.size - mark, &error);
     if (!object && json_error_code(&error) == json_error_duplicate_key)
         return rm_fail(task, RM_INVALID, "a parameter is given twice in %s: %s", what, error.text);
     if (!object)

@@ -2,6 +2,7 @@
 
 #include "server/base/problem.h"
 #include "server/http/cors.h"
+#include "server/http/eager.h"
 #include "server/http/kept_answers.h"
 #include "server/http/range.h"
 #include "server/http/spliced.h"
@@ -95,6 +96,8 @@ static struct MHD_Response *content_response(struct exchange *exchange) {
 static void add_job_headers(const struct exchange *exchange, struct MHD_Response *response) {
     const struct job *job = exchange->job;
     char text[160];
+    if (exchange->route && exchange->route->answer_connection && eager_pays())
+        MHD_add_response_header(response, "Raymill-Eager", "true");
     if (job->etag[0])
         MHD_add_response_header(response, "ETag", job->etag);
     if (job->summary_header)

@@ -1,6 +1,7 @@
 #include "server/http/connections.h"
 
 #include "server/base/options.h"
+#include "server/http/eager.h"
 #include "server/http/loans.h"
 
 #include <math.h>
@@ -19,6 +20,7 @@ struct connection {
     int socket;
     bool is_cut, is_local;
     struct loan loans[MAX_LOANS];
+    double answered;               /* when its last answer ended */
     struct tenant *_Atomic tenant; /* while it is busy */
     _Atomic double deadline;
 };
@@ -123,6 +125,15 @@ void connection_idle(struct connection *connection) {
         tenant->connections--;
         busy--;
     }
+}
+
+void connection_expect_request(struct connection *connection, double last_request) {
+    if (!connection || !connection->is_local)
+        return;
+    bool came_soon = last_request - connection->answered < EAGER_SECONDS;
+    connection->answered = rm_now_seconds();
+    if (came_soon)
+        eager_wait(connection->socket);
 }
 
 void connection_transfers(struct connection *connection, double start, size_t bytes) {

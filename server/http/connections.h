@@ -23,6 +23,8 @@ size_t connections_busy(void);
 /* Its MAX_LOANS loans, or NULL unless it is local. */
 struct loan *connection_loans(struct connection *connection);
 bool connection_admit(struct rm_task *task, struct connection *connection, struct tenant *tenant);
+/* After an answer: watches for the next request, if that is worth it (server/http/eager.h). */
+void connection_expect_request(struct connection *connection, double last_request);
 void connection_idle(struct connection *connection);
 /* The client is due to have moved that many bytes since `start`, by rm_now_seconds. */
 void connection_transfers(struct connection *connection, double start, size_t bytes);

@@ -337,4 +337,6 @@ void exchange_end(struct exchange *exchange, bool delivered) {
     refund(exchange);
     job_release(job);
     connection_idle(exchange->connection);
+    if (delivered)
+        connection_expect_request(exchange->connection, exchange->start);
 }

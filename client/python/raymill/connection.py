@@ -15,6 +15,9 @@ from raymill.message import File, Message, Piece
 
 _SMALL = 16384  # bytes that are cheaper to copy than to send on their own
 _LONGEST_HEAD = 1 << 20
+# A thread that sleeps wakes late, with cold caches. So where the server says that it pays, answers
+# that come this soon are awaited without sleeping.
+_EAGER_SECONDS = 0.005
 # Under the server's default of 30 s, so that a request does not cross the server's hanging up.
 _LONGEST_IDLE_SECONDS = 20
 
@@ -48,6 +51,8 @@ class Connection:
         self._idle_since = time.monotonic()
         self._watcher = select.poll()
         self._watcher.register(self._socket, select.POLLIN)
+        self._is_eager = False
+        self._last_wait = 0.0
         self.reusable = True
         self.reused = False  # it has carried an earlier answer
         self.sent_whole = False  # the latest request; a server acts on no less
@@ -72,15 +77,20 @@ class Connection:
 
     def _round_trip(self, head: str, body: list[Piece]) -> Answer:
         self.sent_whole = False
-        size = sum([len(piece) for piece in body])
+        size = sum(map(len, body))
         head += f"Content-Length: {size}\r\n\r\n" if size or head[0] == "P" else "\r\n"
         try:
             self._send(head.encode(), body)
             self.sent_whole = True
         except (ConnectionError, ssl.SSLEOFError):  # refused early: the answer says why
             self.reusable = False
+        sent_at, now, ready = time.monotonic(), time.monotonic, self._watcher.poll
+        if self._is_eager and self._last_wait < _EAGER_SECONDS:
+            while not ready(0) and now() - sent_at < _EAGER_SECONDS:
+                pass
         answer = self._receive()
-        self._idle_since = time.monotonic()
+        self._idle_since = now()
+        self._last_wait = self._idle_since - sent_at
         self.reused = True
         return answer
 
@@ -115,6 +125,9 @@ class Connection:
 
     def _take(self, size: int) -> memoryview:
         """Straight into the memory that a result's arrays will view."""
+        if size == len(self._ahead):
+            room, self._ahead = memoryview(bytearray(self._ahead)), b""
+            return room
         room = np.empty(size, np.uint8).data
         filled = min(size, len(self._ahead))
         room[:filled], self._ahead = self._ahead[:filled], self._ahead[filled:]

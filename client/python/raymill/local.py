@@ -18,7 +18,7 @@ from raymill.message import File, Message, Piece
 # Bytes. Less is quicker through the socket.
 _SMALLEST_SHARED = 32 << 10
 # Less of an answer is copied out of its block, which is then free again.
-_SMALLEST_LEASED = 256 << 10
+_SMALLEST_LEASED = 64 << 10
 # More is seldom sent twice, so its block would only be in the way.
 _LARGEST_UPLOAD = 256 << 20
 _MOST_SPLICES = 256
@@ -72,6 +72,7 @@ class LocalConnection(Connection):
             answer = self._receive()
         if answer.status != 204:
             raise errors.from_answer(self._url, answer.status, answer.headers, answer.body)
+        self._is_eager = "raymill-eager" in answer.headers
 
     def _share(
         self, body: list[Piece], chosen: list[int], gpu: int | None, busy: list[int]

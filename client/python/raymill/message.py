@@ -22,6 +22,7 @@ Inputs = Input | Sequence[Input]
 Parts = Sequence[tuple[str, Input]]
 
 _LONGEST_QUERY = 4000
+_is_plain_json = re.compile(r'[][{}",:A-Za-z0-9_.-]*').fullmatch
 _CONDITIONS = {"if_match": "If-Match", "if_none_match": "If-None-Match"}
 # Any other POST counts as a change, so a route that is missing here is never applied twice.
 _is_reading_post = re.compile(
@@ -50,6 +51,7 @@ class Call:
     parts: Parts = ()  # the route's main input first
     arrays: bool = False  # the route answers with arrays
     idempotency_key: str | None = None
+    has_main_alone: bool = False  # its one part is the main input, and so may go without its name
 
 
 @dataclass
@@ -74,7 +76,9 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a parameter cannot be a {type(value).__name__}")
 
 
-_dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+_dumps = json.JSONEncoder(
+    separators=(",", ":"), allow_nan=False, check_circular=False, default=_plain
+).encode
 
 
 def segment(name: str) -> str:
@@ -117,9 +121,13 @@ def parts_of(**inputs: Inputs | Mapping[str, Inputs] | None) -> Parts:
     """A list or a folder repeats its part; a mapping makes the parts `name.key`."""
     parts: list[tuple[str, Input]] = []
     for name, given in inputs.items():
-        if isinstance(given, Mapping):
+        if given is None:
+            continue
+        if type(given) is np.ndarray:
+            parts.append((name, given))
+        elif isinstance(given, Mapping):
             parts += [(f"{name}.{key}", item) for key in given for item in _each(given[key])]
-        elif given is not None:
+        else:
             parts += [(name, item) for item in _each(given)]
     return parts
 
@@ -194,10 +202,12 @@ def _npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
 
 def _npy_pieces(array: np.ndarray) -> list[Piece]:
     header = _npy_header(array.dtype, array.shape)
-    return [header, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data]
+    return [header, np.ascontiguousarray(array).data.cast("B")] if array.size else [header]
 
 
 def _pieces(given: Input) -> list[Piece]:
+    if type(given) is np.ndarray:
+        return _npy_pieces(given)
     if isinstance(given, bytes | bytearray | memoryview):
         return [memoryview(given).cast("B")]
     if isinstance(given, str | os.PathLike):
@@ -217,10 +227,12 @@ def _pieces(given: Input) -> list[Piece]:
 
 
 def _query(params: Mapping[str, Any]) -> str:
-    return "&".join(
-        f"{quote(key, safe='')}={quote(_dumps(value), safe=',:[]')}"
-        for key, value in params.items()
-    )
+    """Numbers and names need only three characters escaped, which is far quicker than `quote`."""
+    fields = [(key, _dumps(value)) for key, value in params.items()]
+    if _is_plain_json("".join([key + value for key, value in fields])):
+        query = "&".join([f"{key}={value}" for key, value in fields])
+        return query.replace('"', "%22").replace("{", "%7B").replace("}", "%7D")
+    return "&".join([f"{quote(key, safe='')}={quote(value, safe=',:[]')}" for key, value in fields])
 
 
 def _form(params: Mapping[str, Any], parts: Parts) -> tuple[str, list[Piece]]:
@@ -244,17 +256,17 @@ def _encode(call: Call, params: Mapping[str, Any]) -> tuple[str, str | None, lis
         return "", "application/json", [_dumps(params).encode()]
     if len(call.parts) == 1 and not call.parts[0][0]:
         return _query(params), "application/octet-stream", _pieces(call.parts[0][1])
+    if call.has_main_alone and len(query := _query(params)) < _LONGEST_QUERY:
+        return query, "application/octet-stream", _pieces(call.parts[0][1])
     return "", *_form(params, call.parts)
 
 
-def main_input(parts: Parts, params: Mapping[str, Any]) -> Parts:
-    """Drops the name of a route's main input where it can be the raw body. An SRTM tile is placed
-    by its file name, which only a part has."""
-    if any(isinstance(given, Path) and ".hgt" in given.name.lower() for _, given in parts):
-        return parts
-    if len(parts) == 1 and (not params or 3 * len(_dumps(params)) < _LONGEST_QUERY):
-        return [("", parts[0][1])]
-    return parts
+def can_go_raw(parts: Parts) -> bool:
+    """An SRTM tile is placed by its file name, which only a part has."""
+    if len(parts) != 1:
+        return False
+    given = parts[0][1]
+    return not (isinstance(given, Path) and ".hgt" in given.name.lower())
 
 
 def build(call: Call, compress: bool) -> Message:
@@ -263,7 +275,10 @@ def build(call: Call, compress: bool) -> Message:
     compress = compress and gpu is None
     if compress and call.arrays and str(params.get("format", "safetensors")) == "safetensors":
         params.setdefault("pack", "delta")
-    headers = {name: str(params.pop(key)) for key, name in _CONDITIONS.items() if key in params}
+    headers = {}
+    for key, name in _CONDITIONS.items():
+        if key in params:
+            headers[name] = str(params.pop(key))
     query, content_type, body = _encode(call, params)
     if compress:
         headers |= {"Accept-Encoding": "zstd", "Raymill-Zstd": "frames"}

@@ -9,8 +9,8 @@ from raymill.message import (
     Input,
     Inputs,
     Parts,
+    can_go_raw,
     elevation_parts,
-    main_input,
     parts_of,
     segment,
     with_data_file,
@@ -36,8 +36,8 @@ class _Routes(Generic[R]):
         arrays: bool = False,
     ) -> R:
         key = params.pop("idempotency_key", None)
-        parts = [*main, *others] if others else main_input(main, params)
-        return self._call(Call(method, self._path + route, params, parts, arrays, key))
+        path, alone = self._path + route, not others and can_go_raw(main)
+        return self._call(Call(method, path, params, [*main, *others], arrays, key, alone))
 
 
 class Resource(_Routes[R]):
