@@ -5,6 +5,10 @@
 #include "compute/geometry/origin.h"
 #include "compute/lidar/thinning.h"
 
+/* Wider than a depth image's, which has other sweeps' points to spare and must be right to a few
+ * centimetres. */
+#define MOTION_MARGIN 0.03
+
 struct mapping {
     struct api_job *job;
     const struct lidar_rig *rig; /* NULL for a map without colours */
@@ -23,6 +27,9 @@ struct findings {
 };
 
 static bool decode(struct api_job *job) {
+    if (!api_has(job->params, "motion_margin") &&
+        json_object_set_new(job->params, "motion_margin", json_real(MOTION_MARGIN)))
+        return rm_fail(&job->task, RM_FULL, "the server is out of memory");
     job->decoded = (void *)drive_decode_cameras(job);
     bool has_cameras = job->decoded || api_has(job->params, "rig");
     bool needs_cameras = api_boolean(job->params, "colored_only") ||

@@ -5,8 +5,9 @@ const struct api_param lidar_filter_params[] = {
     {"occlusion_margin", API_NUMBER, .fallback = "0.03", .min = 0.001, .max = 100,
      .help =
          "How far behind a surface a point is hidden by it, as a share of the surface's depth."},
-    {"motion_margin", API_NUMBER, .fallback = "0.01", .min = 0.001, .max = 1e6,
-     .help = "A point has moved if another sweep sees this far past it, as a share of its range."},
+    {"motion_margin", API_NUMBER, .min = 0.001, .max = 1e6,
+     .help = "A point has moved if another sweep sees this far past it, as a share of its range: "
+ "0.01 unless given, or 0.03 for a map."},
     {"max_gap", API_NUMBER, "degrees", .fallback = "3", .above_min = true, .max = 45,
      .help = "The widest gap between points that counts as one surface."},
     {0},
@@ -21,7 +22,7 @@ const struct api_param lidar_dense_params[] = {
 struct rm_lidar_filters lidar_filters(const json_t *params) {
     return (struct rm_lidar_filters){
         rm_radians(api_number(params, "max_gap")), api_number(params, "occlusion_margin"),
-        api_number(params, "motion_margin"), !api_boolean(params, "occlusion")};
+        api_number_or(params, "motion_margin", 0.01), !api_boolean(params, "occlusion")};
 }
 
 static size_t nearest_sweep(const struct lidar_sweeps *sweeps) {

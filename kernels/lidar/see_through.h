@@ -12,6 +12,7 @@
 #define WITNESS_CELLS (LIDAR_WITNESS_COLUMNS * LIDAR_WITNESS_ROWS)
 #define SCANNED_ROW_CELLS 32 /* fewer are strays, outside the lidar's field of view */
 #define RIM_CELLS 3
+#define RIM_MARGIN 0.05f
 
 struct bearing {
     int column, row;
@@ -50,7 +51,7 @@ INLINE uint witness_cell(global const uint *witness, int column, int row) {
 
 /* Whether the lidar's beams went to that side of a direction, though none came back from near it.
  */
-static inline bool was_scanned(global const uint *witness, int2 at, int2 side, int reach) {
+static inline bool is_sky(global const uint *witness, int2 at, int2 side, int reach) {
     global const uint *rows = witness + WITNESS_CELLS, *columns = rows + LIDAR_WITNESS_ROWS;
     bool in_rows = false, in_columns = false;
     for (int step = 2; step <= reach; step++) {
@@ -58,42 +59,42 @@ static inline bool was_scanned(global const uint *witness, int2 at, int2 side, i
         in_rows |= cell.y >= 0 && cell.y < LIDAR_WITNESS_ROWS && rows[cell.y] >= SCANNED_ROW_CELLS;
         in_columns |= columns[cell.x & (LIDAR_WITNESS_COLUMNS - 1)] != 0;
     }
-    return in_rows && in_columns;
+    return in_rows && in_columns && at.y + reach >= LIDAR_WITNESS_ROWS / 2;
 }
 
-/* Grows a square from `at` into one quadrant, until it holds a return that is off both axes. Gives
- * its size then, 0 if it met a return as near as `limit`, and reach + 1 if it stayed empty. */
-static inline int clear_size(global const uint *witness, int2 at, int2 side, int reach,
-                             uint limit) {
+/* Grows a square from `at` into one quadrant, until it holds a return that is off both axes or one
+ * as near as `limit`. Gives its size then, or reach + 1. `nearest` takes in all that it met. */
+static inline int search_quadrant(global const uint *witness, int2 at, int2 side, int reach,
+                                  uint limit, uint *nearest) {
     for (int size = 1; size <= reach; size++) {
         bool found = false;
         for (int along = 0; along <= size; along++) {
-            uint nearest = max(witness_cell(witness, at.x + side.x * size, at.y + side.y * along),
-                               witness_cell(witness, at.x + side.x * along, at.y + side.y * size));
-            if (nearest >= limit)
-                return 0;
-            found |= along > 0 && nearest != 0;
+            uint cell = max(witness_cell(witness, at.x + side.x * size, at.y + side.y * along),
+                            witness_cell(witness, at.x + side.x * along, at.y + side.y * size));
+            *nearest = max(*nearest, cell);
+            found |= along > 0 && cell != 0;
         }
-        if (found)
+        if (found || *nearest >= limit)
             return size;
     }
     return reach + 1;
 }
 
-/* Outside its field of view a witness knows nothing, but for a thin rim. */
-static inline bool sees_past(global const uint *witness, int2 at, int reach, uint limit) {
-    if (witness_cell(witness, at.x, at.y) >= limit)
-        return false;
+/* Outside its field of view a witness knows nothing, but for a thin rim. There it must see farther
+ * past a point, since the ground goes on coming nearer below its lowest beam. */
+static inline bool sees_past(global const uint *witness, struct bearing to, int reach,
+                             float margin) {
+    int2 at = (int2)(to.column, to.row);
+    uint limit = nearness_of(to.range * (1 + margin)), nearest = witness_cell(witness, at.x, at.y);
     bool surrounded = true, on_rim = false;
-    for (int quadrant = 0; quadrant < 4; quadrant++) {
+    for (int quadrant = 0; quadrant < 4 && nearest < limit; quadrant++) {
         int2 side = (int2)(quadrant & 1 ? 1 : -1, quadrant & 2 ? 1 : -1);
-        int size = clear_size(witness, at, side, reach, limit);
-        if (!size)
-            return false;
+        int size = search_quadrant(witness, at, side, reach, limit, &nearest);
         on_rim |= size <= min(RIM_CELLS, reach);
-        surrounded = surrounded && (size <= reach || was_scanned(witness, at, side, reach));
+        surrounded = surrounded && (size <= reach || is_sky(witness, at, side, reach));
     }
-    return surrounded || on_rim;
+    return surrounded ? nearest < limit
+                      : on_rim && nearest < nearness_of(to.range * (1 + margin + RIM_MARGIN));
 }
 
 /* Whether any witness but the point's own sweep sees through it. */
@@ -105,9 +106,7 @@ INLINE bool has_moved(const struct lidar_witnesses *witnesses, global const uint
         if (moved || i >= witnesses->count || span_holds(witnesses->spans[i], index))
             continue;
         struct bearing to = bearing_from(&witnesses->witness_from_points[i], point);
-        moved = to.range > 0 &&
-                sees_past(drawn + i * LIDAR_WITNESS_WORDS, (int2)(to.column, to.row),
-                          witnesses->reach, nearness_of(to.range * (1 + witnesses->margin)));
+        moved = to.range > 0 && sees_past(drawn + i * LIDAR_WITNESS_WORDS, to, witnesses->reach, witnesses->margin);
     }
     return moved;
 }
