@@ -14,10 +14,10 @@ integration_tests = $(1:%=tests/integration/test_%.py)
 # Those that parse requests, files and stored data, and those that fail allocations and so may leak.
 ADDRESS_TESTS := $(call integration_tests,requests limits extremes ranges formats drr_volumes \
 	drr_dicom drr_volume_files drr_xrays heightmap_files heightmap_crs \
-	lidar_files lidar_cases calibration_files heightmap_geotiff stored_formats damage faults client_library client_command)
+	drive_command cloud_writers lidar_files lidar_cases calibration_files heightmap_geotiff stored_formats damage faults client_library client_command)
 # Those of the jobs' results, the parsers and the tools, in which requests seldom overlap.
 SINGLE_THREADED_TESTS := $(call integration_tests,drr_% fusion_% heightmap% lidar% calibration_files sensor_models \
-	cloud_order formats stored_formats extremes damage client_command client_python manual console tools \
+	drive_% cloud_writers cloud_order formats stored_formats extremes damage client_command client_python manual console tools \
 	recordings layout entry_point)
 ALL_TESTS := $(filter-out %/test_console.py,$(sort $(wildcard tests/integration/test_*.py)))
 THREAD_TESTS := $(filter-out $(SINGLE_THREADED_TESTS),$(ALL_TESTS))

@@ -112,7 +112,10 @@ static struct rm_buffer *resident_copy(struct rm_task *task, struct rm_buffer_gr
     task->group = group;
     struct rm_buffer *buffer = rm_buffer_new(task, bytes, 1);
     task->group = own_group;
-    rm_write(task, buffer, 0, data, bytes);
+    /* A blob is a mapped file, and a write from that would wait for all that is queued. */
+    void *pinned = rm_alloc(task, bytes, 1);
+    if (pinned)
+        rm_write(task, buffer, 0, memcpy(pinned, data, bytes), bytes);
     return buffer;
 }
 

@@ -173,7 +173,7 @@ static bool read_ahead(struct batch *batch) {
     struct rm_lidar_sweep sweep;
     size_t next = batch->window.last + 1;
     if (next < ((const struct drive *)batch->job->state)->sweep_count &&
-        drive_borrow_sweep(batch->job, next, &sweep))
+        rm_flush(&batch->job->task) && drive_borrow_sweep(batch->job, next, &sweep))
         drive_return_sweep(&sweep);
     return rm_ok(&batch->job->task);
 }

@@ -138,6 +138,10 @@ static bool add_sweep(struct mapping *map, size_t index) {
 static bool choose_sweeps(struct mapping *map) {
     struct api_job *job = map->job;
     size_t held = ((const struct drive *)job->state)->sweep_count;
+    if (!held) {
+        api_warn(job, "the map is empty, since the drive has no sweeps");
+        return true;
+    }
     size_t last = (size_t)api_number_or(job->params, "last_sweep", (double)held - 1);
     map->first = (size_t)api_integer(job->params, "first_sweep");
     map->every = (size_t)api_integer(job->params, "every");
@@ -179,13 +183,13 @@ static bool report(const struct mapping *map) {
 static bool run(struct api_job *job) {
     struct rm_task *task = &job->task;
     struct mapping *map = rm_alloc_zeroed(task, 1, sizeof *map);
-    if (!map || !drive_check_sweeps(job))
+    if (!map)
         return false;
     map->job = job;
     map->rig = drive_rig(job, job->decoded);
     if (!choose_sweeps(map) || (map->rig && !drive_check_cameras(job, map->rig)))
         return false;
-    if (api_has(job->params, "voxel_size")) {
+    if (map->count && api_has(job->params, "voxel_size")) {
         size_t points = ((const struct drive *)job->state)->sweeps[map->first].points;
         map->thinning =
             rm_thinning_new(task, api_number(job->params, "voxel_size"), points * map->count);

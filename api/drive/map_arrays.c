@@ -59,7 +59,8 @@ bool map_arrays_start(struct api_job *job, struct map_arrays *arrays, size_t fir
         declare(arrays, MAP_VERTICES, "", vertex_dtype);
     if (api_wants(job, "colors") && has_colors)
         declare(arrays, MAP_COLORS, "", RM_UINT8);
-    if (api_wants(job, "fields") && !declare_fields(job, arrays, first))
+    bool has_sweeps = ((const struct drive *)job->state)->sweep_count;
+    if (api_wants(job, "fields") && has_sweeps && !declare_fields(job, arrays, first))
         return false;
     for (size_t i = 0; i < arrays->array_count; i++)
         api_growing_spool(&job->task, &arrays->arrays[i].bytes);

@@ -7,7 +7,7 @@ const struct api_param lidar_filter_params[] = {
          "How far behind a surface a point is hidden by it, as a share of the surface's depth."},
     {"motion_margin", API_NUMBER, .min = 0.001, .max = 1e6,
      .help = "A point has moved if another sweep sees this far past it, as a share of its range: "
- "0.01 unless given, or 0.03 for a map."},
+             "0.01 unless given, or 0.03 for a map."},
     {"max_gap", API_NUMBER, "degrees", .fallback = "3", .above_min = true, .max = 45,
      .help = "The widest gap between points that counts as one surface."},
     {0},

@@ -1,6 +1,8 @@
 /* Runs a projection camera by camera, and adds the outputs that were asked for. */
 #include "api/lidar/project.h"
 
+#include "api/formats/cloud/write/write.h"
+
 #include <stdio.h>
 
 static const struct {
@@ -208,6 +210,19 @@ static bool take_turn(struct camera_pass *pass, const struct rm_lidar_points *po
     return attach_lists(pass, &result) && report(pass, &result);
 }
 
+static bool add_intensities(struct api_job *job, const struct lidar_sweeps *sweeps) {
+    if (!api_wants(job, "fields") || sweeps->items->cloud.record.intensity == RM_NO_FIELD)
+        return true;
+    float *to =
+        api_add_array(job, CLOUD_FIELD_PREFIX "intensity", RM_FLOAT32, RM_SHAPE(sweeps->points));
+    for (size_t sweep = 0; to && sweep < sweeps->count; sweep++) {
+        const struct rm_cloud *cloud = &sweeps->items[sweep].cloud;
+        for (size_t i = 0; i < cloud->count; i++)
+            *to++ = rm_cloud_value(cloud, i, cloud->record.intensity);
+    }
+    return rm_ok(&job->task);
+}
+
 static bool add_cloud_outputs(struct api_job *job, const struct rm_lidar_points *points,
                               const struct rm_lidar_colors *colors) {
     struct rm_task *task = &job->task;
@@ -248,6 +263,6 @@ bool lidar_run_projection(struct api_job *job, const struct projection *projecti
             return false;
         rm_scratch_release(task, mark);
     }
-    return add_cloud_outputs(job, &points, colors) &&
+    return add_cloud_outputs(job, &points, colors) && add_intensities(job, &projection->sweeps) &&
            (!sources || lidar_add_painted(job, &projection->paint, sources, points.layout.count));
 }

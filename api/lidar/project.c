@@ -38,6 +38,7 @@ static const struct api_output outputs[] = {
     {"colors", false, "uint8 [points, 3]: from the photo that sees it best; black if none does."},
     {"painted", false, "[points] or [points, channels], of the paint's type: its value at each."},
     {"vertices", false, "float32 [points, 3], or float64 far from 0: the points, after motion."},
+    {"fields", false, "fields/intensity, float32 [points], if the cloud has one."},
     {"overlay", false, "uint8 [h, w, 3]: the points over the photo, red near and blue far."},
     {"dense_depth", false, "float32 [h, w]: depth with gaps filled and edges kept."},
     {"distance", false, "float32 [h, w]: Autoware's depth, in centimetres."},
@@ -59,11 +60,17 @@ static size_t count_photos(const struct api_job *job) {
 
 static bool choose_outputs(struct api_job *job) {
     static const char *const autoware[] = {"distance", "intensity", "min_height", "max_height"};
-    if (job->format == API_PLY) {
+    if (job->format & API_CLOUD_FORMATS) {
         bool colored = job->outputs_given ? api_wants(job, "colors") : count_photos(job) > 0;
-        job->outputs[0] = "vertices";
-        job->outputs[1] = "colors";
-        job->output_count = 1 + colored;
+        /* Programs may rely on the default PLY's records, which have no intensity. */
+        bool with_intensity =
+            job->outputs_given ? api_wants(job, "fields") : job->format != API_PLY;
+        job->output_count = 0;
+        job->outputs[job->output_count++] = "vertices";
+        if (colored)
+            job->outputs[job->output_count++] = "colors";
+        if (with_intensity)
+            job->outputs[job->output_count++] = "fields";
     } else if (lidar_has_paint(job) && !job->outputs_given && job->output_count) {
         job->outputs[0] = "painted";
         job->output_count = 1;
@@ -137,7 +144,8 @@ static const struct lidar_rig *rig_of(const struct api_job *job) {
 /* An output has 4 bytes a pixel or about 8 a point, and a z-buffer with its filters
  * 32 a pixel. Cameras run one after another. */
 static struct api_cost cost(const struct api_job *job) {
-    static const char *const for_points[] = {"uv", "visible", "colors", "vertices", "painted"};
+    static const char *const for_points[] = {"uv",       "visible", "colors",
+                                             "vertices", "painted", "fields"};
     const struct projection *projection = job->decoded;
     const struct lidar_rig *rig = rig_of(job);
     double a_point = 0, a_pixel = 4.0 * (double)job->output_count, largest = 0, result = 0;
@@ -205,7 +213,7 @@ const struct api_operation lidar_project = {
             LIDAR_POINTS_INPUT, LIDAR_CALIBRATION_INPUT, PHOTO_INPUT, PAINT_INPUT, {0}},
     .in_place = "points",
     .outputs = outputs,
-    .formats = API_IMAGE_FORMATS | API_PLY,
+    .formats = API_IMAGE_FORMATS | API_CLOUD_FORMATS,
     .decode = decode,
     .cost = cost,
     .run = run,
@@ -222,7 +230,7 @@ const struct api_operation lidar_project_rig = {
     .inputs = (const struct api_input[]){LIDAR_POINTS_INPUT, PHOTO_INPUT, PAINT_INPUT, {0}},
     .in_place = "points",
     .outputs = outputs,
-    .formats = API_IMAGE_FORMATS | API_PLY,
+    .formats = API_IMAGE_FORMATS | API_CLOUD_FORMATS,
     .decode = decode,
     .cost = cost,
     .run = run,

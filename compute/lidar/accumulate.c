@@ -47,22 +47,15 @@ bool rm_lidar_accumulate(struct rm_task *task, const struct rm_lidar_points *poi
 static bool add_others(struct rm_task *task, const struct rm_lidar_accumulation *accumulation,
                        struct rm_lidar_zbuffer *zbuffer) {
     const struct rm_lidar_points *points = zbuffer->points;
-    struct lidar_span own = accumulation->own;
-    uint32_t own_end = own.first + own.count;
-    const struct lidar_span others[] = {{0, own.first}, {own_end, points->layout.count - own_end}};
     zbuffer->moved = lidar_zeros(task, rm_divide_up(points->layout.count, sizeof(uint32_t)));
-    for (size_t i = 0; i < RM_COUNT(others); i++) {
-        struct kernel_records layout = points->layout;
-        layout.count = others[i].first + others[i].count;
-        for (struct rm_slice slice = lidar_point_slices(task, others[i].count, WITNESS_STEPS);
-             rm_next_slice(task, &slice);)
-            RM_LAUNCH(task, "lidar_rasterize_others", lidar_point_groups(task, slice.count),
-                      RM_BUFFER(points->records), RM_VALUE(layout),
-                      RM_UINT(others[i].first + slice.first), RM_VALUE(zbuffer->view),
-                      RM_BUFFER(zbuffer->keys), RM_VALUE(own), RM_VALUE(accumulation->witnesses),
-                      RM_BUFFER(accumulation->drawn), RM_BUFFER(zbuffer->cover),
-                      RM_FLOAT(accumulation->filters.occlusion_margin), RM_BUFFER(zbuffer->moved));
-    }
+    for (struct rm_slice slice = lidar_point_slices(task, points->layout.count, WITNESS_STEPS);
+         rm_next_slice(task, &slice);)
+        RM_LAUNCH(task, "lidar_rasterize_others", lidar_point_groups(task, slice.count),
+                  RM_BUFFER(points->records), RM_VALUE(points->layout), RM_UINT(slice.first),
+                  RM_VALUE(zbuffer->view), RM_BUFFER(zbuffer->keys), RM_VALUE(accumulation->own),
+                  RM_VALUE(accumulation->witnesses), RM_BUFFER(accumulation->drawn),
+                  RM_BUFFER(zbuffer->cover), RM_FLOAT(accumulation->filters.occlusion_margin),
+                  RM_BUFFER(zbuffer->moved));
     return rm_ok(task);
 }
 

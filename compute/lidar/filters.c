@@ -12,7 +12,8 @@ static int reach_of(const struct lidar_view *view, double angle) {
 }
 
 static struct rm_grid pixel_grid(const struct rm_lidar_zbuffer *zbuffer) {
-    return rm_grid2(zbuffer->view.sensor.width, zbuffer->view.sensor.height, 32, 4);
+    return rm_grid2(zbuffer->view.sensor.width, zbuffer->view.sensor.height, LIDAR_TILE_WIDTH,
+                    LIDAR_TILE_HEIGHT);
 }
 
 bool rm_lidar_occlude(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer, double max_gap,

@@ -41,6 +41,8 @@ bool rm_fill(struct rm_task *task, struct rm_buffer *to, size_t offset, size_t s
 bool rm_copy(struct rm_task *task, const struct rm_buffer *from, size_t from_offset,
              struct rm_buffer *to, size_t to_offset, size_t size);
 
+/* Has the device start on what is queued, for a job that has work on the host meanwhile. */
+bool rm_flush(struct rm_task *task);
 /* Waits for everything queued, even after a failure. True if the task has not failed. */
 bool rm_finish(struct rm_task *task);
 

@@ -120,6 +120,11 @@ bool rm_launch(struct rm_task *task, const char *name, struct rm_grid grid,
     return rm_check(task, status, name) && rm_enqueued(task, name);
 }
 
+bool rm_flush(struct rm_task *task) {
+    return task->queued && rm_ok(task) ? rm_check(task, clFlush(task->worker->queue), "clFlush")
+                                       : rm_ok(task);
+}
+
 bool rm_finish(struct rm_task *task) {
     if (task->queued) {
         task->queued = false;

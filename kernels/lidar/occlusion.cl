@@ -14,6 +14,8 @@
 #define WIDEST_STEP 2.2f  /* a gap more than this times the one opposite is the surface's edge */
 #define SAME_SURFACE 0.1f /* of the depth */
 #define UPWARD_REACHES 4  /* how far up parallax may lift the background, in widest gaps */
+/* A few points search far, and a GPU would wait for each of their loads in turn. */
+#define LOADS_AT_ONCE (RM_GPU ? 8 : 1)
 
 /* For each pixel's point, its place in the image, and its place were the camera at the lidar. */
 kernel void lidar_parallax(global const float *records, struct kernel_records layout,
@@ -44,23 +46,37 @@ struct step {
     float slope; /* how fast inverse depth rises toward it, a pixel; 0 if it falls */
 };
 
+/* The first of `count` pixels, `stride` apart, whose nearness is at least `limit`; or -1. */
+INLINE int first_as_near(global const ulong *zbuffer, int pixel, int stride, int count,
+                         uint limit) {
+    for (int done = 0; done < count; done += LOADS_AT_ONCE) {
+        int found = -1;
+#pragma unroll
+        for (int i = LOADS_AT_ONCE - 1; i >= 0; i--) {
+            int next = pixel + min(done + i, count - 1) * stride;
+            found = zbuffer[next] >> 32 >= limit ? next : found;
+        }
+        if (found >= 0)
+            return found;
+    }
+    return -1;
+}
+
 /* Looks `distance` pixels along `direction`, across a narrow wedge. */
 static inline struct step step_at(const struct search *search, int2 direction, int distance) {
     int2 centre = search->from + direction * distance;
     int2 aside = direction.yx * direction.yx * (distance / 2);
     int2 low = max(centre - aside, (int2)0), high = min(centre + aside, search->size - 1);
-    uint limit = nearness_of(search->depth * (1 + SAME_SURFACE));
-    for (int row = low.y; row <= high.y; row++)
-        for (int column = low.x; column <= high.x; column++) {
-            int pixel = row * search->size.x + column;
-            if (search->zbuffer[pixel] >> 32 < limit)
-                continue;
-            float2 offset = search->places[pixel].xy - search->place;
-            float gap = fmax(dot(offset, convert_float2(direction)), 1);
-            float rise = 1 / key_depth(search->zbuffer[pixel]) - 1 / search->depth;
-            return (struct step){gap, fmax(rise / gap, 0)};
-        }
-    return (struct step){0, 0};
+    int2 extent = max(high - low + 1, (int2)0);
+    int pixel = first_as_near(search->zbuffer, low.y * search->size.x + low.x,
+                              direction.x ? search->size.x : 1, extent.x * extent.y,
+                              nearness_of(search->depth * (1 + SAME_SURFACE)));
+    if (pixel < 0)
+        return (struct step){0, 0};
+    float2 offset = search->places[pixel].xy - search->place;
+    float gap = fmax(dot(offset, convert_float2(direction)), 1);
+    float rise = 1 / key_depth(search->zbuffer[pixel]) - 1 / search->depth;
+    return (struct step){gap, fmax(rise / gap, 0)};
 }
 
 struct axis {
@@ -113,29 +129,26 @@ static inline float recession(const struct axis *axis, float offset) {
 
 /* Whether the lidar saw any of the pixels from `first` to `last` higher than the row `limit`. */
 static inline bool saw_above(const struct search *search, int2 first, int2 last, float limit) {
-    for (int row = last.y; row >= first.y; row--)
-        for (int column = first.x; column <= last.x; column++) {
-            int pixel = row * search->size.x + column;
-            if (search->zbuffer[pixel] && !(search->places[pixel].w >= limit))
+    for (int row = last.y; row >= first.y; row--) {
+        int pixel = row * search->size.x + first.x, end = row * search->size.x + last.x + 1;
+        for (; (pixel = first_as_near(search->zbuffer, pixel, 1, end - pixel, 1)) >= 0; pixel++)
+            if (!(search->places[pixel].w >= limit))
                 return true;
-        }
+    }
     return false;
 }
 
-/* `cover` starts as zeros. Each pixel that the rule names gets the nearness of the nearest patch
- * over it. An empty one has no parallax to go by, so all of a patch covers it. */
-kernel void lidar_cover(struct lidar_view view, global const ulong *zbuffer, int reach,
-                        struct lidar_cover_rule rule, global const float4 *places,
-                        global uint *cover) {
-    int2 at = (int2)(get_global_id(0), get_global_id(1));
-    int2 size = (int2)(view.sensor.width, view.sensor.height);
+struct patch {
+    struct axis x, y;
+    int own, goes_on;             /* its point's pixel, and whether it reaches upward */
+    int left, top, columns, rows; /* the pixels that it may cover */
+};
+
+static inline void measure_patch(const struct search *search, int reach, struct patch *patch) {
+    int2 at = search->from, size = search->size;
     int own = at.y * size.x + at.x;
-    if (at.x >= size.x || at.y >= size.y || !zbuffer[own])
-        return;
-    atomic_max(&cover[own], (uint)(zbuffer[own] >> 32));
-    struct search search = {zbuffer, places, size, at, key_depth(zbuffer[own]), places[own].xy};
-    struct axis x = measure_axis(&search, (int2)(1, 0), reach);
-    struct axis y = measure_axis(&search, (int2)(0, 1), reach);
+    struct axis x = measure_axis(search, (int2)(1, 0), reach);
+    struct axis y = measure_axis(search, (int2)(0, 1), reach);
     /* A pole's neighbour across is likely another object: no lidar is much coarser that way. */
     if (x.spacing > 2 * y.spacing)
         x = (struct axis){{0, 0}, {0, 0}, y.spacing};
@@ -144,20 +157,73 @@ kernel void lidar_cover(struct lidar_view view, global const ulong *zbuffer, int
     int2 last =
         min(at + convert_int2_rtp((float2)(outer_reach(&x, 1), outer_reach(&y, 1))), size - 1);
     int2 top = (int2)(first.x, max(at.y - UPWARD_REACHES * reach, 0));
-    bool goes_on = y.back.gap == 0 && !saw_above(&search, top, (int2)(last.x, at.y - 1),
-                                                 places[own].w - y.spacing / 2);
-    for (int row = goes_on ? top.y : first.y; row <= last.y; row++)
-        for (int column = first.x; column <= last.x; column++) {
-            int pixel = row * size.x + column;
-            ulong key = zbuffer[pixel];
-            if (key ? span_holds(rule.spared, key_index(key)) : !rule.covers_empty_pixels)
-                continue;
-            float4 offset = (key ? places[pixel] : (float4)(column, row, NAN, NAN)) - places[own];
-            float inverse = 1 / search.depth - recession(&x, offset.x) - recession(&y, offset.y);
-            bool over = goes_on && offset.y < 0 && fabs(offset.x) < INNER_SHARE * x.spacing;
-            if (inverse > 0 && (over || is_covered(&x, &y, offset)))
-                atomic_max(&cover[pixel], nearness_of(1 / inverse));
-        }
+    bool goes_on = y.back.gap == 0 && !saw_above(search, top, (int2)(last.x, at.y - 1),
+                                                 search->places[own].w - y.spacing / 2);
+    first.y = goes_on ? top.y : first.y;
+    *patch = (struct patch){
+        x, y, own, goes_on, first.x, first.y, last.x - first.x + 1, last.y - first.y + 1};
+}
+
+/* Covers every `step`-th of a patch's pixels, from the `first`. */
+INLINE void cover_pixels(const struct patch *patch, int first, int step, int width,
+                         global const ulong *zbuffer, global const float4 *places,
+                         struct lidar_cover_rule rule, global uint *cover) {
+    const struct axis *x = &patch->x, *y = &patch->y;
+    float4 place = places[patch->own];
+    float own_inverse = 1 / key_depth(zbuffer[patch->own]);
+    int2 stride = (int2)(step % patch->columns, step / patch->columns);
+    for (int2 at = (int2)(first % patch->columns, first / patch->columns); at.y < patch->rows;
+         at += at.x + stride.x < patch->columns ? stride : stride + (int2)(-patch->columns, 1)) {
+        int column = patch->left + at.x, row = patch->top + at.y;
+        int pixel = row * width + column;
+        ulong key = zbuffer[pixel];
+        if (key ? span_holds(rule.spared, key_index(key)) : !rule.covers_empty_pixels)
+            continue;
+        float4 offset = (key ? places[pixel] : (float4)(column, row, NAN, NAN)) - place;
+        float inverse = own_inverse - recession(x, offset.x) - recession(y, offset.y);
+        bool over = patch->goes_on && offset.y < 0 && fabs(offset.x) < INNER_SHARE * x->spacing;
+        if (inverse > 0 && (over || is_covered(x, y, offset)))
+            atomic_max(&cover[pixel], nearness_of(1 / inverse));
+    }
+}
+
+/* `cover` starts as zeros. Each pixel that the rule names gets the nearness of the nearest patch
+ * over it. An empty one has no parallax to go by, so all of a patch covers it.
+ *
+ * A patch may have thousands of pixels, so on a GPU a whole row of the group covers each. */
+kernel void lidar_cover(struct lidar_view view, global const ulong *zbuffer, int reach,
+                        struct lidar_cover_rule rule, global const float4 *places,
+                        global uint *cover) {
+    int2 at = (int2)(get_global_id(0), get_global_id(1));
+    int2 size = (int2)(view.sensor.width, view.sensor.height);
+    int own = at.y * size.x + at.x;
+    bool filled = at.x < size.x && at.y < size.y && zbuffer[own];
+    struct patch patch;
+#if RM_GPU
+    local struct patch patches[LIDAR_TILE_WIDTH * LIDAR_TILE_HEIGHT];
+    local int count;
+    if (get_local_id(0) == 0 && get_local_id(1) == 0)
+        count = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+    if (filled) {
+        atomic_max(&cover[own], (uint)(zbuffer[own] >> 32));
+        struct search search = {zbuffer, places, size, at, key_depth(zbuffer[own]), places[own].xy};
+        measure_patch(&search, reach, &patch);
+    }
+#if RM_GPU
+    if (filled)
+        patches[atomic_inc(&count)] = patch;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int i = get_local_id(1); i < count; i += LIDAR_TILE_HEIGHT) {
+        patch = patches[i];
+        cover_pixels(&patch, get_local_id(0), LIDAR_TILE_WIDTH, size.x, zbuffer, places, rule,
+                     cover);
+    }
+#else
+    if (filled)
+        cover_pixels(&patch, 0, 1, size.x, zbuffer, places, rule, cover);
+#endif
 }
 
 kernel void lidar_occlude(struct lidar_view view, global ulong *zbuffer, global const uint *cover,

@@ -104,9 +104,12 @@ INLINE void rasterize_run(const struct raster *raster, uint first, local uint *t
         tally[status] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
     uint end = min(first + LIDAR_POINTS_A_GROUP(RM_GPU), raster->layout->count);
+    struct lidar_span drawn = raster->gate ? raster->gate->own : (struct lidar_span){0, 0};
     for (uint i = first + get_local_id(0); i < end;) {
-        int lanes = i + LANES <= end ? LANES : 1;
-        rasterize_points(raster, i, lanes, tally);
+        uint stop = i < drawn.first + drawn.count ? min(end, drawn.first) : end;
+        int lanes = i + LANES <= stop ? LANES : 1;
+        if (!span_holds(drawn, i))
+            rasterize_points(raster, i, lanes, tally);
         i += lanes * GROUP;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

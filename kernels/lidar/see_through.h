@@ -44,22 +44,24 @@ INLINE struct bearing bearing_from(const struct kernel_affine *witness_from_poin
 
 /* A nearness, or 0 if the cell is empty. */
 INLINE uint witness_cell(global const uint *witness, int column, int row) {
-    return row >= 0 && row < LIDAR_WITNESS_ROWS
-               ? witness[row * LIDAR_WITNESS_COLUMNS + (column & (LIDAR_WITNESS_COLUMNS - 1))]
-               : 0;
+    int held = clamp(row, 0, LIDAR_WITNESS_ROWS - 1);
+    uint cell = witness[held * LIDAR_WITNESS_COLUMNS + (column & (LIDAR_WITNESS_COLUMNS - 1))];
+    return held == row ? cell : 0;
 }
 
 /* Whether the lidar's beams went to that side of a direction, though none came back from near it.
  */
 static inline bool is_sky(global const uint *witness, int2 at, int2 side, int reach) {
     global const uint *rows = witness + WITNESS_CELLS, *columns = rows + LIDAR_WITNESS_ROWS;
+    if (at.y + reach < LIDAR_WITNESS_ROWS / 2)
+        return false;
     bool in_rows = false, in_columns = false;
     for (int step = 2; step <= reach; step++) {
         int2 cell = at + step * side;
         in_rows |= cell.y >= 0 && cell.y < LIDAR_WITNESS_ROWS && rows[cell.y] >= SCANNED_ROW_CELLS;
         in_columns |= columns[cell.x & (LIDAR_WITNESS_COLUMNS - 1)] != 0;
     }
-    return in_rows && in_columns && at.y + reach >= LIDAR_WITNESS_ROWS / 2;
+    return in_rows && in_columns;
 }
 
 /* Grows a square from `at` into one quadrant, until it holds a return that is off both axes or one
@@ -68,6 +70,7 @@ static inline int search_quadrant(global const uint *witness, int2 at, int2 side
                                   uint limit, uint *nearest) {
     for (int size = 1; size <= reach; size++) {
         bool found = false;
+#pragma unroll 4
         for (int along = 0; along <= size; along++) {
             uint cell = max(witness_cell(witness, at.x + side.x * size, at.y + side.y * along),
                             witness_cell(witness, at.x + side.x * along, at.y + side.y * size));
@@ -86,11 +89,12 @@ static inline bool sees_past(global const uint *witness, struct bearing to, int 
                              float margin) {
     int2 at = (int2)(to.column, to.row);
     uint limit = nearness_of(to.range * (1 + margin)), nearest = witness_cell(witness, at.x, at.y);
+    int rim = min(RIM_CELLS, reach);
     bool surrounded = true, on_rim = false;
     for (int quadrant = 0; quadrant < 4 && nearest < limit; quadrant++) {
         int2 side = (int2)(quadrant & 1 ? 1 : -1, quadrant & 2 ? 1 : -1);
-        int size = search_quadrant(witness, at, side, reach, limit, &nearest);
-        on_rim |= size <= min(RIM_CELLS, reach);
+        int size = search_quadrant(witness, at, side, surrounded ? reach : rim, limit, &nearest);
+        on_rim |= size <= rim;
         surrounded = surrounded && (size <= reach || is_sky(witness, at, side, reach));
     }
     return surrounded ? nearest < limit
@@ -106,7 +110,8 @@ INLINE bool has_moved(const struct lidar_witnesses *witnesses, global const uint
         if (moved || i >= witnesses->count || span_holds(witnesses->spans[i], index))
             continue;
         struct bearing to = bearing_from(&witnesses->witness_from_points[i], point);
-        moved = to.range > 0 && sees_past(drawn + i * LIDAR_WITNESS_WORDS, to, witnesses->reach, witnesses->margin);
+        moved = to.range > 0 &&
+                sees_past(drawn + i * LIDAR_WITNESS_WORDS, to, witnesses->reach, witnesses->margin);
     }
     return moved;
 }

@@ -8,6 +8,9 @@
 #define LIDAR_GPU_GROUP 256
 #define LIDAR_POINTS_A_GROUP(gpu) ((gpu) ? 512 : 4096)
 #define LIDAR_CLEARED_A_GROUP(gpu) ((gpu) ? 1024 : 16384)
+/* The group of the kernels that look at a pixel's surroundings. */
+#define LIDAR_TILE_WIDTH 32
+#define LIDAR_TILE_HEIGHT 4
 
 /* A point's status in a view. An occluded one is also counted as in the image. */
 enum lidar_status {

@@ -110,5 +110,17 @@ def lidar():
     )
 
 
+def drives():
+    camera = {"camera": {**tiny.CAMERA, "camera_from_lidar": STILL}}
+    photo = npy_bytes(np.full((12, 16, 3), 99, np.uint8))
+    sweep = step("POST", "drives/a/sweeps", {"world_from_lidar": STILL}, points=tiny.cloud(24))
+    photos = step("POST", "drives/a/photos", {"timestamps": [0]}, photo=photo)
+    return histories(
+        [step("PUT", "drives/a", {"spin": "clockwise"}), sweep, sweep, photos],
+        step("POST", "drives/a/depth", {**camera, "timestamps": [0.02], "outputs": "overlay"}),
+        step("POST", "drives/a/map", {**camera, "voxel_size": 0.5, "format": "las"}),
+    )
+
+
 def seeds() -> dict[str, list[bytes]]:
-    return {"jobs": volumes() + scenes() + heightmaps() + lidar()}
+    return {"jobs": volumes() + scenes() + heightmaps() + lidar() + drives()}

@@ -79,6 +79,7 @@ def test_every_other_route_answers_or_refuses(faulty, mode):
     "kind, way",
     [
         *itertools.product([tiny.SCENES, tiny.HEIGHTMAPS], ["direct", "keyed", "asynchronous"]),
+        (tiny.DRIVES, "direct"),
         pytest.param(tiny.ROBOT_MAPS, "direct", id="robot maps-direct"),
     ],
     ids=str,

@@ -78,11 +78,30 @@ def test_a_frozen_store_gives_its_frozen_answers(archive, tmp_path):
             server.stop()
             assert verify(server.data, *flags).returncode == 0
             server.start()
-        for kind in tiny.KINDS:  # as a program does that makes sure of its resources at each start
+        for (
+            kind
+        ) in freeze.KINDS:  # as a program does that makes sure of its resources at each start
             assert client(kind.create("a", 0)).status == 200, kind
         assert client(tiny.observation("a", 0)).status == 200
         assert client(tiny.frame("long", 0)).json["frames"][0]["index"] == 70
         assert client(tiny.observation("long", 70, side=40)).json["observations"] == 70
+
+
+@pytest.mark.parametrize(
+    "archive", sorted(ARCHIVES[0].parent.glob("drives/*.tar.xz")), ids=lambda path: path.name
+)
+def test_a_frozen_drive_gives_its_frozen_answers(archive, tmp_path):
+    with tarfile.open(archive) as tar:
+        tar.extractall(tmp_path)
+    server = Server()
+    server.data = tmp_path / "data"
+    assert verify(server.data).returncode == 0
+    with server:
+        client = Client(server)
+        for number, read in enumerate(freeze.drive_reads()):
+            frozen = parsed((tmp_path / f"answers/{number}").read_bytes())
+            assert_holds(parsed(client(read).ok().body), frozen, read.path)
+        assert client(tiny.sweep("a", 0)).json["index"] == 70
 
 
 def test_the_current_format_is_frozen():

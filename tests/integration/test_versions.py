@@ -102,6 +102,7 @@ def test_an_accepted_read_never_answers_from_a_replacement(faulty, client, kind,
     faulty.switches[0] = 0
     if restart:
         faulty.server.start()
+    if restart or kind is tiny.DRIVES:  # whose sweeps are erased with it
         client.result(job).refused(409, "was replaced after this job was accepted")
     else:
         assert tiny.bits(client.result(job)) == wanted

@@ -94,6 +94,19 @@ def project_once():
     return call("POST", "/v1/lidar/project", params, parts=[("points", cloud())])
 
 
+def drive(name, seed=0):
+    return call("PUT", f"/v1/drives/{name}", {"sweep_duration": 0.1 + seed % 100 / 1e3})
+
+
+def sweep(name, seed):
+    pose = {"world_from_lidar": shifted(seed % 7 / 20)}
+    return call("POST", f"/v1/drives/{name}/sweeps", pose, cloud(16) + np.float32(seed % 5))
+
+
+def drive_map(name):
+    return call("POST", f"/v1/drives/{name}/map", {"before": 0, "after": 0})
+
+
 @dataclass(frozen=True)
 class Kind:
     collection: str
@@ -131,7 +144,8 @@ SCENES = Kind("scenes", scene, mesh, frame)
 HEIGHTMAPS = Kind("heightmaps", heightmap, estimate, observation)
 ROBOT_MAPS = Kind("heightmaps", robot_map, estimate, scan)
 RIGS = Kind("rigs", rig, project)
-KINDS = [VOLUMES, SCENES, HEIGHTMAPS, RIGS]
+DRIVES = Kind("drives", drive, drive_map, sweep)
+KINDS = [VOLUMES, SCENES, HEIGHTMAPS, RIGS, DRIVES]
 
 
 def other_reads(name):
@@ -156,6 +170,7 @@ def other_reads(name):
         estimate(name).with_query("format=tiff"),
         call("POST", f"/v1/heightmaps/{name}/change", {"align": True}, 2 + 3 * noise(9, 8, 8)),
         estimate(name).with_query("outputs=traversability"),
+        call("POST", f"/v1/drives/{name}/depth", {"rig": name}),
         call("POST", "/v1/lidar/range", body=cloud()),
         call("POST", "/v1/lidar/birdseye", {"bounds": [-2, -2, 0, 2, 2, 6]}, cloud()),
     ]

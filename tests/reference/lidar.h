@@ -38,4 +38,15 @@ double twin_dense_depth(const struct twin_image *image, double ground_rows, int 
 /* The least depth within `radius` of a pixel, or INFINITY. */
 double twin_nearest_in_disc(const struct twin_image *image, int radius, int column, int row);
 
+/* A sweep as the see-through rule draws it: the least range in each cell, or 0. */
+struct twin_witness {
+    double ranges[LIDAR_WITNESS_ROWS][LIDAR_WITNESS_COLUMNS];
+    int row_cells[LIDAR_WITNESS_ROWS], column_cells[LIDAR_WITNESS_COLUMNS];
+};
+
+/* `witness` starts as zeros. Points are in its lidar's frame. */
+void twin_draw_witness(const struct rm_cloud *cloud, struct twin_witness *witness);
+bool twin_sees_through(const struct twin_witness *witness, struct rm_vec3 point, int reach,
+                       double margin);
+
 #endif

@@ -14,12 +14,15 @@ static bool run_project(struct session *session) {
     if (!add_option_files(session, &call.inputs, "calibration") ||
         !add_option_files(session, &call.inputs, "photo") ||
         !add_option_files(session, &call.inputs, "paint") ||
-        !prepare_result(session, "png, npy, tiff, safetensors, json"))
+        !prepare_result(session, "png, npy, tiff, ply, pcd, las, safetensors, json"))
         return false;
     if (has_suffix(session->arguments[0], ".pcd.bin"))
         set_default(session->params, "layout", json_string("nuscenes"));
     if (session->output && option(session, "photo") && !strcmp(output_format(session), "png"))
         set_default(session->params, "outputs", json_string("overlay"));
+    if (session->output && !strcmp(output_format(session), "ply"))
+        set_default(session->params, "outputs",
+                    json_string(option(session, "photo") ? "colors,fields" : "fields"));
     progress_step(session, "projecting", 0, 0);
     return fetch_result(session, call, option(session, "paint") ? "painted" : "depth", NULL);
 }
@@ -29,7 +32,8 @@ const struct command project_command = {
     "SCAN... --calibration FILE [--photo FILE] -o FILE",
     "Project a lidar scan into a camera's image",
     "SCAN is PCD, PLY, LAS, npy, Feather, text or bare records (*.pcd.bin is read as nuScenes).\n"
-    "With a photo, a PNG is the overlay; otherwise the result is the depth image. For several\n"
+    "With a photo, a PNG is the overlay; otherwise the result is the depth image. A .ply, .pcd\n"
+    "or .las file is the cloud, with its intensity and the photo's colours. For several\n"
     "cameras, write --calibration CAMERA=FILE and --photo CAMERA=FILE.\n\n"
     "  raymill project scan.pcd --calibration c.yaml --photo p.jpg -o overlay.png\n"
     "  raymill project 000001.bin --calibration 000001.txt --photo 000001.png -o depth.npy\n",

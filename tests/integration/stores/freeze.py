@@ -4,6 +4,8 @@ Run it once for a new format, and never again for that one:
 
     PYTHONPATH=.:tools python3 tests/integration/stores/freeze.py FORMAT
 
+Drives have a store of their own, which `freeze.py FORMAT drives` makes.
+
 RAYMILL_BIN chooses the build. Format 1 was frozen with a build of f29a6c0."""
 
 import json
@@ -24,6 +26,7 @@ FLAGS = ["--result-ttl=1d"]
 KEYED = tiny.frame("a", 2).with_headers({"Idempotency-Key": "third frame"})
 ORBIT = {"width": 900, "height": 900, "orbit": {"from": 0, "to": 180, "count": 12}}
 UNFINISHED = call("POST", "/v1/volumes/large/drr", {**ORBIT, "format": "json"})
+KINDS = [tiny.VOLUMES, tiny.SCENES, tiny.HEIGHTMAPS, tiny.RIGS]
 NAMES = {
     "volumes": ["a", "large"],
     "scenes": ["a", "long"],
@@ -34,7 +37,7 @@ NAMES = {
 
 def build(client):
     """Rows and blob files, or heads and chunks; snapshots with entries after them; jobs; a key."""
-    for kind in tiny.KINDS:
+    for kind in KINDS:
         kind.build(client, "a")
     client(KEYED).ok()
     z, y, x = np.mgrid[:104, :104, :104]
@@ -55,7 +58,7 @@ def build(client):
 
 
 def reads():
-    for kind in tiny.KINDS:
+    for kind in KINDS:
         for name in NAMES[str(kind)]:
             path = kind.path(name)
             yield Call("GET", path)
@@ -87,13 +90,52 @@ def write_store(folder, *flags):
     (folder / "facts.json").write_text(json.dumps(facts))
 
 
+def drive_reads():
+    """Depth and the map hold the points and photos, and the lists their times and poses."""
+    camera = {"camera": {**tiny.CAMERA, "camera_from_lidar": tiny.shifted(0)}}
+    alone = {**camera, "before": 0, "after": 0}
+    for route in "", "/sweeps", "/photos":
+        yield Call("GET", f"/v1/drives/a{route}")
+    yield call("POST", "/v1/drives/a/map", {**alone, "every": 23, "max_photo_gap": 10})
+    yield call("POST", "/v1/drives/a/depth", {**alone, "outputs": "depth,intensity"})
+
+
+def write_drive_store(folder):
+    """A snapshot with entries after it; points with times and fields; photos, one with a pose."""
+    server = Server()
+    server.data = folder / "data"
+    with server:
+        client = Client(server)
+        client(call("PUT", "/v1/drives/a", {"spin": "clockwise"})).ok()
+        photo = [("photo", (255 * tiny.noise(0, 12, 16, 3)).astype(np.uint8))]
+        posed = {"timestamps": [0], "world_from_lidar": tiny.shifted(0.1)}
+        client(call("POST", "/v1/drives/a/photos", posed, parts=photo)).ok()
+        for seed in range(70):
+            pose = {"world_from_lidar": tiny.shifted(seed / 50)}
+            points = tiny.noise(seed, 8, 6) + np.float32([-0.5, -0.5, 4, 0, 0, 0])
+            client(call("POST", "/v1/drives/a/sweeps", pose, points)).ok()
+            if seed == 65:
+                time.sleep(2)  # for the snapshot
+        client(call("POST", "/v1/drives/a/photos", {"timestamps": [6]}, parts=photo)).ok()
+        (folder / "answers").mkdir()
+        for number, read in enumerate(drive_reads()):
+            (folder / f"answers/{number}").write_bytes(client(read).ok().body)
+        server.kill()
+    (folder / "facts.json").write_text(json.dumps({"time": time.time()}))
+
+
 def pack(folder, store, name):
     with tarfile.open(Path(__file__).parent / f"{name}.tar.xz", "w:xz") as tar:
         for part in "answers", "facts.json", store:
             tar.add(folder / part, part)
 
 
-def main(version):
+def main(version, part="all"):
+    if part == "drives":
+        with tempfile.TemporaryDirectory() as folder:
+            write_drive_store(Path(folder))
+            pack(Path(folder), "data", f"drives/{version}-embedded")
+        return
     with tempfile.TemporaryDirectory() as folder:
         write_store(Path(folder))
         pack(Path(folder), "data", f"{version}-embedded")
@@ -105,4 +147,4 @@ def main(version):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
