@@ -1,6 +1,6 @@
 #include "api/formats/bytes/deflate.h"
 #include "tests/reference/random.h"
-#include "tests/unit/support.h"
+#include "tests/unit/wire/samples.h"
 
 #include <string.h>
 #include <zlib.h>
@@ -11,8 +11,16 @@ enum { TILE_BYTES = 256 * 256 * 4 };
 static double round_trip(const void *plain, size_t size) {
     struct rm_task *task = test_host_task();
     uint8_t *packed = rm_alloc(task, deflate_bound(size), 1), *back = rm_alloc(task, size, 1);
-    size_t packed_size = deflate_bytes((struct rm_bytes){plain, size}, DEFLATE_ZLIB,
-                                       rm_alloc(task, deflate_scratch_bytes(), 1), packed);
+    uint8_t *first = rm_alloc(task, deflate_bound(size), 1);
+    size_t packed_size = 0;
+    /* A reader may join ranges of two answers, so what the scratch held must not matter. */
+    for (int pass = 0; pass < 2; pass++) {
+        void *scratch = random_array(task, RM_UINT8, RM_SHAPE(deflate_scratch_bytes())).data;
+        packed_size = deflate_bytes((struct rm_bytes){plain, size}, DEFLATE_ZLIB,
+                                    pass ? scratch : memset(scratch, 0, deflate_scratch_bytes()),
+                                    pass ? packed : first);
+    }
+    ck_assert(!memcmp(first, packed, packed_size));
     uLong back_size = size, taken = packed_size;
     ck_assert_int_eq(uncompress2(back, &back_size, packed, &taken), Z_OK);
     ck_assert(back_size == size && taken == packed_size && packed_size <= deflate_bound(size));
