@@ -38,6 +38,7 @@ bool rm_calibrate(struct rm_task *task, const struct rm_calibration_request *req
         return false;
     struct rm_mat4 correction = rm_correction_matrix(&result->found.correction);
     result->camera_from_lidar = rm_mat4_multiply(&correction, &start->camera_from_lidar);
+    rm_allow_for_shared_errors(&view, &patches, result);
     return rm_release_since(task, mark);
 }
 

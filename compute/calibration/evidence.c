@@ -5,7 +5,9 @@
 #define POLL_SIDE (2 * POLL_STEPS + 1)
 #define STAYS_WITHIN 2
 
-/* Errors that all halves share, such as those of a lidar's own calibration. */
+/* Errors that all halves share: those of a lidar's own calibration, and a part of its step, within
+ * which it cannot place an edge. */
+#define SHARED_STEPS 0.2
 #define SHARED_TURN_DEGREES 0.07
 #define SHARED_SHIFT_M 0.02
 
@@ -96,10 +98,27 @@ bool rm_compare_halves(struct rm_task *task, const struct rm_match *match,
     struct scatter a = scatter_of(task, match, limits, whole, of_pictures, RM_COUNT(of_pictures));
     struct scatter b = scatter_of(task, match, limits, whole, of_frames, frame_halves);
     for (int axis = 0; axis < 3; axis++) {
-        result->turn_deviations[axis] =
-            hypot(sqrt(fmax(a.turns[axis], b.turns[axis])), rm_radians(SHARED_TURN_DEGREES));
-        result->shift_deviations[axis] =
-            hypot(sqrt(fmax(a.shifts[axis], b.shifts[axis])), SHARED_SHIFT_M);
+        result->turn_deviations[axis] = sqrt(fmax(a.turns[axis], b.turns[axis]));
+        result->shift_deviations[axis] = sqrt(fmax(a.shifts[axis], b.shifts[axis]));
     }
     return rm_ok(task);
+}
+
+void rm_allow_for_shared_errors(const struct rm_scan_view *view, const struct rm_patches *patches,
+                                struct rm_calibration *result) {
+    double steps[2] = {0, 0};
+    for (size_t i = 0; i < patches->count; i++)
+        for (int way = 0; way < 2; way++)
+            steps[way] += patches->steps[patches->items[i].frame][way] / (double)patches->count;
+    const struct rm_vec3 axes[] = {view->up, view->left, view->ahead};
+    const double coarseness[] = {steps[0], steps[1], 0};
+    double turns[3] = {0};
+    for (int i = 0; i < 3; i++) {
+        double error = fmax(SHARED_STEPS * coarseness[i], rm_radians(SHARED_TURN_DEGREES));
+        add_squares(turns, rm_mat4_direction(&result->camera_from_lidar, axes[i]), error * error);
+    }
+    for (int axis = 0; axis < 3; axis++) {
+        result->turn_deviations[axis] = hypot(result->turn_deviations[axis], sqrt(turns[axis]));
+        result->shift_deviations[axis] = hypot(result->shift_deviations[axis], SHARED_SHIFT_M);
+    }
 }

@@ -13,4 +13,8 @@ bool rm_poll_patches(struct rm_task *task, const struct rm_match *match,
 bool rm_compare_halves(struct rm_task *task, const struct rm_match *match,
                        struct rm_search_limits limits, struct rm_calibration *result);
 
+/* Widens the deviations by the errors that no halves can show. */
+void rm_allow_for_shared_errors(const struct rm_scan_view *view, const struct rm_patches *patches,
+                                struct rm_calibration *result);
+
 #endif

@@ -139,6 +139,7 @@ static bool make_frame(struct rm_task *task, const struct patch_work *work, size
     qsort(placed, count, sizeof *placed, by_weight);
     count = RM_MIN(count, (size_t)RM_MOST_FRAME_PATCHES * CALIBRATION_PATCH_EDGES);
     work->patches->edges[frame] = count;
+    memcpy(work->patches->steps[frame], scan.steps, sizeof scan.steps);
     if (count)
         split(placed, count, work->patches->items + frame * RM_MOST_FRAME_PATCHES,
               rm_divide_up(count, CALIBRATION_PATCH_EDGES));

@@ -12,6 +12,7 @@ struct rm_patches {
     struct calibration_patch *items; /* frame by frame */
     size_t count;
     size_t edges[RM_CALIBRATION_MAX_FRAMES];
+    float steps[RM_CALIBRATION_MAX_FRAMES][2]; /* as a struct rm_polar_scan's */
 };
 
 /* Works on the host, with the frames shared among its cores. */

@@ -56,7 +56,7 @@ static void add_outlines(const struct rm_polar_scan *scan, struct rm_scan_edges 
             edges->items[edges->count++] = (struct rm_scan_edge){place,
                                                                  scan->returns[i].point,
                                                                  {toward[side][0], toward[side][1]},
-                                                                 fminf(FINE_STEP / usual, 1),
+                                                                 fminf(FINE_STEP * FINE_STEP / (usual * usual), 1),
                                                                  true};
         }
 }

@@ -14,9 +14,11 @@
 #define DISTINCT_PIXELS 1.5
 /* A shift counts as the turn that moves things at this range as much: a street's usual one. */
 #define USUAL_RANGE_M 15.0
-#define MOST_SKEW_M 0.6 /* for each radian: 38 m/s at ten sweeps a second */
-/* A skew is nearly a shift, so it is kept only if it raises the score by this factor. */
-#define SKEW_MUST_GAIN 1.06
+/* For each radian. At ten sweeps a second, these are 13 and 38 m/s. */
+#define USUAL_SKEW_M 0.2
+#define MOST_SKEW_M 0.6
+/* A skew is nearly a shift, so it must raise the score by this share, or by more if it is large. */
+#define SKEW_MUST_GAIN 0.04
 /* Shifts are tried past their limit, or a lesser peak within it could pass for the answer. */
 #define SHIFT_OVERREACH 2
 #define NEAR_LIMIT 0.97
@@ -33,8 +35,9 @@ struct stage {
 
 static const struct stage from_grid = {COARSEST, 4000, 0.6, 20, 14};
 static const struct stage from_peaks = {1, 6000, 0.7, 20, 16};
-static const struct stage finalists = {0, 0, 0.8, 16, 20};
-static const struct stage finest = {0, 0, 1, 24, 50};
+static const struct stage finalists = {0, 12000, 0.8, 16, 20};
+static const struct stage with_skew = {1, 8000, 0.8, 20, 24};
+static const struct stage finest = {0, 0, 1, 20, 44};
 static const struct stage of_subset = {0, 0, 1, 14, 28};
 
 struct candidate {
@@ -168,17 +171,18 @@ static size_t find_peaks(struct rm_task *task, const struct rm_match *match, dou
                          struct candidate peaks[PEAKS]) {
     double step = fmax(GRID_STEP_PIXELS * pixel_angle(match, COARSEST), rm_radians(0.4));
     int half = (int)(reach / step);
-    size_t side = 2 * (size_t)half + 1, count = side * side * side, found = 0;
+    size_t side = 2 * (size_t)half + 1, found = 0;
     struct rm_mark mark = rm_mark_of(task);
-    struct rm_correction *grid = rm_alloc(task, count, sizeof *grid);
-    float *scores = rm_alloc(task, count, sizeof *scores);
+    struct rm_correction *grid = rm_alloc(task, side * side * side, sizeof *grid);
+    float *scores = rm_alloc(task, side * side * side, sizeof *scores);
     if (!rm_ok(task))
         return 0;
-    size_t at = 0;
+    size_t count = 0;
     for (int z = -half; z <= half; z++)
         for (int y = -half; y <= half; y++)
             for (int x = -half; x <= half; x++)
-                grid[at++] = (struct rm_correction){.turn = {x * step, y * step, z * step}};
+                if (sqrt(x * x + y * y + z * z) <= reach / step + 1)
+ grid[count++] = (struct rm_correction){.turn = {x * step, y * step, z * step}};
     struct rm_match_scope scope = {COARSEST, GRID_EDGES, RM_ALL_PATCHES};
     if (!rm_match_totals(task, match, scope, grid, count, scores))
         return 0;
@@ -198,13 +202,26 @@ static size_t find_peaks(struct rm_task *task, const struct rm_match *match, dou
 /* Takes a candidate to the top of its peak, with a skew only if that fits clearly better. */
 static bool finish(struct rm_task *task, struct climb climb, struct rm_vec3 travel,
                    struct candidate *best) {
-    if (!climb_from(task, climb, finest, best, 1) || rm_vec3_length(travel) == 0)
-        return rm_ok(task);
-    struct candidate moving = *best;
+    /* A peak has several summits, and one population may settle on a lower one. */
+    struct candidate still[] = {*best, *best};
+    if (!climb_from(task, climb, finest, still, RM_COUNT(still)))
+        return false;
+    *best = still[0];
+    if (rm_vec3_length(travel) == 0)
+        return true;
+    struct candidate moving[] = {*best, *best};
+    moving[0].correction.skew = rm_vec3_scale(travel, -USUAL_SKEW_M);
+    moving[1].correction.skew = rm_vec3_scale(travel, USUAL_SKEW_M);
     climb.travel = travel;
-    if (climb_from(task, climb, finest, &moving, 1) && moving.score > SKEW_MUST_GAIN * best->score)
-        *best = moving;
-    return rm_ok(task);
+    if (!climb_from(task, climb, with_skew, moving, RM_COUNT(moving)))
+        return false;
+    moving[1] = *best;
+    if (!climb_from(task, climb, finest, moving, RM_COUNT(moving)))
+        return false;
+    double skew = rm_vec3_length(moving->correction.skew) / USUAL_SKEW_M;
+    if (moving->score > (1 + SKEW_MUST_GAIN * fmax(skew, 1)) * best->score)
+        *best = *moving;
+    return true;
 }
 
 bool rm_search_correction(struct rm_task *task, const struct rm_match *match,

@@ -105,6 +105,7 @@ def lidar():
     ) + histories(
         [],
         step("POST", "lidar/project", {"camera": camera, **moving}, points=points),
+        step("POST", "lidar/calibrate", {"camera": camera}, points=points, photo=photo),
         step("POST", "lidar/range", {"width": 32, "height": 8}, points=points),
         step("POST", "lidar/birdseye", {"bounds": [-2, -2, 0, 2, 2, 6]}, points=points),
     )

@@ -152,6 +152,7 @@ def other_reads(name):
     """The remaining reading routes, for a resource of each kind by that name."""
     views = {"views": [{"carm": {"primary": 30}}]}
     image = [("image", noise(1, 16, 16))]
+    paired = [("points", cloud(4)), ("photo", np.zeros((12, 16, 3), np.uint8))]
     frames = [("source", depth(0)), ("target", depth(1))]
     return [
         project_once(),
@@ -171,6 +172,7 @@ def other_reads(name):
         call("POST", f"/v1/heightmaps/{name}/change", {"align": True}, 2 + 3 * noise(9, 8, 8)),
         estimate(name).with_query("outputs=traversability"),
         call("POST", f"/v1/drives/{name}/depth", {"rig": name}),
+        call("POST", f"/v1/rigs/{name}/calibrate", {"outputs": "overlay"}, parts=paired),
         call("POST", "/v1/lidar/range", body=cloud()),
         call("POST", "/v1/lidar/birdseye", {"bounds": [-2, -2, 0, 2, 2, 6]}, cloud()),
     ]

@@ -4,6 +4,7 @@
 #include "compute/calibration/verdict.h"
 
 #define DEGREES (180 / M_PI)
+#define LONGEST_USUAL_BASELINE_M 1.5
 #define ADD_REASON(...) json_array_append_new(reasons, json_sprintf(__VA_ARGS__))
 
 static json_t *json_vector(struct rm_vec3 vector, double scale) {
@@ -36,13 +37,13 @@ static void name_doubts(const struct rm_calibration *result,
             "another pose, %.2g degrees away, fits %.0f%% as well: add frames of other places",
             result->found.rival_turn * DEGREES, 100 * result->found.rival_share);
     if (judgement->is_loose)
-        ADD_REASON("parts of the frames give different poses: see uncertainty, add frames with "
-                   "things both near and far, and check the camera's K and distortion");
+        ADD_REASON("the pose is held loosely: see uncertainty. Add frames with things both near and "
+                   "far, and check the camera's K and distortion. A lidar of 16 beams is too coarse");
     if (judgement->has_one_frame)
         ADD_REASON("one frame has nothing to be checked against: add frames of other places");
 }
 
-static json_t *reasons_of(const struct api_job *job, const struct rm_calibration *result,
+static json_t *reasons_of(const struct api_job *job, const struct rm_calibration_request *request, const struct rm_calibration *result,
                           const struct rm_calibration_judgement *judgement,
                           enum rm_rig_movement movement) {
     const struct rm_correction *change = &result->found.correction;
@@ -52,6 +53,12 @@ static json_t *reasons_of(const struct api_job *job, const struct rm_calibration
                    "from the given one. Calibrate again, without check_only",
                    rm_vec3_length(change->turn) * DEGREES, rm_vec3_length(change->shift));
     name_doubts(result, judgement, reasons);
+    double baseline =
+        rm_vec3_length(rm_mat4_point(&request->mounted.camera_from_lidar, request->lidar_position));
+    if (judgement->is_unmatched && baseline > LONGEST_USUAL_BASELINE_M)
+        ADD_REASON("the camera is %.3g m from the lidar: if the clouds are in a vehicle's frame, "
+                   "give lidar_position",
+                   baseline);
     for (uint64_t odd = judgement->odd_frames; odd; odd &= odd - 1)
         ADD_REASON("frame %d does not match the pose that the rest give: check that its photo was "
                    "taken with its sweep, or leave it out",
@@ -98,7 +105,7 @@ bool lidar_report_calibration(struct api_job *job, const struct rm_calibration_r
     else if (movement == RM_RIG_MOVED)
         verdict = RM_POSE_FAILED;
 
-    json_t *reasons = reasons_of(job, result, &judgement, movement);
+    json_t *reasons = reasons_of(job, request, result, &judgement, movement);
     /* For a caller who reads only the warnings. */
     if (json_array_size(reasons))
         api_warn(job, "%s", json_string_value(json_array_get(reasons, 0)));
