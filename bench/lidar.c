@@ -4,15 +4,7 @@
 #include "bench/scan.h"
 #include "tests/reference/random.h"
 
-#define WIDTH 1242
-#define HEIGHT 375
 #define SPARSE (1 << LIDAR_PIXELS | 1 << LIDAR_DEPTHS | 1 << LIDAR_INTENSITIES)
-
-/* KITTI's camera 2, as tx ty tz qx qy qz qw. */
-#define POSE 0.05705, -0.07547, -0.26939, 0.49477, -0.49997, 0.49991, 0.50528
-#define FOCAL 721.5377
-#define CENTRE_U 609.5593
-#define CENTRE_V 172.854
 
 struct scene {
     struct rm_lidar_sweep sweep;
@@ -28,13 +20,12 @@ static const struct rm_depth_range depths = {0.1, INFINITY};
 /* Further copies are scattered by a few centimetres, as accumulated sweeps would be. */
 static bool make_scene(struct bench *bench, size_t copies, struct scene *scene) {
     struct rm_task *task = bench_task(bench);
-    size_t floats = 4 * BENCH_SCAN_POINTS, pixels = WIDTH * HEIGHT, status_counts[LIDAR_STATUSES];
+    size_t floats = 4 * BENCH_SCAN_POINTS, pixels = KITTI_WIDTH * KITTI_HEIGHT, status_counts[LIDAR_STATUSES];
     float *records = rm_alloc(task, copies * floats, sizeof *records);
     int32_t *index = rm_alloc(task, pixels, sizeof *index);
     *scene = (struct scene){
         .sweep.cloud = {records, copies * BENCH_SCAN_POINTS, 1, .record = {4, 0, 1, 2, 3}},
-        .camera = {{WIDTH, HEIGHT, .fx = FOCAL, .fy = FOCAL, .cx = CENTRE_U, .cy = CENTRE_V},
-                   rm_mat4_from_pose7((const double[]){POSE})},
+        .camera = bench_kitti_camera(),
         .expected = rm_alloc(task, pixels, sizeof(double)),
         .depth.data = rm_alloc(task, pixels, sizeof(float)),
         .params = rm_format(
@@ -42,7 +33,7 @@ static bool make_scene(struct bench *bench, size_t copies, struct scene *scene) 
             "{\"layout\":\"kitti\",\"outputs\":[\"pixels\",\"pixel_depth\",\"pixel_intensity\"],"
             "\"camera_from_lidar\":[%g,%g,%g,%g,%g,%g,%g],\"camera\":{\"width\":%d,"
             "\"height\":%d,\"K\":[%.4f,0,%.4f,0,%.4f,%.4f,0,0,1]}}",
-            POSE, WIDTH, HEIGHT, FOCAL, CENTRE_U, FOCAL, CENTRE_V)};
+            KITTI_POSE, KITTI_WIDTH, KITTI_HEIGHT, KITTI_FOCAL, KITTI_CENTRE_U, KITTI_FOCAL, KITTI_CENTRE_V)};
     if (!rm_ok(task))
         return false;
     bench_scan(bench, records);
@@ -78,11 +69,11 @@ static bool project_dense(struct rm_task *task, size_t index, void *scene) {
 static bool check_depths(struct rm_task *task, const struct scene *scene, const int32_t *pixels,
                          const float *found, size_t count) {
     size_t filled = 0, right = 0, wrong = 0;
-    for (size_t i = 0; i < WIDTH * HEIGHT; i++)
+    for (size_t i = 0; i < KITTI_WIDTH * KITTI_HEIGHT; i++)
         filled += scene->expected[i] > 0;
     for (size_t i = 0; i < count; i++) {
         size_t pixel = pixels ? (size_t)pixels[i] : i;
-        bool agrees = pixel < WIDTH * HEIGHT && fabs(found[i] - scene->expected[pixel]) < 1e-4;
+        bool agrees = pixel < KITTI_WIDTH * KITTI_HEIGHT && fabs(found[i] - scene->expected[pixel]) < 1e-4;
         right += agrees && found[i] > 0;
         wrong += !agrees;
     }
@@ -98,7 +89,7 @@ static bool check_sparse(struct rm_task *task, void *context) {
 }
 
 static bool check_dense(struct rm_task *task, void *context) {
-    return check_depths(task, context, NULL, ((struct scene *)context)->depth.data, WIDTH * HEIGHT);
+    return check_depths(task, context, NULL, ((struct scene *)context)->depth.data, KITTI_WIDTH * KITTI_HEIGHT);
 }
 
 static struct bench_request request(size_t index, void *context) {
