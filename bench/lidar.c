@@ -20,7 +20,8 @@ static const struct rm_depth_range depths = {0.1, INFINITY};
 /* Further copies are scattered by a few centimetres, as accumulated sweeps would be. */
 static bool make_scene(struct bench *bench, size_t copies, struct scene *scene) {
     struct rm_task *task = bench_task(bench);
-    size_t floats = 4 * BENCH_SCAN_POINTS, pixels = KITTI_WIDTH * KITTI_HEIGHT, status_counts[LIDAR_STATUSES];
+    size_t floats = 4 * BENCH_SCAN_POINTS, pixels = KITTI_WIDTH * KITTI_HEIGHT,
+           status_counts[LIDAR_STATUSES];
     float *records = rm_alloc(task, copies * floats, sizeof *records);
     int32_t *index = rm_alloc(task, pixels, sizeof *index);
     *scene = (struct scene){
@@ -33,7 +34,8 @@ static bool make_scene(struct bench *bench, size_t copies, struct scene *scene) 
             "{\"layout\":\"kitti\",\"outputs\":[\"pixels\",\"pixel_depth\",\"pixel_intensity\"],"
             "\"camera_from_lidar\":[%g,%g,%g,%g,%g,%g,%g],\"camera\":{\"width\":%d,"
             "\"height\":%d,\"K\":[%.4f,0,%.4f,0,%.4f,%.4f,0,0,1]}}",
-            KITTI_POSE, KITTI_WIDTH, KITTI_HEIGHT, KITTI_FOCAL, KITTI_CENTRE_U, KITTI_FOCAL, KITTI_CENTRE_V)};
+            KITTI_POSE, KITTI_WIDTH, KITTI_HEIGHT, KITTI_FOCAL, KITTI_CENTRE_U, KITTI_FOCAL,
+            KITTI_CENTRE_V)};
     if (!rm_ok(task))
         return false;
     bench_scan(bench, records);
@@ -73,7 +75,8 @@ static bool check_depths(struct rm_task *task, const struct scene *scene, const 
         filled += scene->expected[i] > 0;
     for (size_t i = 0; i < count; i++) {
         size_t pixel = pixels ? (size_t)pixels[i] : i;
-        bool agrees = pixel < KITTI_WIDTH * KITTI_HEIGHT && fabs(found[i] - scene->expected[pixel]) < 1e-4;
+        bool agrees =
+            pixel < KITTI_WIDTH * KITTI_HEIGHT && fabs(found[i] - scene->expected[pixel]) < 1e-4;
         right += agrees && found[i] > 0;
         wrong += !agrees;
     }
@@ -89,7 +92,8 @@ static bool check_sparse(struct rm_task *task, void *context) {
 }
 
 static bool check_dense(struct rm_task *task, void *context) {
-    return check_depths(task, context, NULL, ((struct scene *)context)->depth.data, KITTI_WIDTH * KITTI_HEIGHT);
+    return check_depths(task, context, NULL, ((struct scene *)context)->depth.data,
+                        KITTI_WIDTH * KITTI_HEIGHT);
 }
 
 static struct bench_request request(size_t index, void *context) {

@@ -5,8 +5,9 @@
 #include <string.h>
 
 struct rm_lidar_camera bench_kitti_camera(void) {
-    return (struct rm_lidar_camera){{KITTI_WIDTH, KITTI_HEIGHT, .fx = KITTI_FOCAL, .fy = KITTI_FOCAL, .cx = KITTI_CENTRE_U, .cy = KITTI_CENTRE_V},
-        rm_mat4_from_pose7((const double[]){KITTI_POSE})};
+    return (struct rm_lidar_camera){{KITTI_WIDTH, KITTI_HEIGHT, .fx = KITTI_FOCAL,
+                                     .fy = KITTI_FOCAL, .cx = KITTI_CENTRE_U, .cy = KITTI_CENTRE_V},
+                                    rm_mat4_from_pose7((const double[]){KITTI_POSE})};
 }
 
 /* 64 lasers, 1.73 m above a road between two walls. */

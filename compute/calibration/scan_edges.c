@@ -53,11 +53,12 @@ static void add_outlines(const struct rm_polar_scan *scan, struct rm_scan_edges 
             struct rm_polar place = scan->places[i];
             place.azimuth += toward[side][0] * out;
             place.elevation += toward[side][1] * out;
-            edges->items[edges->count++] = (struct rm_scan_edge){place,
-                                                                 scan->returns[i].point,
-                                                                 {toward[side][0], toward[side][1]},
-                                                                 fminf(FINE_STEP * FINE_STEP / (usual * usual), 1),
-                                                                 true};
+            edges->items[edges->count++] =
+                (struct rm_scan_edge){place,
+                                      scan->returns[i].point,
+                                      {toward[side][0], toward[side][1]},
+                                      fminf(FINE_STEP * FINE_STEP / (usual * usual), 1),
+                                      true};
         }
 }
 

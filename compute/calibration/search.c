@@ -182,7 +182,7 @@ static size_t find_peaks(struct rm_task *task, const struct rm_match *match, dou
         for (int y = -half; y <= half; y++)
             for (int x = -half; x <= half; x++)
                 if (sqrt(x * x + y * y + z * z) <= reach / step + 1)
- grid[count++] = (struct rm_correction){.turn = {x * step, y * step, z * step}};
+                    grid[count++] = (struct rm_correction){.turn = {x * step, y * step, z * step}};
     struct rm_match_scope scope = {COARSEST, GRID_EDGES, RM_ALL_PATCHES};
     if (!rm_match_totals(task, match, scope, grid, count, scores))
         return 0;

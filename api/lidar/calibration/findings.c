@@ -37,13 +37,15 @@ static void name_doubts(const struct rm_calibration *result,
             "another pose, %.2g degrees away, fits %.0f%% as well: add frames of other places",
             result->found.rival_turn * DEGREES, 100 * result->found.rival_share);
     if (judgement->is_loose)
-        ADD_REASON("the pose is held loosely: see uncertainty. Add frames with things both near and "
-                   "far, and check the camera's K and distortion. A lidar of 16 beams is too coarse");
+        ADD_REASON(
+            "the pose is held loosely: see uncertainty. Add frames with things both near and "
+            "far, and check the camera's K and distortion. A lidar of 16 beams is too coarse");
     if (judgement->has_one_frame)
         ADD_REASON("one frame has nothing to be checked against: add frames of other places");
 }
 
-static json_t *reasons_of(const struct api_job *job, const struct rm_calibration_request *request, const struct rm_calibration *result,
+static json_t *reasons_of(const struct api_job *job, const struct rm_calibration_request *request,
+                          const struct rm_calibration *result,
                           const struct rm_calibration_judgement *judgement,
                           enum rm_rig_movement movement) {
     const struct rm_correction *change = &result->found.correction;
