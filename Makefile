@@ -40,7 +40,8 @@ SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover
 	-fno-omit-frame-pointer)
 # GCC 12 drops the rounding of (double)(float)x when it joins two of them into a vector.
 EXACT_ROUNDING := -fno-tree-slp-vectorize
-C_OPTIONS := -std=c11 -pthread $(EXACT_ROUNDING) $(WARNINGS) $(INCLUDES) $(DEFINES) $(CPPFLAGS)
+# -fopenmp-simd lets a loop ask to be vectorised, and links no library.
+C_OPTIONS := -std=c11 -pthread -fopenmp-simd $(EXACT_ROUNDING) $(WARNINGS) $(INCLUDES) $(DEFINES) $(CPPFLAGS)
 LIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lnifti2 -lgeotiff -lm
 LINK = $(CC) -pthread $(CFLAGS) $(SANITIZER_FLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now
 

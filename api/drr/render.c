@@ -5,7 +5,8 @@
 #include "compute/runtime/launch.h"
 
 #define MAX_CHANNELS 256
-#define STRIPED_PIXELS 8 /* across a voxel, from which its faces show in a picture */
+#define LABELLED_RAY_COST 3 /* in plain rays, for up to DRR_CHANNELS channels */
+#define STRIPED_PIXELS 8    /* across a voxel, from which its faces show in a picture */
 
 struct plan {
     struct rm_drr_settings settings;
@@ -81,29 +82,44 @@ static struct api_cost cost(const struct api_job *job) {
         (double)plan->view_count * (double)(api_wants(job, "image") + plan->channel_count);
     double bytes =
         api_is(job->params, "dtype", "float16") || api_is(job->params, "dtype", "uint16") ? 2 : 4;
-    return (struct api_cost){.device_bytes = 6 * fmin(pixels * images, RM_DRR_MAX_SLICE_RAYS),
+    /* A slice with channels has a quarter of the rays, for nine planes and a copy of eight. */
+    double slice_values = RM_DRR_MAX_SLICE_RAYS * (plan->channel_count ? 4 : 1);
+    return (struct api_cost){.device_bytes = 6 * fmin(pixels * images, slice_values),
                              .result_bytes = bytes * pixels * images};
+}
+
+/* Rendered planes lie as the output's do, unless they are bands, or some of several views'
+ * channels. */
+static void read_channels(struct rm_task *task, const struct plan *plan,
+                          const struct rm_drr_batch *batch, const struct rm_buffer *values) {
+    size_t width = plan->settings.width, height = plan->settings.height;
+    size_t planes = batch->count * batch->channels, pixels = batch->rows * width;
+    size_t run = batch->rows < height                    ? 1
+                 : batch->channels < plan->channel_count ? batch->channels
+                                                         : planes;
+    struct rm_buffer *part = run < planes ? rm_scratch(task, run * pixels, sizeof(float)) : NULL;
+    for (size_t plane = 0; plane < planes; plane += run) {
+        size_t view = batch->first_view + plane / batch->channels;
+        size_t channel = batch->first_channel + plane % batch->channels;
+        if (part)
+            rm_copy(task, values, plane * pixels * sizeof(float), part, 0, rm_buffer_size(part));
+        rm_read_image(task, part ? part : values, run * pixels, plan->channels,
+                      ((view * plan->channel_count + channel) * height + batch->first_row) * width);
+    }
 }
 
 static bool render_channels(struct rm_task *task, const struct rm_volume *volume,
                             const struct plan *plan, struct rm_drr_batch batch) {
-    size_t width = plan->settings.width, height = plan->settings.height, views = batch.count;
-    batch.count = 1;
     batch.count_hits = false;
-    for (size_t i = 0; i < views; i++, batch.views++, batch.first_view++)
-        for (size_t channel = 0; channel < plan->channel_count; channel++) {
-            const struct rm_buffer *mark = task->scratch;
-            size_t plane = batch.first_view * plan->channel_count + channel;
-            struct rm_drr_settings settings = plan->settings;
-            struct rm_drr_images images = {0};
-            settings.seed += (uint64_t)(channel + 1) << 54; /* bits that no seed has */
-            batch.label_set = plan->label_sets[channel];
-            rm_drr_render(task, volume, &settings, &batch, &images);
-            rm_read_image(task, images.values, batch.rows * width, plan->channels,
-                          (plane * height + batch.first_row) * width);
-            rm_scratch_release(task, mark);
-            rm_drr_images_free(task, &images);
-        }
+    for (; batch.first_channel < plan->channel_count; batch.first_channel += DRR_CHANNELS) {
+        struct rm_mark mark = rm_mark_of(task);
+        struct rm_drr_images images = {0};
+        batch.label_set = plan->label_sets[batch.first_channel];
+        batch.channels = RM_MIN(plan->channel_count - batch.first_channel, DRR_CHANNELS);
+        if (rm_drr_render(task, volume, &plan->settings, &batch, &images))
+            read_channels(task, plan, &batch, images.values);
+        rm_release_since(task, mark);
+    }
     return rm_ok(task);
 }
 
@@ -135,7 +151,7 @@ static bool render_slice(struct rm_task *task, const void *state, size_t first, 
 static size_t cut_into_slices(struct api_job *job, struct plan *plan) {
     size_t width = plan->settings.width, height = plan->settings.height;
     const struct rm_device_info *device = rm_task_device(&job->task);
-    size_t rays_a_pixel = 1 + 2 * plan->channel_count; /* a labelled ray costs two plain ones */
+    size_t rays_a_pixel = 1 + LABELLED_RAY_COST * rm_divide_up(plan->channel_count, DRR_CHANNELS);
     plan->band_rows = rm_drr_band_rows(device, job->state, &plan->settings, rays_a_pixel);
     plan->bands = rm_divide_up(height, plan->band_rows);
     return rm_drr_batch_size(device, job->state, &plan->settings, width * height * rays_a_pixel);

@@ -3,6 +3,7 @@
 #include "compute/runtime/slice.h"
 
 #define SLAB_STEPS 0.125
+#define RAYS_TO_FILL_A_UNIT 4000
 #define SETUP_SLABS 32 /* what a ray costs before its first slab */
 
 static double missed_hu(const struct rm_volume *volume) {
@@ -37,8 +38,15 @@ static struct drr_exposure exposure_of(const struct rm_device_info *device,
     double cutoff_hu = fmax(fmax(attenuation->threshold_hu, -offset_hu), DRR_VOID_HU + 1);
     /* Rounded up, so that a float32 voxel is kept exactly when its value reaches the cutoff. */
     float cutoff = (float)cutoff_hu;
+    cutoff = cutoff < cutoff_hu ? nextafterf(cutoff, INFINITY) : cutoff;
+    /* The densest voxel of a ray may be below the cutoff. */
+    bool skips_air = volume->peaks && settings->quantity != DRR_MIP;
     return (struct drr_exposure){
         .seed = settings->seed,
+        .matter = skips_air ? rm_hull_of_matter(volume->peaks, cutoff) : rm_hull_whole(),
+        .labelled = rm_hull_whole(),
+        .channels = (int32_t)RM_MAX(batch->channels, 1),
+        .first_channel = (int32_t)batch->first_channel,
         .width = (int32_t)settings->width,
         .first_row = (int32_t)batch->first_row,
         .rows = (int32_t)(batch->rows ? batch->rows : settings->height),
@@ -47,7 +55,7 @@ static struct drr_exposure exposure_of(const struct rm_device_info *device,
         .method = settings->method,
         .quantity = settings->quantity,
         .energies = (int32_t)settings->spectrum.count,
-        .cutoff_hu = cutoff < cutoff_hu ? nextafterf(cutoff, INFINITY) : cutoff,
+        .cutoff_hu = cutoff,
         .offset_hu = (float)offset_hu,
         .mu_per_hu = (float)mu_per_hu(attenuation),
         .bone_density = settings->spectrum.count ? (float)rm_bone_density() : 0,
@@ -56,9 +64,45 @@ static struct drr_exposure exposure_of(const struct rm_device_info *device,
     };
 }
 
-static bool is_plain(const struct rm_drr_settings *settings) {
-    return settings->method == DRR_EXACT && settings->quantity != DRR_MIP &&
-           !settings->spectrum.count;
+/* Gives for each label a bit for each channel that sees it, and sets the hull round those labels.
+ */
+static uint8_t *choose_labels(struct rm_task *task, const struct rm_volume *volume,
+                              const uint32_t *label_sets, struct drr_exposure *exposure) {
+    uint8_t *channels = rm_alloc_zeroed(task, volume->label_end, 1);
+    struct drr_hull hull = rm_hull_empty();
+    for (size_t label = 0; channels && label < volume->label_end; label++) {
+        for (size_t channel = 0; channel < (size_t)exposure->channels; channel++)
+            channels[label] |=
+                (uint8_t)(rm_has_label(label_sets + channel * DRR_LABEL_WORDS, label) << channel);
+        if (channels[label])
+            rm_hull_add(&hull, &volume->label_hulls[label]);
+    }
+    /* A linear projection of the densest voxel takes other labels as air, so they count. */
+    if (exposure->quantity != DRR_MIP || exposure->method != DRR_LINEAR)
+        exposure->labelled = hull;
+    return channels;
+}
+
+enum kernel { PLAIN, IN_TURN, CHANNELS, LINEAR, SPECTRUM, ANY, ANY_CHANNELS };
+
+/* For int16 voxels, and for float32. */
+static const char *const kernel_names[][2] = {
+    [PLAIN] = {"drr_render_int16", "drr_render_float"},
+    [IN_TURN] = {"drr_render_in_turn_int16", "drr_render_in_turn_float"},
+    [CHANNELS] = {"drr_render_channels_int16", "drr_render_channels_float"},
+    [LINEAR] = {"drr_render_linear_int16", "drr_render_linear_float"},
+    [SPECTRUM] = {"drr_render_spectrum_int16", "drr_render_spectrum_float"},
+    [ANY] = {"drr_render_any", "drr_render_any"},
+    [ANY_CHANNELS] = {"drr_render_any_channels", "drr_render_any_channels"}};
+
+static enum kernel kernel_for(const struct drr_exposure *exposure, bool has_labels,
+                              bool fills_device) {
+    bool is_linear = exposure->method == DRR_LINEAR, has_spectrum = exposure->energies;
+    if (exposure->quantity == DRR_MIP || has_labels + is_linear + has_spectrum > 1)
+        return has_labels ? ANY_CHANNELS : ANY;
+    if (has_labels || is_linear || has_spectrum)
+        return has_labels ? CHANNELS : is_linear ? LINEAR : SPECTRUM;
+    return exposure->log_parts && fills_device ? IN_TURN : PLAIN;
 }
 
 bool rm_drr_render(struct rm_task *task, const struct rm_volume *volume,
@@ -73,33 +117,39 @@ bool rm_drr_render(struct rm_task *task, const struct rm_volume *volume,
                           &rays[i]))
             return false;
     struct drr_exposure exposure = exposure_of(device, volume, settings, batch);
+    size_t rows = (size_t)exposure.rows;
+    /* With rays enough, it is quicker for one work item to take the parts in turn. */
+    bool fills_device = batch->count * rows * settings->width >=
+                        (size_t)RAYS_TO_FILL_A_UNIT * device->compute_units;
+    enum kernel kernel = kernel_for(&exposure, batch->label_set, fills_device);
+    exposure.log_items = kernel == IN_TURN ? 0 : exposure.log_parts;
     size_t group = device->gpu_shaped ? DRR_GPU_GROUP : 1;
     size_t line_pixels = device->gpu_shaped ? DRR_GPU_LINE_PIXELS : DRR_CPU_LINE_PIXELS;
-    size_t rows = (size_t)exposure.rows;
-    size_t lines = device->gpu_shaped ? group / line_pixels >> exposure.log_parts : DRR_CPU_LINES;
+    size_t lines = device->gpu_shaped ? group / line_pixels >> exposure.log_items : DRR_CPU_LINES;
     size_t tiles = tile_count(settings->width, rows, line_pixels, lines);
 
     *images = (struct rm_drr_images){
-        .values = rm_scratch(task, batch->count * rows * settings->width, sizeof(float)),
+        .values = rm_scratch(
+            task, batch->count * (size_t)exposure.channels * rows * settings->width, sizeof(float)),
         .rays = rays,
         .tiles = tiles};
     const struct rm_spectrum *spectrum = &settings->spectrum;
-    struct rm_buffer *views = NULL, *energies = NULL, *label_set = NULL, *hits = NULL;
+    struct rm_buffer *views = NULL, *energies = NULL, *channels = NULL, *hits = NULL;
     if (batch->count > 1)
         views = rm_upload(task, rays, batch->count, sizeof *rays);
     if (spectrum->count)
         energies = rm_upload(task, spectrum->energies, spectrum->count, sizeof(struct drr_energy));
-    if (batch->label_set)
-        label_set = rm_upload(task, batch->label_set, DRR_LABEL_WORDS, sizeof(uint32_t));
+    if (batch->label_set) {
+        images->channels_of_label = choose_labels(task, volume, batch->label_set, &exposure);
+        channels = rm_upload(task, images->channels_of_label, volume->label_end, 1);
+    }
     if (batch->count_hits)
         hits = rm_scratch(task, batch->count * tiles, sizeof(uint32_t));
-    const char *kernel = !is_plain(settings) || label_set ? "drr_render_any"
-                         : volume->layout.is_float        ? "drr_render_float"
-                                                          : "drr_render_int16";
-    RM_LAUNCH(task, kernel, rm_grid2(tiles * group, batch->count, group, 1),
-              RM_BUFFER(volume->voxels), RM_BUFFER(label_set ? volume->labels : NULL),
-              RM_BUFFER(label_set), RM_VALUE(volume->layout), RM_VALUE(rays[0]), RM_BUFFER(views),
-              RM_VALUE(exposure), RM_BUFFER(energies), RM_BUFFER(images->values), RM_BUFFER(hits));
+    RM_LAUNCH(task, kernel_names[kernel][volume->layout.is_float],
+              rm_grid2(tiles * group, batch->count, group, 1), RM_BUFFER(volume->voxels),
+              RM_BUFFER(volume->labels), RM_BUFFER(channels), RM_VALUE(volume->layout),
+              RM_VALUE(rays[0]), RM_BUFFER(views), RM_VALUE(exposure), RM_BUFFER(energies),
+              RM_BUFFER(images->values), RM_BUFFER(hits));
     if (hits) {
         images->tile_hits = rm_alloc(task, rm_buffer_size(hits), 1);
         rm_read(task, hits, 0, images->tile_hits, rm_buffer_size(hits));
@@ -116,6 +166,7 @@ size_t rm_drr_hits(const struct rm_drr_images *images, size_t view) {
 
 void rm_drr_images_free(struct rm_task *task, const struct rm_drr_images *images) {
     rm_free(task, images->tile_hits);
+    rm_free(task, images->channels_of_label);
     rm_free(task, images->rays);
 }
 
@@ -124,7 +175,9 @@ static size_t rays_a_slice(const struct rm_device_info *device, const struct rm_
     const int32_t *size = volume->layout.size;
     double slabs =
         RM_MAX(size[0], RM_MAX(size[1], size[2])) + (double)settings->spectrum.count + SETUP_SLABS;
-    slabs *= is_plain(settings) ? 1 : settings->method == DRR_EXACT ? 2 : 6;
+    slabs *= settings->method == DRR_LINEAR                              ? 5
+             : settings->quantity == DRR_MIP || settings->spectrum.count ? 1.5
+                                                                         : 1;
     return RM_MIN(rm_slice_items(device, rm_whole_job(slabs * SLAB_STEPS)), RM_DRR_MAX_SLICE_RAYS);
 }
 

@@ -27,12 +27,16 @@ struct rm_drr_batch {
     size_t first_view;         /* the number of views[0] in its job, which keys the noise */
     size_t first_row, rows;    /* 0 rows for all */
     const uint32_t *label_set; /* DRR_LABEL_WORDS of bits, or NULL for every voxel */
+    /* Up to DRR_CHANNELS label sets may follow each other, for an image each; 0 counts as 1. The
+     * number of the first in its job keys the noise. */
+    size_t channels, first_channel;
     bool count_hits;
 };
 
 struct rm_drr_images {
-    struct rm_buffer *values; /* scratch: float32 [count, rows, width] */
+    struct rm_buffer *values; /* scratch: float32 [count, channels, rows, width] */
     struct drr_rays *rays;
+    uint8_t *channels_of_label;
     uint32_t *tile_hits;
     size_t tiles;
 };

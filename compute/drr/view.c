@@ -1,6 +1,7 @@
 #include "compute/drr/view.h"
 
 #include <float.h>
+#include <stdlib.h>
 
 /* How far from the volume a ray may start or end, in voxels. Within it, float32 keeps a ray inside
  * the volume's margin, and fixed point does not overflow. */
@@ -219,6 +220,18 @@ static void depth_range(const struct rm_view *view, const struct rm_volume *volu
     depth[1] = fmin(far + room, view->sid);
 }
 
+static bool is_upright(const struct drr_rays *rays, const struct drr_layout *layout) {
+    int along = rays->lines_along_u ? 0 : 1;
+    for (int axis = 0; axis < 3; axis++) {
+        int64_t most =
+            layout->stride[axis] == 1 ? (int64_t)DRR_UPRIGHT_LAYERS << DRR_FRACTION_BITS : 0;
+        int64_t at_start = rays->start[axis][along], at_end = at_start + rays->span[axis][along];
+        if (llabs(at_start) > most || llabs(at_end) > most)
+            return false;
+    }
+    return true;
+}
+
 bool rm_view_rays(struct rm_task *task, const struct rm_view *view, const struct rm_volume *volume,
                   size_t width, size_t height, struct drr_rays *rays) {
     *rays = (struct drr_rays){0}; /* rays of no length */
@@ -260,5 +273,6 @@ bool rm_view_rays(struct rm_task *task, const struct rm_view *view, const struct
     for (int axis = 0; axis < 3; axis++)
         if (volume->layout.stride[axis] == 1)
             rays->lines_along_u = fabs(ends[1][axis][0]) > fabs(ends[1][axis][1]);
+    rays->is_upright = is_upright(rays, &volume->layout);
     return true;
 }

@@ -78,28 +78,42 @@ static size_t lay_out(const struct rm_voxels *hu, struct drr_layout *layout) {
     return ((size_t)stride + (size_t)layout->first + 1) / 2 * 2;
 }
 
-/* Widens the volume's range by these values. False if one is not a plausible number. */
-static bool measure(struct rm_volume *volume, const void *values, size_t count) {
-    float lowest = INFINITY, highest = -INFINITY;
-    bool plausible = true;
+/* The highest HU of each column along z, and of each slice. */
+struct maxima {
+    float *columns, *slices;
+};
+
+/* Widens the volume's range and the maxima by one slice. False if a value is not a plausible
+ * number. */
+static bool measure(struct rm_volume *volume, const void *values, size_t z, struct maxima maxima) {
+    size_t count = (size_t)volume->layout.size[0] * (size_t)volume->layout.size[1];
+    float lowest = INFINITY, highest = -INFINITY, *columns = maxima.columns;
+    int implausible = 0;
     if (volume->layout.is_float) {
-        for (const float *at = values, *end = at + count; at < end; at++) {
-            plausible &= fabsf(*at) <= (float)RM_VOLUME_MAX_HU;
-            lowest = RM_MIN(lowest, *at);
-            highest = RM_MAX(highest, *at);
+        const float *hu = values;
+#pragma omp simd reduction(min : lowest) reduction(max : highest) reduction(| : implausible)
+        for (size_t i = 0; i < count; i++) {
+            implausible |= !(fabsf(hu[i]) <= (float)RM_VOLUME_MAX_HU);
+            lowest = RM_MIN(lowest, hu[i]);
+            highest = RM_MAX(highest, hu[i]);
+            columns[i] = RM_MAX(columns[i], hu[i]);
         }
     } else {
-        int low = INT16_MAX, high = INT16_MIN;
-        for (const int16_t *at = values, *end = at + count; at < end; at++) {
-            low = RM_MIN(low, *at);
-            high = RM_MAX(high, *at);
+        const int16_t *hu = values;
+        int16_t low = INT16_MAX, high = INT16_MIN;
+#pragma omp simd reduction(min : low) reduction(max : high)
+        for (size_t i = 0; i < count; i++) {
+            low = (int16_t)RM_MIN(low, hu[i]);
+            high = (int16_t)RM_MAX(high, hu[i]);
+            columns[i] = RM_MAX(columns[i], (float)hu[i]);
         }
-        lowest = (float)low;
-        highest = (float)high;
+        lowest = low;
+        highest = high;
     }
+    maxima.slices[z] = highest;
     volume->lowest_hu = fmin(volume->lowest_hu, lowest);
     volume->highest_hu = fmax(volume->highest_hu, highest);
-    return plausible;
+    return !implausible;
 }
 
 static struct rm_grid grid_of(const struct drr_layout *layout, size_t slices) {
@@ -121,6 +135,12 @@ static bool store_values(struct rm_task *task, struct rm_volume *volume,
     size_t batch = RM_MIN(depth, RM_MAX(UPLOAD_BYTES / slice_bytes, 1));
     volume->voxels = rm_buffer_new(task, elements, size);
     struct rm_buffer *slices = rm_scratch(task, batch, slice_bytes);
+    struct maxima maxima = {rm_alloc(task, slice_bytes / size, sizeof(float)),
+                            rm_alloc(task, depth, sizeof(float))};
+    if (!maxima.columns || !maxima.slices)
+        return false;
+    for (size_t i = 0; i < slice_bytes / size; i++)
+        maxima.columns[i] = -INFINITY;
     fill_with_void(task, volume);
     for (size_t first = 0; first < depth && rm_ok(task); first += batch) {
         size_t count = RM_MIN(batch, depth - first);
@@ -129,25 +149,26 @@ static bool store_values(struct rm_task *task, struct rm_volume *volume,
         RM_LAUNCH(task, "drr_store_slices", grid_of(&volume->layout, count), RM_BUFFER(slices),
                   RM_INT(first), RM_INT(count), RM_VALUE(volume->layout),
                   RM_BUFFER(volume->voxels));
-        if (!measure(volume, from, count * slice_bytes / size))
-            rm_fail(task, RM_INVALID, "the volume holds NaN or values beyond %g HU",
-                    RM_VOLUME_MAX_HU);
+        for (size_t i = 0; i < count; i++)
+            if (!measure(volume, from + i * slice_bytes, first + i, maxima))
+                rm_fail(task, RM_INVALID, "the volume holds NaN or values beyond %g HU",
+                        RM_VOLUME_MAX_HU);
         rm_finish(task);
         rm_release_pages(from, count * slice_bytes);
     }
+    volume->peaks = rm_plane_peaks_new(task, volume->layout.size, maxima.columns, maxima.slices);
     return rm_ok(task);
 }
 
-static void note_labels(struct rm_volume *volume, const struct rm_array *labels) {
-    const uint16_t *values = labels->data;
-    size_t count = rm_shape_count(&labels->shape);
-    volume->labels_present[0] = 1;
-    for (size_t i = 0; i < count; i++) {
-        if (values[i])
-            volume->labels_present[values[i] / 32] |= UINT32_C(1) << values[i] % 32;
-        if (i % UPLOAD_BYTES == 0)
-            rm_release_pages(values, i * sizeof *values);
-    }
+static void note_labels(struct rm_task *task, struct rm_volume *volume,
+                        const struct rm_voxels *labels) {
+    struct rm_mat4 voxel_from_label =
+        rm_mat4_multiply(&volume->voxel_from_world, &labels->world_from_voxel);
+    volume->label_hulls =
+        rm_hulls_of_labels(task, &labels->values, &voxel_from_label, &volume->label_end);
+    for (size_t label = 0; volume->label_hulls && label < volume->label_end; label++)
+        if (!rm_hull_is_empty(&volume->label_hulls[label]))
+            volume->labels_present[label / 32] |= UINT32_C(1) << label % 32;
 }
 
 static bool store_labels(struct rm_task *task, struct rm_volume *volume,
@@ -161,7 +182,7 @@ static bool store_labels(struct rm_task *task, struct rm_volume *volume,
     float rows[12], row[3][4];
     rm_mat4_to_floats(&label_from_voxel, rows);
     memcpy(row, rows, sizeof row);
-    note_labels(volume, &labels->values);
+    note_labels(task, volume, labels);
     volume->labels = rm_buffer_new(task, elements, sizeof(uint16_t));
     rm_fill(task, volume->labels, 0, elements * sizeof(uint16_t), 0);
     struct rm_buffer *source =
@@ -217,23 +238,23 @@ void rm_volume_destroy(struct rm_volume *volume) {
         return;
     rm_buffer_free(volume->voxels);
     rm_buffer_free(volume->labels);
+    free(volume->peaks);
+    free(volume->label_hulls);
     free(volume->overlaps);
     free(volume);
 }
 
 size_t rm_volume_bytes(const struct rm_volume *volume) {
-    return sizeof *volume + volume->overlap_count * sizeof *volume->overlaps +
-           rm_buffer_size(volume->voxels) + rm_buffer_size(volume->labels);
-}
-
-static bool has_label(const uint32_t *label_set, uint16_t label) {
-    return label_set[label / 32] >> label % 32 & 1;
+    return sizeof *volume + rm_plane_peaks_bytes(volume->layout.size) +
+           volume->label_end * sizeof *volume->label_hulls +
+           volume->overlap_count * sizeof *volume->overlaps + rm_buffer_size(volume->voxels) +
+           rm_buffer_size(volume->labels);
 }
 
 void rm_volume_add_overlaps(const struct rm_volume *volume, uint32_t label_set[DRR_LABEL_WORDS]) {
     for (size_t i = 0; i < volume->overlap_count; i++) {
         struct rm_overlap overlap = volume->overlaps[i];
-        if (has_label(label_set, overlap.first) || has_label(label_set, overlap.second))
+        if (rm_has_label(label_set, overlap.first) || rm_has_label(label_set, overlap.second))
             label_set[overlap.label / 32] |= UINT32_C(1) << overlap.label % 32;
     }
 }

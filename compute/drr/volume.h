@@ -2,7 +2,7 @@
 #ifndef RM_DRR_VOLUME_H
 #define RM_DRR_VOLUME_H
 
-#include "compute/geometry/matrix.h"
+#include "compute/drr/hull.h"
 #include "compute/runtime/array.h"
 #include "compute/runtime/buffer.h"
 #include "kernels/drr/types.h"
@@ -31,8 +31,11 @@ struct rm_volume {
     struct rm_buffer *voxels;
     struct rm_buffer *labels;                 /* uint16 in the same layout, or NULL */
     uint32_t labels_present[DRR_LABEL_WORDS]; /* a bit for each; 0 always counts */
-    struct rm_overlap *overlaps;              /* freed with the volume; or NULL */
-    size_t overlap_count;
+    /* These are freed with the volume, and may be NULL. */
+    struct rm_plane_peaks *peaks;
+    struct drr_hull *label_hulls; /* of each label below `label_end` */
+    struct rm_overlap *overlaps;
+    size_t label_end, overlap_count;
 };
 
 /* Checks the size and the affine, not the values. `what` names the grid in errors. */
@@ -47,6 +50,10 @@ bool rm_volume_scratch(struct rm_task *task, const int32_t size[3],
                        const struct rm_mat4 *world_from_voxel, struct rm_volume *volume);
 void rm_volume_destroy(struct rm_volume *volume);
 size_t rm_volume_bytes(const struct rm_volume *volume);
+
+static inline bool rm_has_label(const uint32_t *label_set, size_t label) {
+    return label_set[label / 32] >> label % 32 & 1;
+}
 
 /* Adds to a set of labels those of the overlaps that its members share in. */
 void rm_volume_add_overlaps(const struct rm_volume *volume, uint32_t label_set[DRR_LABEL_WORDS]);

@@ -25,6 +25,8 @@ typedef WIDE(long) longs;
 #define to_floats WIDE(convert_float)
 #define to_ints WIDE(convert_int)
 #define to_longs WIDE(convert_long)
+#define as_floats WIDE(as_float)
+#define as_ints WIDE(as_int)
 
 /* One lane of a variable, whose scalars are of that type. */
 #define LANE(type, lanes, lane) (((type *)&(lanes))[lane])

@@ -47,7 +47,7 @@ static float hardened_integral(global const struct drr_energy *spectrum, int ene
 /* From one lane of a tally. */
 INLINE float detect(float all_sum, float bone_sum, float peak_hu,
                     const struct drr_exposure *exposure, global const struct drr_energy *spectrum,
-                    int view, int u, int v) {
+                    ulong seed, int view, int u, int v) {
     if (exposure->quantity == DRR_MIP)
         return peak_hu > DRR_VOID_HU ? peak_hu : exposure->missed_hu;
     float integral = all_sum * exposure->mu_per_hu;
@@ -58,7 +58,7 @@ INLINE float detect(float all_sum, float bone_sum, float peak_hu,
     if (exposure->photons == 0)
         return exposure->quantity == DRR_ATTENUATION ? integral : exp(-integral);
     ulong place = (ulong)(exposure->first_view + view) << 32 | (uint)v << 16 | (uint)u;
-    ulong bits = scramble(scramble(exposure->seed + 1) + place * 0x9E3779B97F4A7C15UL);
+    ulong bits = scramble(scramble(seed + 1) + place * 0x9E3779B97F4A7C15UL);
     float count = poisson(exposure->photons * exp(-integral), bits);
     /* A pixel that no photon reached counts as half of one, to keep its logarithm finite. */
     return exposure->quantity == DRR_ATTENUATION ? log(exposure->photons / fmax(count, 0.5f))

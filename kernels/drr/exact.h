@@ -1,7 +1,7 @@
-/* The exact walk, a slab at a time. A slab is one voxel thick along the ray's fastest axis. In it a
- * ray crosses at most one face of each other axis, so it meets at most three voxels. Unlike
- * Siddon's voxel-by-voxel walk, this has no branch, and neighbouring rays stay in step, reading the
- * same cache lines. Whole slabs need less arithmetic, so they have a loop of their own:
+/* The exact walk, a slab at a time. In a slab, a ray crosses at most one face of each other axis,
+ * so it meets at most three voxels. Unlike Siddon's voxel-by-voxel walk, this has no branch, and
+ * neighbouring rays stay in step, reading the same cache lines. Whole slabs need less arithmetic,
+ * so they have a loop of their own:
  *
  *   struct slab_run run = slab_run_of(ray, stretch, 0, 1);
  *   if (!any_lane(run.hits))
@@ -85,26 +85,6 @@ INLINE struct slab cross_slab(struct walk *walk, bool is_whole, floats from, flo
 
 INLINE struct slab whole_slab(struct walk *walk) {
     return cross_slab(walk, true, 0, 1);
-}
-
-INLINE floats slab_mm(struct ray ray) {
-    return ray.length_mm / ray.x.span;
-}
-
-/* The slabs that a walk is to cross, along x. */
-struct slab_run {
-    floats enter, leave;
-    floats left; /* from the start of the next slab to the run's end */
-    ints hits;
-};
-
-/* The volume's slabs are cut into `parts` equal runs, of which this gives one. */
-INLINE struct slab_run slab_run_of(struct ray ray, struct stretch stretch, int part, int parts) {
-    floats thickness = ceil((ray.x.high - ray.x.low) * (1.0f / parts));
-    floats low = ray.x.low + thickness * part, high = lesser(low + thickness, ray.x.high);
-    floats enter = greater(ray.x.start + ray.x.span * stretch.enter, low);
-    floats leave = lesser(ray.x.start + ray.x.span * stretch.leave, high);
-    return (struct slab_run){enter, leave, (floats)0, stretch.hits && enter < leave};
 }
 
 INLINE struct walk start_run(struct slab_run *run, struct ray ray, int first_element) {

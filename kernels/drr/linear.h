@@ -1,48 +1,116 @@
-/* A walk by trilinear samples, two or more a voxel. Each is shared among the eight voxels round it.
- * The volume's outer half voxel counts as its edge. */
+/* A walk by trilinear samples, two a slab: one on the face where it starts, shared among eight
+ * voxels, and one in its middle, where only four have any weight. The volume's outer half voxel
+ * counts as its edge.
+ *
+ * A sample stands for the part of the run within a quarter of a slab of it. So as a ray moves, the
+ * samples at its ends fade in and out, and the sum has no steps:
+ *
+ *   for (struct sampler sampler = start_sampling(ray, run); any_lane(has_samples(&sampler));) {
+ *       use(face_sample(&sampler));
+ *       use(middle_sample(&sampler));
+ *   }
+ */
 #include "kernels/drr/ray.h"
 
+/* Adding this rounds a float32 to a whole number, and leaves that number in its low bits. A GPU
+ * adds four times as fast as it rounds or converts. */
+#define ROUNDER 0x1.8p23f
+
+/* One axis of a ray, as a function of x. It is in shares of the way from the first voxel's centre
+ * to the last's, since a GPU clamps to 0..1 for nothing. */
+struct line {
+    floats at_zero, slope;
+    floats last_voxel;
+    ints first,
+        stride; /* voxel 0 is `first` strides from the volume's first, less ROUNDER's bits */
+};
+
+/* `first` is the lower of two voxels, as its share of an element's index. */
 struct neighbours {
-    ints element[2];
-    floats weight[2];
+    ints first, stride;
+    floats second_weight;
 };
 
-INLINE struct neighbours neighbours_at(struct axis axis, floats t, ints hits) {
-    floats at = lesser(greater(axis.start + axis.span * t - 0.5f, axis.low), axis.high - 1);
-    floats below = floor(at);
-    ints element = element_of(axis, below, hits);
-    return (struct neighbours){{element, element + axis.stride}, {1 - (at - below), at - below}};
-}
-
-struct sample_run {
-    floats count, enter, step; /* the last two are shares of the ray */
+struct sampler {
+    struct line y, z;
+    floats slab, enter, leave, high;
+    ints plane, last_plane, stride; /* this slab's and the one before, as shares of an index */
 };
-
-INLINE struct sample_run sample_run_of(struct ray ray, struct stretch stretch) {
-    floats count = stretch.hits ? ceil(2 * ray.x.span * (stretch.leave - stretch.enter)) : 0;
-    return (struct sample_run){count, stretch.enter, (stretch.leave - stretch.enter) / count};
-}
-
-INLINE floats sample_mm(struct ray ray, struct sample_run run) {
-    return ray.length_mm * run.step;
-}
 
 struct sample {
-    struct neighbours x, y, z;
-    ints exists; /* false in the lanes whose rays have fewer samples */
+    ints plane, last_plane;
+    int corners; /* 4 if only the first plane counts, else 8 */
+    struct neighbours y, z;
+    floats length; /* in slabs; 0 in the lanes whose runs do not reach it */
 };
 
-INLINE struct sample sample_of(struct ray ray, struct sample_run run, float index) {
-    ints exists = index < run.count;
-    floats t = run.enter + (index + 0.5f) * run.step;
-    return (struct sample){neighbours_at(ray.x, t, exists), neighbours_at(ray.y, t, exists),
-                           neighbours_at(ray.z, t, exists), exists};
+INLINE struct line line_of(struct axis axis, struct axis x, ints hits) {
+    floats last = axis.high - axis.low - 1, per_voxel = 1 / greater(last, 1.0f);
+    floats slope = hits ? axis.span / x.span : 0;
+    return (struct line){(axis.start - 0.5f - axis.low - slope * x.start) * per_voxel,
+                         slope * per_voxel, last, axis.origin + to_ints(axis.low) - as_int(ROUNDER),
+                         axis.stride};
 }
 
-/* `corner` is 0 to 7. */
-INLINE struct piece sample_corner(const struct sample *sample, int first_element, int corner) {
-    int a = corner & 1, b = corner >> 1 & 1, c = corner >> 2;
-    return (struct piece){
-        first_element + sample->x.element[a] + sample->y.element[b] + sample->z.element[c],
-        sample->exists ? sample->x.weight[a] * sample->y.weight[b] * sample->z.weight[c] : 0};
+INLINE struct neighbours neighbours_at(struct line line, floats x) {
+    floats at = saturated(line.at_zero + line.slope * x) * line.last_voxel - 0.5f;
+    floats rounded = at + ROUNDER;
+    return (struct neighbours){(as_ints(rounded) + line.first) * line.stride, line.stride,
+                               at - (rounded - ROUNDER) + 0.5f};
+}
+
+INLINE struct sampler start_sampling(struct ray ray, struct slab_run run) {
+    floats enter = run.hits ? run.enter : ray.x.low, slab = floor(enter);
+    ints plane = element_of(ray.x, slab, run.hits), stride = run.hits ? ray.x.stride : 0;
+    return (struct sampler){line_of(ray.y, ray.x, run.hits),
+                            line_of(ray.z, ray.x, run.hits),
+                            slab,
+                            enter,
+                            run.hits ? run.leave : enter - 1,
+                            ray.x.high,
+                            plane,
+                            slab > ray.x.low ? plane - stride : plane,
+                            stride};
+}
+
+INLINE ints has_samples(const struct sampler *sampler) {
+    return sampler->slab - 0.25f < sampler->leave;
+}
+
+INLINE struct sample sample_at(const struct sampler *sampler, floats x, int corners) {
+    floats before_leave = saturated((sampler->leave - x) * 2 + 0.5f);
+    floats before_enter = saturated((sampler->enter - x) * 2 + 0.5f);
+    return (struct sample){sampler->plane,
+                           sampler->last_plane,
+                           corners,
+                           neighbours_at(sampler->y, x),
+                           neighbours_at(sampler->z, x),
+                           saturated((before_leave - before_enter) / 2)};
+}
+
+INLINE struct sample face_sample(const struct sampler *sampler) {
+    return sample_at(sampler, sampler->slab, 8);
+}
+
+/* Also moves to the next slab. */
+INLINE struct sample middle_sample(struct sampler *sampler) {
+    struct sample sample = sample_at(sampler, sampler->slab + 0.5f, 4);
+    sampler->slab += 1;
+    sampler->last_plane = sampler->plane;
+    sampler->plane += sampler->slab < sampler->high ? sampler->stride : 0;
+    return sample;
+}
+
+/* The corners share `length` among them. */
+INLINE struct piece sample_corner(const struct sample *sample, int first_element, int corner,
+                                  floats length) {
+    floats plane = sample->corners == 8 ? length / 2 : length;
+    floats row = plane * sample->y.second_weight;
+    row = corner & 2 ? row : plane - row;
+    floats voxel = row * sample->z.second_weight;
+    return (struct piece){first_element + (corner & 4 ? sample->last_plane : sample->plane) +
+                              sample->y.first + sample->z.first +
+                              (corner & 2 ? sample->y.stride : 0) +
+                              (corner & 1 ? sample->z.stride : 0),
+                          corner & 1 ? voxel : row - voxel};
 }

@@ -30,11 +30,20 @@ struct stretch {
     ints hits;
 };
 
-/* A ray's share of one voxel. The length is in slabs or in samples, as the walk goes. */
+/* A ray's share of one voxel. The length is in slabs. */
 struct piece {
     ints element;
     floats length;
 };
+
+/* Clamped to 0..1, which costs a GPU nothing. */
+INLINE floats saturated(floats value) {
+#if RM_GPU
+    return clamp(value, 0.0f, 1.0f);
+#else
+    return lesser(greater(value, 0.0f), 1.0f);
+#endif
+}
 
 INLINE floats from_fixed(longs value) {
     return to_floats(value) * (1.0f / (1L << DRR_FRACTION_BITS));
@@ -124,6 +133,53 @@ INLINE struct stretch stretch_of(struct ray ray, ints wanted) {
     clip(&stretch, ray.z);
     stretch.hits = wanted && stretch.enter < stretch.leave && ray.x.span > IN_FACE;
     return stretch;
+}
+
+/* Where a pixel's ray is in a hull, as shares of the ray. A walk may leave out the rest. */
+INLINE struct stretch stretch_in_hull(const struct drr_hull *hull, const struct drr_rays *rays,
+                                      ints u, ints v) {
+    struct stretch stretch = {(floats)0, (floats)1};
+    if (!hull->is_whole) {
+        floats start[DRR_HULL_AXES], span[DRR_HULL_AXES];
+#pragma unroll
+        for (int i = 0; i < DRR_HULL_AXES; i++) {
+            float sign = i == 3 ? 1 : -1;
+            start[i] =
+                i < 3 ? from_fixed(at_pixel(rays->start[i], u, v)) : start[0] + sign * start[1];
+            span[i] = i < 3 ? from_fixed(at_pixel(rays->span[i], u, v)) : span[0] + sign * span[1];
+            ints mirrored = span[i] < 0;
+            clip(&stretch, (struct axis){mirrored ? -start[i] : start[i], fabs(span[i]),
+                                         mirrored ? (floats)-hull->high[i] : hull->low[i],
+                                         mirrored ? (floats)-hull->low[i] : hull->high[i]});
+        }
+    }
+    stretch.hits = stretch.enter < stretch.leave;
+    return stretch;
+}
+
+INLINE struct stretch overlap(struct stretch a, struct stretch b) {
+    floats enter = greater(a.enter, b.enter), leave = lesser(a.leave, b.leave);
+    return (struct stretch){enter, leave, a.hits && enter < leave};
+}
+
+INLINE floats slab_mm(struct ray ray) {
+    return ray.length_mm / ray.x.span;
+}
+
+/* The slabs that a walk is to cross. A slab is one voxel thick along the ray's fastest axis, x. */
+struct slab_run {
+    floats enter, leave;
+    floats left; /* from the start of the next slab to the run's end */
+    ints hits;
+};
+
+/* The volume's slabs are cut into `parts` equal runs, of which this gives one. */
+INLINE struct slab_run slab_run_of(struct ray ray, struct stretch stretch, int part, int parts) {
+    floats thickness = ceil((ray.x.high - ray.x.low) * (1.0f / parts));
+    floats low = ray.x.low + thickness * part, high = lesser(low + thickness, ray.x.high);
+    floats enter = greater(ray.x.start + ray.x.span * stretch.enter, low);
+    floats leave = lesser(ray.x.start + ray.x.span * stretch.leave, high);
+    return (struct slab_run){enter, leave, (floats)0, stretch.hits && enter < leave};
 }
 
 /* This axis's share of an element's index. Rays that miss read voxel 0. */

@@ -21,7 +21,9 @@
 #define DRR_GPU_LINE_PIXELS 32
 #define DRR_CPU_LINES 4
 #define DRR_CPU_LINE_PIXELS 128
+#define DRR_UPRIGHT_LAYERS 3
 #define DRR_LABEL_WORDS 2048 /* one bit for each 16-bit label */
+#define DRR_CHANNELS 8       /* sets of labels that one walk gathers */
 
 enum drr_method { DRR_EXACT, DRR_LINEAR };
 enum drr_quantity { DRR_TRANSMISSION, DRR_ATTENUATION, DRR_MIP };
@@ -37,13 +39,26 @@ struct drr_layout {
  * voxel i covers i to i + 1. */
 struct drr_rays {
     rm_i64 start[3][3], span[3][3];
-    rm_i64 lines_along_u; /* which way neighbouring rays read neighbouring memory */
+    rm_i32 lines_along_u; /* which way neighbouring rays read neighbouring memory */
+    /* Along a line, rays differ only in that axis of memory, and by at most DRR_UPRIGHT_LAYERS. */
+    rm_i32 is_upright;
+};
+
+/* A convex solid round the voxels that matter, as bounds on x, y, z, x + y and x - y, in the units
+ * of drr_rays. The diagonals cut off the corners that a scanner's round field of view leaves. */
+#define DRR_HULL_AXES 5
+struct drr_hull {
+    float low[DRR_HULL_AXES], high[DRR_HULL_AXES];
+    rm_i32 is_whole; /* it cuts nothing off the volume */
 };
 
 struct drr_exposure {
     rm_u64 seed;
+    struct drr_hull matter, labelled; /* round the voxels that attenuate, and the channels' */
     rm_i32 width, first_row, rows, first_view;
-    rm_i32 log_parts; /* 2 to this power of work items share a ray */
+    rm_i32 channels, first_channel; /* with labels; the second keys their noise */
+    /* A ray is summed in 2^log_parts parts. 2^log_items work items share it: as many, or 1. */
+    rm_i32 log_parts, log_items;
     rm_i32 method, quantity, energies;
     float cutoff_hu, offset_hu, mu_per_hu; /* mu = (HU + offset) * mu_per_hu, from the cutoff up */
     float bone_density;                    /* cortical bone's mu over water's, as CT sees them */

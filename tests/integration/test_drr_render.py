@@ -193,6 +193,28 @@ def test_label_channels(drr):
     assert reply.summary["warnings"] == ["channel 3 is empty: the volume has none of its labels"]
 
 
+@pytest.mark.parametrize("size", [(40, 36), (300, 900)], ids=["whole", "in bands"])
+def test_channels_past_one_walk_land_in_their_places(drr, size):
+    lists = [[int(label)] for label in Label] * 2
+    assert len(lists) > 8
+    params = {"width": size[0], "height": size[1], "orbit": {"count": 2}, "outputs": "channels"}
+    channels = drr({**params, "labels": lists}).arrays["channels"]
+    few = drr({**params, "labels": lists[-3:]}).arrays["channels"]
+    assert np.array_equal(channels[:, -3:], few) and few.min() < 0.9
+    assert np.array_equal(*np.split(channels, 2, axis=1))
+
+
+def test_each_channel_has_noise_of_its_own(drr):
+    channels = drr({**SMALL, "labels": [[1]] * 10, "photons": 1e3}).arrays["channels"][0]
+    assert len({channel.tobytes() for channel in channels}) == 10
+
+
+def test_linear_has_no_steps_as_a_view_moves(drr):
+    views = [{"carm": {"primary": 30 + i / 500, "secondary": 10, "pixel": 8}} for i in range(40)]
+    images = drr({**SMALL, "views": views, "method": "linear"}).arrays["image"]
+    assert np.abs(np.diff(images, 2, axis=0)).max() < 5e-5 * images.max()
+
+
 def test_a_spectrum_hardens_the_beam(drr):
     def integral(*energies):
         spectrum = {"energies": energies, "weights": [2] * len(energies)}

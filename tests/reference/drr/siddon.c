@@ -89,6 +89,37 @@ struct reference_ray reference_siddon(const struct rm_voxels *hu,
     return ray;
 }
 
+static double trilinear_mu(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,
+                           const struct line *line, double t) {
+    double at[3], mu = 0;
+    point_at(line, t, at);
+    for (int corner = 0; corner < 8; corner++) {
+        double neighbour[3], weight = 1;
+        for (int i = 0; i < 3; i++) {
+            neighbour[i] = floor(at[i]) + (corner >> i & 1);
+            weight *= 1 - fabs(neighbour[i] - at[i]);
+        }
+        mu += weight * mu_of(attenuation, hu_near(hu, line, neighbour));
+    }
+    return mu;
+}
+
+double reference_linear(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,
+                        const struct rm_view *view, double u, double v) {
+    struct line line = line_of(hu, view, u, v);
+    int axis = 0;
+    for (int i = 1; i < 3; i++)
+        axis = fabs(line.direction[i]) > fabs(line.direction[axis]) ? i : axis;
+    double reach = 0.25 / fabs(line.direction[axis]), sum = 0;
+    for (int half = -1; half < 2 * line.size[axis]; half++) {
+        double t = (half / 2.0 - line.origin[axis]) / line.direction[axis];
+        double length = fmin(t + reach, line.leave) - fmax(t - reach, line.enter);
+        if (length > 0)
+            sum += trilinear_mu(hu, attenuation, &line, t) * length;
+    }
+    return sum * line.mm_per_t;
+}
+
 double reference_trilinear(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,
                            const struct rm_view *view, double u, double v) {
     struct line line = line_of(hu, view, u, v);
@@ -96,18 +127,8 @@ double reference_trilinear(const struct rm_voxels *hu, const struct rm_attenuati
         return 0;
     int samples = 4 * (line.size[0] + line.size[1] + line.size[2]);
     double step = (line.leave - line.enter) / samples, sum = 0;
-    for (int sample = 0; sample < samples; sample++) {
-        double at[3];
-        point_at(&line, line.enter + (sample + 0.5) * step, at);
-        for (int corner = 0; corner < 8; corner++) {
-            double neighbour[3], weight = 1;
-            for (int i = 0; i < 3; i++) {
-                neighbour[i] = floor(at[i]) + (corner >> i & 1);
-                weight *= 1 - fabs(neighbour[i] - at[i]);
-            }
-            sum += weight * mu_of(attenuation, hu_near(hu, &line, neighbour));
-        }
-    }
+    for (int sample = 0; sample < samples; sample++)
+        sum += trilinear_mu(hu, attenuation, &line, line.enter + (sample + 0.5) * step);
     return sum * step * line.mm_per_t;
 }
 

@@ -15,7 +15,10 @@ struct reference_ray {
 struct reference_ray reference_siddon(const struct rm_voxels *hu,
                                       const struct rm_attenuation *attenuation,
                                       const struct rm_view *view, double u, double v);
-/* The integral of trilinear mu, in steps far finer than the kernel's. */
+/* Trilinear mu, sampled wherever the ray meets a voxel's face or middle along its fastest axis. */
+double reference_linear(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,
+                        const struct rm_view *view, double u, double v);
+/* The integral that those samples stand for, in far finer steps. */
 double reference_trilinear(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,
                            const struct rm_view *view, double u, double v);
 

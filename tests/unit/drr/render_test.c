@@ -2,45 +2,6 @@
 
 #include <string.h>
 
-/* Sources inside the volume and a kilometre away, detectors inside it, and parallel beams. */
-static struct rm_view random_view(struct random *random, const struct rm_volume *volume, int kind,
-                                  const struct rm_drr_settings *settings) {
-    double radius = rm_volume_radius_mm(volume);
-    const double sod[] = {4 * radius, radius / 10, 1e6, 3 * radius, 0};
-    const double sid[] = {7 * radius, 3 * radius, 2e6, 3 * radius, 0};
-    struct rm_carm carm = {
-        .primary_degrees = random_between(random, -180, 180),
-        .secondary_degrees = random_between(random, -90, 90),
-        .sid_mm = sid[kind],
-        .sod_mm = sod[kind],
-        .isocenter = rm_vec3_add(rm_volume_center(volume), random_vector(random, radius / 10)),
-        .parallel = kind == 4};
-    return rm_view_of_carm(&carm, volume, settings->width, settings->height);
-}
-
-/* The largest difference from the twin, over the image's largest integral. */
-static double error_of(const struct rm_voxels *hu, const struct rm_volume *volume,
-                       const struct rm_drr_settings *settings, struct rm_view view) {
-    size_t hits = 0, expected_hits = 0;
-    const float *image =
-        render_batch(volume, settings, (struct rm_drr_batch){.views = &view, .count = 1}, &hits);
-    double largest = 0, worst = 0;
-    for (size_t v = 0; v < settings->height; v++)
-        for (size_t u = 0; u < settings->width; u++) {
-            struct reference_ray ray =
-                reference_siddon(hu, &settings->attenuation, &view, (double)u, (double)v);
-            if (settings->method == DRR_LINEAR)
-                ray.integral =
-                    reference_trilinear(hu, &settings->attenuation, &view, (double)u, (double)v);
-            double difference = fabs(image[v * settings->width + u] - ray.integral);
-            expected_hits += ray.length_mm > 0;
-            largest = fmax(largest, ray.integral);
-            worst = difference <= worst ? worst : isnan(difference) ? INFINITY : difference;
-        }
-    ck_assert_double_eq_tol((double)hits, (double)expected_hits, 1.5);
-    return worst / largest;
-}
-
 START_TEST(exact_matches_siddon_from_any_direction) {
     struct random random = random_seeded((uint32_t)_i);
     struct rm_voxels hu = random_voxels(&random, _i ? RM_FLOAT32 : RM_INT16, test_small() ? 6 : 37);
@@ -49,7 +10,7 @@ START_TEST(exact_matches_siddon_from_any_direction) {
     for (int i = 0; i < (test_small() ? 5 : 30); i++) {
         settings.attenuation = (struct rm_attenuation){0.037, 0.00046, i % 2 ? -1000 : 150.5};
         struct rm_view view = random_view(&random, volume, i % 5, &settings);
-        ck_assert_double_lt(error_of(&hu, volume, &settings, view), 1e-5);
+        ck_assert_double_lt(error_from_twin(&hu, volume, &settings, view), 1e-5);
     }
 }
 
@@ -68,7 +29,7 @@ START_TEST(rays_that_graze_faces_stay_accurate) {
                                .pixel_mm = {1e-5, 1e-5},
                                .isocenter = {3.5, 4.5, 2.5}};
         struct rm_view view = rm_view_of_carm(&carm, volume, settings.width, settings.height);
-        ck_assert_double_lt(error_of(&hu, volume, &settings, view), 5e-5);
+        ck_assert_double_lt(error_from_twin(&hu, volume, &settings, view), 5e-5);
     }
 }
 
@@ -78,10 +39,30 @@ START_TEST(linear_matches_its_twin) {
     const struct rm_volume *volume = upload(&hu, NULL);
     struct rm_drr_settings settings = test_small() ? unit_settings(4, 3) : unit_settings(21, 18);
     settings.method = DRR_LINEAR;
-    /* Two samples a voxel of white noise leave this much of the fine sum. */
     for (int kind = 0; kind < 5; kind++)
         ck_assert_double_lt(
-            error_of(&hu, volume, &settings, random_view(&random, volume, kind, &settings)), 0.03);
+            error_from_twin(&hu, volume, &settings, random_view(&random, volume, kind, &settings)),
+            1e-5);
+}
+
+/* White noise is the worst case for two samples a voxel. */
+START_TEST(linear_is_near_the_trilinear_integral) {
+    struct random random = random_seeded(7);
+    struct rm_voxels hu = random_voxels(&random, RM_FLOAT32, test_small() ? 6 : 20);
+    const struct rm_volume *volume = upload(&hu, NULL);
+    struct rm_drr_settings settings = test_small() ? unit_settings(4, 3) : unit_settings(21, 18);
+    settings.method = DRR_LINEAR;
+    struct rm_view view = random_view(&random, volume, 0, &settings);
+    const float *pixel = render(volume, &settings, view);
+    double worst = 0, largest = 0;
+    for (size_t v = 0; v < settings.height; v++)
+        for (size_t u = 0; u < settings.width; u++) {
+            double fine =
+                reference_trilinear(&hu, &settings.attenuation, &view, (double)u, (double)v);
+            worst = fmax(worst, fabs(*pixel++ - fine));
+            largest = fmax(largest, fine);
+        }
+    ck_assert_double_lt(worst, 0.03 * largest);
 }
 
 START_TEST(ten_unit_voxels_integrate_to_ten) {
@@ -254,6 +235,7 @@ TEST_CASE(render) {
     tcase_add_loop_test(tests, exact_matches_siddon_from_any_direction, 0, 2);
     tcase_add_test(tests, rays_that_graze_faces_stay_accurate);
     tcase_add_test(tests, linear_matches_its_twin);
+    tcase_add_test(tests, linear_is_near_the_trilinear_integral);
     tcase_add_loop_test(tests, ten_unit_voxels_integrate_to_ten, DRR_EXACT, DRR_LINEAR + 1);
     tcase_add_test(tests, a_ray_in_a_face_takes_the_mean_of_both_sides);
     tcase_add_test(tests, rays_run_from_the_source_to_the_detector);

@@ -72,6 +72,43 @@ float *render(const struct rm_volume *volume, const struct rm_drr_settings *sett
     return render_batch(volume, settings, (struct rm_drr_batch){.views = &view, .count = 1}, NULL);
 }
 
+struct rm_view random_view(struct random *random, const struct rm_volume *volume, int kind,
+                           const struct rm_drr_settings *settings) {
+    double radius = rm_volume_radius_mm(volume);
+    const double sod[] = {4 * radius, radius / 10, 1e6, 3 * radius, 0};
+    const double sid[] = {7 * radius, 3 * radius, 2e6, 3 * radius, 0};
+    struct rm_carm carm = {
+        .primary_degrees = random_between(random, -180, 180),
+        .secondary_degrees = random_between(random, -90, 90),
+        .sid_mm = sid[kind],
+        .sod_mm = sod[kind],
+        .isocenter = rm_vec3_add(rm_volume_center(volume), random_vector(random, radius / 10)),
+        .parallel = kind == 4};
+    return rm_view_of_carm(&carm, volume, settings->width, settings->height);
+}
+
+double error_from_twin(const struct rm_voxels *hu, const struct rm_volume *volume,
+                       const struct rm_drr_settings *settings, struct rm_view view) {
+    size_t hits = 0, expected_hits = 0;
+    const float *image =
+        render_batch(volume, settings, (struct rm_drr_batch){.views = &view, .count = 1}, &hits);
+    double largest = 0, worst = 0;
+    for (size_t v = 0; v < settings->height; v++)
+        for (size_t u = 0; u < settings->width; u++) {
+            struct reference_ray ray =
+                reference_siddon(hu, &settings->attenuation, &view, (double)u, (double)v);
+            if (settings->method == DRR_LINEAR)
+                ray.integral =
+                    reference_linear(hu, &settings->attenuation, &view, (double)u, (double)v);
+            double difference = fabs(image[v * settings->width + u] - ray.integral);
+            expected_hits += ray.length_mm > 0;
+            largest = fmax(largest, ray.integral);
+            worst = difference <= worst ? worst : isnan(difference) ? INFINITY : difference;
+        }
+    ck_assert_double_eq_tol((double)hits, (double)expected_hits, 1.5);
+    return worst / largest;
+}
+
 struct rm_voxels lumpy_voxels(struct random *random, size_t side) {
     struct rm_voxels hu = uniform_voxels(side, side, side, -1000);
     for (int i = 0; i < 12; i++)

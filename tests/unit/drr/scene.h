@@ -28,4 +28,12 @@ float *render(const struct rm_volume *volume, const struct rm_drr_settings *sett
 struct rm_xray xray_of(const struct rm_volume *volume, struct rm_drr_settings settings,
                        double primary, const struct rm_mat4 *world_from_volume);
 
+/* Kinds 0 to 4: an ordinary view, a source inside the volume, one a kilometre away, a detector
+ * inside the volume, and a parallel beam. */
+struct rm_view random_view(struct random *random, const struct rm_volume *volume, int kind,
+                           const struct rm_drr_settings *settings);
+/* The largest difference from the method's twin, over the image's largest integral. */
+double error_from_twin(const struct rm_voxels *hu, const struct rm_volume *volume,
+                       const struct rm_drr_settings *settings, struct rm_view view);
+
 #endif

@@ -69,7 +69,7 @@ START_TEST(back_projection_is_the_adjoint_of_rendering) {
                 image[v * WIDTH + u] = (float)random_normal(&random);
                 double term =
                     image[v * WIDTH + u] *
-                    (_i == PROBE_SAMPLES ? reference_trilinear(&voxels, &unit, &view, u, v)
+                    (_i == PROBE_SAMPLES ? reference_linear(&voxels, &unit, &view, u, v)
                                          : reference_siddon(&voxels, &unit, &view, u, v).integral);
                 on_image += term;
                 size = hypot(size, term);
@@ -79,8 +79,7 @@ START_TEST(back_projection_is_the_adjoint_of_rendering) {
         for (int i = 0; i < VOXELS; i++)
             on_volume += (1 + hu[i] / 1000.0) * sums[i];
         ck_assert_double_gt(size, 100);
-        /* The trilinear twin takes far finer steps. */
-        ck_assert_double_eq_tol(on_volume, on_image, size * (_i == PROBE_SAMPLES ? 5e-3 : 1e-5));
+        ck_assert_double_eq_tol(on_volume, on_image, size * 1e-5);
     }
 }
 

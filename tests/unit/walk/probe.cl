@@ -37,14 +37,18 @@ static void along_slabs(struct deposit deposit, struct ray ray, struct stretch s
         deposit_slab(&deposit, closing_slab(&walk, &run));
 }
 
+static void deposit_sample(const struct deposit *deposit, struct sample sample) {
+    for (int corner = 0; corner < sample.corners; corner++)
+        deposit_piece(deposit, sample_corner(&sample, deposit->first, corner, sample.length));
+}
+
 static void along_samples(struct deposit deposit, struct ray ray, struct stretch stretch, int part,
                           int parts) {
-    struct sample_run run = sample_run_of(ray, stretch);
-    deposit.amount = stretch.hits ? deposit.amount * sample_mm(ray, run) : 0;
-    for (float i = part; any_lane(i < run.count); i += parts) {
-        struct sample sample = sample_of(ray, run, i);
-        for (int corner = 0; corner < 8; corner++)
-            deposit_piece(&deposit, sample_corner(&sample, deposit.first, corner));
+    struct slab_run run = slab_run_of(ray, stretch, part, parts);
+    deposit.amount = run.hits ? deposit.amount * slab_mm(ray) : 0;
+    for (struct sampler sampler = start_sampling(ray, run); any_lane(has_samples(&sampler));) {
+        deposit_sample(&deposit, face_sample(&sampler));
+        deposit_sample(&deposit, middle_sample(&sampler));
     }
 }
 
