@@ -96,10 +96,12 @@ bool api_export_blobs(struct api_job *job, struct api_bundle *saved) {
     const struct api_blob *blobs = NULL;
     struct rm_bytes content;
     size_t count = list_blobs(job, job->state, &blobs);
-    for (size_t i = 0; i < count && api_read_blob(task, job->blobs, blobs[i], &content); i++)
+    for (size_t i = 0; i < count && api_read_blob(task, job->blobs, blobs[i], &content); i++) {
+        rm_release_pages(content.data, content.size); /* reading it checked them all */
         api_bundle_attach(
             task, saved, rm_format(task, ARRAY_PREFIX "%s", api_blob_name(task, blobs[i])),
             (struct rm_array){RM_UINT8, RM_SHAPE(content.size), (void *)content.data});
+    }
     return rm_ok(task);
 }
 

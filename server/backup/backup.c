@@ -223,6 +223,7 @@ static bool read_resource(struct rm_task *task, const json_t *params, struct api
         struct rm_bytes stored = {0};
         if (STORE(server_store, blob_get, task, blobs.items[i], &stored) && stored.data)
             attach(task, item, rm_format(task, "blob%s", strrchr(blobs.items[i], '/')), stored);
+        rm_release_pages(stored.data, stored.size); /* reading it checked them all */
     }
     return key &&
            name_damage(task, "resource", key + strlen(CATALOG_PREFIX), "it cannot be backed up") &&

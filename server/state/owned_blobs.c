@@ -27,8 +27,12 @@ struct api_blob_source owned_blobs_of(struct job *job) {
 
 bool owned_blobs_store(struct job *job, const char *log) {
     struct rm_task *task = &job->api.task;
-    for (const struct api_new_blob *each = job->api.new_blobs; each; each = each->next)
+    for (const struct api_new_blob *each = job->api.new_blobs; each; each = each->next) {
         STORE(server_store, blob_put, task, key_of(task, log, each->blob), &each->content);
+        /* An import's blobs are all in one spooled body. */
+        for (size_t i = 0; i < each->content.count; i++)
+            rm_release_pages(each->content.items[i].data, each->content.items[i].size);
+    }
     return store_write_was_harmless(task);
 }
 

@@ -1,9 +1,16 @@
-"""Drives as resources: adding sweeps and photos, and what is refused."""
+"""Drives as resources: adding sweeps and photos, what is refused, and the cache on the device."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from harness import Server
 
 from tests.integration import tiny
+from tests.integration.calls import Client, call
 from tests.integration.tiny import shifted
+
+CAMERA = {"camera": {**tiny.CAMERA, "camera_from_lidar": shifted(0)}}
+STILL = {"world_from_lidar": shifted(0)}
 
 
 def add(curl, name, clouds, **params):
@@ -66,3 +73,48 @@ def test_a_photo_is_known_by_its_camera_and_time(curl, name):
         ("right", 2),
         ("left", 1),
     ]
+
+
+def test_a_drive_without_sweeps_has_an_empty_map_and_no_depth(curl, name):
+    curl.put(f"/v1/drives/{name}").ok()
+    assert curl.post(f"/v1/drives/{name}/map", {}).arrays["vertices"].shape == (0, 3)
+    curl.post(f"/v1/drives/{name}/depth", CAMERA).refused(409, "no sweeps")
+    add(curl, name, [np.zeros((0, 4)), np.zeros((9, 4))], world_from_lidar=[shifted(0)] * 2).ok()
+    assert "empty" in curl.post(f"/v1/drives/{name}/depth", CAMERA).summary["warnings"][0]
+    assert curl.post(f"/v1/drives/{name}/map", {"format": "las"}).ok().body.startswith(b"LASF")
+
+
+def test_sweeps_count_against_the_quota():
+    with Server("--quota-bytes=100K") as server:
+        server.curl.put("/v1/drives/a").ok()
+        replies = [add(server.curl, "a", [tiny.cloud(2500)], **STILL) for _ in range(3)]
+        assert [reply.status for reply in replies[:2]] == [200, 200]
+        replies[2].refused(403, "quota")
+        assert server.curl.get("/v1/drives/a").json["sweeps"] == 2
+
+
+def test_frames_stay_right_while_the_drive_grows_past_its_cache_and_leaves_the_device():
+    def frame(client, sweep):
+        params = {**CAMERA, "sweeps": sweep, "before": 1, "after": 0}
+        return tiny.bits(client(call("POST", "/v1/drives/a/depth", params)))
+
+    def read(start):
+        client = Client(server)
+        return all(frame(client, i % 36) == wanted[i % 36] for i in range(start, start + 36, 2))
+
+    with Server("--device-memory=24M") as server, ThreadPoolExecutor(3) as pool:
+        client = Client(server)
+        client(tiny.drive("a")).ok()
+        for seed in range(36):
+            client(tiny.sweep("a", seed)).ok()
+        wanted = [frame(client, i) for i in range(36)]
+        held = client.gauge("device_memory_bytes")
+        readers = [pool.submit(read, start) for start in (0, 13, 22)]
+        for seed in range(36, 60):
+            client(tiny.sweep("a", seed)).ok()
+            frame(client, seed)
+        assert all(reader.result() for reader in readers)
+        assert client.gauge("device_memory_bytes") == held > 0
+        for number in range(7):  # 4 MiB each
+            client(tiny.volume(f"filler{number}", number, side=128)).ok()
+        assert client.gauge("device_evictions") > 0 and read(1)
