@@ -74,9 +74,9 @@ static bool add_outputs(struct api_job *job, struct rm_estimate *estimate,
             if (!strcmp(name, images[j].name))
                 *images[j].sink = api_add_image(job, name, shape);
         if (!strcmp(name, "count"))
-            estimate->count = api_add_array(job, name, RM_INT32, shape);
+            estimate->count = api_add_device_array(job, name, RM_INT32, shape);
         if (!strcmp(name, "hillshade"))
-            estimate->hillshade = api_add_array(job, name, RM_UINT8, shape);
+            estimate->hillshade = api_add_device_array(job, name, RM_UINT8, shape);
         heightmap_add_terrain(job, name, shape, terrain);
     }
     return rm_ok(&job->task);

@@ -43,7 +43,7 @@ static struct rm_shape image_shape(const struct camera_pass *pass) {
 static void *add_array(struct camera_pass *pass, const char *output, enum rm_dtype dtype,
                        struct rm_shape shape) {
     return api_wants(pass->job, output)
-               ? api_add_array(pass->job, name_of(pass, output), dtype, shape)
+               ? api_add_device_array(pass->job, name_of(pass, output), dtype, shape)
                : NULL;
 }
 
@@ -229,8 +229,8 @@ static bool add_cloud_outputs(struct api_job *job, const struct rm_lidar_points 
     size_t count = points->layout.count;
     struct rm_array vertices;
     if (colors)
-        rm_read(task, colors->colors, 0, api_add_array(job, "colors", RM_UINT8, RM_SHAPE(count, 3)),
-                count * 3);
+        rm_read(task, colors->colors, 0,
+                api_add_device_array(job, "colors", RM_UINT8, RM_SHAPE(count, 3)), count * 3);
     if (api_wants(job, "vertices") && rm_lidar_vertices(task, points, &vertices))
         api_bundle_attach(task, &job->result, "vertices", vertices);
     return rm_finish(task);

@@ -25,9 +25,10 @@ static bool finish(struct api_job *job, const struct rm_lidar_zbuffer *zbuffer,
         api_wants(job, depth_output) ? api_add_image(job, depth_output, shape) : NULL;
     struct rm_image_sink *intensity =
         api_wants(job, "intensity") ? api_add_image(job, "intensity", shape) : NULL;
-    int32_t *index = api_wants(job, "index") ? api_add_array(job, "index", RM_INT32, shape) : NULL;
+    int32_t *index =
+        api_wants(job, "index") ? api_add_device_array(job, "index", RM_INT32, shape) : NULL;
     if (api_wants(job, "density"))
-        rm_read(task, zbuffer->density, 0, api_add_array(job, "density", RM_INT32, shape),
+        rm_read(task, zbuffer->density, 0, api_add_device_array(job, "density", RM_INT32, shape),
                 rm_buffer_size(zbuffer->density));
     struct rm_lidar_result result;
     if (!rm_lidar_images(task, zbuffer, depth, intensity, index) ||

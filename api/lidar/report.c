@@ -1,7 +1,7 @@
 /* What became of the points, and the likely cause when that looks wrong. */
 #include "api/lidar/lidar.h"
 
-#include "compute/runtime/lent.h"
+#include "compute/geometry/upload.h"
 
 #include <stdio.h>
 
@@ -55,12 +55,8 @@ static bool inverse_would_see(struct rm_task *task, const struct rm_lidar_sweep 
     double fold_limit = rm_sensor_fold_limit(camera);
     struct rm_projection at;
     struct rm_cloud cloud = sweep->cloud;
-    if (rm_is_on_device(cloud.records)) {
-        void *copy = rm_alloc(task, rm_cloud_bytes(&cloud), 1);
-        if (!rm_move(task, copy, cloud.records, rm_cloud_bytes(&cloud)))
-            return false;
-        cloud.records = copy;
-    }
+    if (!rm_cloud_to_host(task, &cloud))
+        return false;
     for (size_t i = 0; i < cloud.count; i += cloud.count / SAMPLE + 1)
         if (rm_sensor_project(camera, fold_limit,
                               rm_mat4_point(&inverse, rm_cloud_point(&cloud, i)), &at) &&

@@ -1,6 +1,7 @@
 /* Reads the clouds of a request, and works out how each is to be moved. */
 #include "api/lidar/lidar.h"
 
+#include "compute/geometry/upload.h"
 #include "compute/runtime/lent.h"
 
 #define LONGEST_USUAL_SHIFT_S 5
@@ -82,10 +83,16 @@ static bool check_combination(struct api_job *job, size_t sweep_count) {
                    LIDAR_MAX_SWEEPS);
 }
 
-static bool is_too_far_for_float32(const struct rm_cloud *cloud) {
+static bool is_too_far_for_float32(struct rm_task *task, const struct rm_cloud *cloud) {
     size_t far = 0, tried = 0;
-    for (size_t i = 0; !rm_is_on_device(cloud->records) && i < cloud->count;
-         i += cloud->count / 16 + 1, tried++) {
+    struct rm_cloud first = *cloud;
+    if (rm_is_on_device(cloud->records)) { /* one transfer, rather than one a point */
+        first.count = RM_MIN(cloud->count, 16);
+        if (!rm_cloud_to_host(task, &first))
+            return false;
+        cloud = &first;
+    }
+    for (size_t i = 0; i < cloud->count; i += cloud->count / 16 + 1, tried++) {
         float x = fabsf(rm_cloud_value(cloud, i, cloud->record.x));
         float y = fabsf(rm_cloud_value(cloud, i, cloud->record.y));
         far += fmaxf(x, y) >= FAR_FOR_FLOAT32_M && fmaxf(x, y) < 1e8F;
@@ -101,7 +108,7 @@ static bool read_clouds(struct api_job *job, struct lidar_sweeps *sweeps) {
         if (!read_cloud_in_place(&job->task, api_file(job, "points", i), job->params, cloud,
                                  &warning))
             return false;
-        if (!warning && is_too_far_for_float32(cloud))
+        if (!warning && is_too_far_for_float32(&job->task, cloud))
             warning = "the cloud's coordinates are float32 and so far from 0, as UTM's are, that "
                       "they were rounded by centimetres or more before they were sent; save them "
                       "as float64 or LAS, or subtract an origin first";

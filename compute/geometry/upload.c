@@ -1,5 +1,7 @@
 #include "compute/geometry/upload.h"
 
+#include "compute/runtime/lent.h"
+
 /* Nearer to the origin than this, float32 has a hundredth of a millimetre to spare. */
 #define PIVOT_FROM_M 64
 
@@ -14,6 +16,15 @@ struct kernel_records rm_kernel_records(const struct rm_cloud *cloud) {
 struct rm_device_cloud rm_cloud_upload(struct rm_task *task, const struct rm_cloud *cloud) {
     return (struct rm_device_cloud){rm_upload(task, cloud->records, rm_cloud_bytes(cloud), 1),
                                     rm_kernel_records(cloud), cloud->origin};
+}
+
+bool rm_cloud_to_host(struct rm_task *task, struct rm_cloud *cloud) {
+    if (!rm_is_on_device(cloud->records))
+        return rm_ok(task);
+    void *copy = rm_alloc(task, rm_cloud_bytes(cloud), 1);
+    bool moved = rm_move(task, copy, cloud->records, rm_cloud_bytes(cloud));
+    cloud->records = copy;
+    return moved;
 }
 
 struct kernel_placement rm_cloud_placement(struct rm_vec3 origin,

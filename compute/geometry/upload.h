@@ -16,6 +16,8 @@ struct rm_device_cloud {
 
 /* The records go as they are, with no pass over them on the host. */
 struct rm_device_cloud rm_cloud_upload(struct rm_task *task, const struct rm_cloud *cloud);
+/* Lets the host read a cloud whose records may be on a caller's GPU (compute/runtime/lent.h). */
+bool rm_cloud_to_host(struct rm_task *task, struct rm_cloud *cloud);
 struct kernel_records rm_kernel_records(const struct rm_cloud *cloud);
 
 /* How a kernel brings offsets from `origin` into a target's frame. `focus` is near the points that

@@ -97,6 +97,7 @@ def test_a_socket_alone_is_found_through_the_environment(tmp_path, monkeypatch):
         put_volume(raymill.Client())
         assert raymill.Client(f"unix:{tmp_path}/b").volume("ct").describe().status == 200
         assert "ct" in run_command("volumes", RAYMILL_LISTEN=listen).stdout
+        subprocess.run(ROOT / "deploy/raymill-health", check=True)
     assert not list(tmp_path.glob("[ab]"))
 
 
@@ -186,7 +187,7 @@ def test_tokens_and_limits_hold(tmp_path):
         lambda client: client.rig("rig").project(POINTS.astype(">f8")[::-1]),
         lambda client: client.rig("rig").project(POINTS.tobytes(), layout="kitti"),
         lambda client: client.rig("rig").project(b"0.5 0.5 4\n" * 9000),
-        lambda client: client.rig("rig").project([POINTS, POINTS[:9], POINTS / 2]),
+        lambda client: client.rig("rig").project([POINTS, POINTS[:9]], poses=[np.eye(4)] * 2),
         lambda client: client.birdseye(POINTS),
     ],
 )

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from harness import BIN, ROOT, Server
 from raymill import dlpack
 
 from tests.integration import tiny
-from tests.integration.calls import eventually
+from tests.integration.calls import Client, eventually
 from tests.integration.lending import (
     CAMERA,
     POINTS,
@@ -75,11 +76,49 @@ def test_x_rays_are_those_that_the_host_gets(client, more):
 
 
 @pytest.mark.filterwarnings("ignore::raymill.RaymillWarning")
-@pytest.mark.parametrize("points", [POINTS, POINTS[:5], POINTS.astype(float), POINTS * -1])
+@pytest.mark.parametrize(
+    "points", [POINTS, POINTS[:5], POINTS.astype(float), POINTS * -1, POINTS + 5e6]
+)
 def test_points_go_in_and_every_type_comes_out(client, points):
     params = {"camera": CAMERA, "outputs": "depth,index,pixels,visible,uv"}
     on_gpu = client.project(dlpack.upload(points, 0), device="cuda", **params)
     assert_same(on_gpu, client.project(points, **params))
+
+
+@pytest.mark.filterwarnings("ignore::raymill.RaymillWarning")
+def test_every_output_of_every_job_reaches_the_gpu(server, client):
+    """A job that touches, on the host, an array that is on the GPU would end the server."""
+    setup, name = Client(server), "every"
+    for request in tiny.scene(name), tiny.frame(name, 0), tiny.heightmap(name), tiny.rig(name):
+        setup(request).ok()
+    for seed in 0, 1:
+        setup(tiny.observation(name, seed)).ok()
+    points, photo = dlpack.upload(POINTS, 0), np.full((12, 16, 3), 99, np.uint8)
+    calls = {
+        ("POST", "/v1/rigs/{name}/project"): ({}, {"points": points, "photo": photo}),
+        ("POST", "/v1/lidar/range"): ({}, {"points": points}),
+        ("POST", "/v1/lidar/birdseye"): ({}, {"points": points}),
+        ("POST", "/v1/depth/filter"): ({"camera": tiny.CAMERA}, {"depth": tiny.depth(0)}),
+        ("POST", "/v1/scenes/{name}/render"): ({}, {}),
+        ("POST", "/v1/scenes/{name}/esdf"): ({"bounds": [-0.2, -0.2, 0.8, 0.2, 0.2, 1.2]}, {}),
+        ("GET", "/v1/heightmaps/{name}/estimate"): ({}, {}),
+        ("GET", "/v1/heightmaps/{name}/change"): ({"before": "o0", "after": "o1"}, {}),
+        ("GET", "/v1/heightmaps/{name}/occupancy"): ({}, {}),
+    }
+    routes = setup.get("/openapi.json").json["paths"]
+    for (method, path), (params, parts) in calls.items():
+        described = routes[path][method.lower()]["responses"]["200"]["description"]
+        compared = 0
+        for output in re.findall(r"\n- `(\w+)`", described):
+            asked = method, path.format(name=name), {**params, "outputs": output}
+            try:
+                on_host = client.request(*asked, parts=parts)
+            except raymill.InvalidRequest:  # it needs more than this request gives
+                continue
+            asked[2]["device"] = "cuda"
+            assert_same(client.request(*asked, parts=parts), on_host)
+            compared += len(on_host)
+        assert compared > 1, path
 
 
 def test_a_stored_input_may_come_from_the_gpu(client, name):
@@ -138,7 +177,7 @@ def test_threads_share_a_client(client):
 def test_neither_points_nor_images_cross_the_host(client, shim):
     points = dlpack.upload(POINTS, 0)
     before = shim.shim_host_bytes()
-    client.project(points, camera=CAMERA, device="cuda")
+    client.project(points, camera=CAMERA, outputs="depth,index,uv", device="cuda")
     assert client.volume("ct").drr(device="cuda", **view(0, 1100)).wire_size > 4 << 20
     assert shim.shim_host_bytes() == before
 

@@ -16,7 +16,7 @@ extern const struct api_param cloud_layout_params[], cloud_params[];
 bool read_cloud(struct rm_task *task, struct rm_bytes bytes, const json_t *params,
                 struct rm_cloud *cloud, const char **warning);
 /* The same for a file of an `in_place` input. The cloud's records may then be in the caller's
- * memory, on its GPU too: upload them, or read them with rm_move. */
+ * memory, on its GPU too: upload them, or call rm_cloud_to_host first. */
 struct api_file;
 bool read_cloud_in_place(struct rm_task *task, const struct api_file *file, const json_t *params,
                          struct rm_cloud *cloud, const char **warning);

@@ -178,6 +178,7 @@ class LocalConnection(Connection):
             self._remember(route, answer.wire_size)
             return answer
         while True:
+            self.sent_whole = False
             taken = self._loans.take(self._ask, message.gpu, max(expected, 1), busy)
             offer = f"Raymill-Answer-Memory: {taken[0]}\r\n" if taken else ""
             answer = self._round_trip(head + header + offer, body)
