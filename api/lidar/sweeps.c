@@ -100,13 +100,27 @@ static bool is_too_far_for_float32(struct rm_task *task, const struct rm_cloud *
     return 2 * far > tried;
 }
 
+/* Points stay on a caller's GPU only for the outputs listed here, which never read them on the
+ * host. So a new output is safe until it is listed. */
+static bool may_stay_on_device(const struct api_job *job) {
+    static const char *const outputs[] = {
+        "depth",           "intensity",   "index", "pixels",  "pixel_depth",
+        "pixel_intensity", "pixel_index", "uv",    "visible", "colors",
+        "overlay",         "dense_depth", "range", "height",  "density"};
+    size_t listed = 0;
+    for (size_t i = 0; i < RM_COUNT(outputs); i++)
+        listed += api_wants(job, outputs[i]);
+    return listed == job->output_count && job->format == API_SAFETENSORS;
+}
+
 static bool read_clouds(struct api_job *job, struct lidar_sweeps *sweeps) {
     const char *last_warning = "";
     for (size_t i = 0; i < sweeps->count; i++) {
         struct rm_cloud *cloud = &sweeps->items[i].cloud;
         const char *warning;
         if (!read_cloud_in_place(&job->task, api_file(job, "points", i), job->params, cloud,
-                                 &warning))
+                                 &warning) ||
+            (!may_stay_on_device(job) && !rm_cloud_to_host(&job->task, cloud)))
             return false;
         if (!warning && is_too_far_for_float32(&job->task, cloud))
             warning = "the cloud's coordinates are float32 and so far from 0, as UTM's are, that "
