@@ -161,6 +161,7 @@ KITTI_RAW |= {"T_02": STEP[:3, 3], "R_rect_00": TURN[:3, :3], "S_rect_02": [640,
 KITTI_RAW |= {"P_rect_02": 1.1 * P}
 WAYMO = {f"P{camera}": P for camera in range(5)} | {"R0_rect": np.eye(3)}
 WAYMO |= {f"Tr_velo_to_cam_{n}": (np.linalg.matrix_power(STEP, n) @ POSE)[:3] for n in range(5)}
+AXES = np.array([[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
 MEI = {"model_type": "MEI", "camera_name": "image_02", "image_width": 640, "image_height": 480}
 MEI |= {
     "mirror_parameters": {"xi": 2.2},
@@ -269,6 +270,15 @@ LAYOUTS = {
         {},
         {},
     ),
+    "OpenCalib's saved result": (
+        [
+            f"Extrinsic:\nR:\n{files.numbers(POSE[:3, :3], ' ')}\n".encode()
+            + files.kitti_text({"t": POSE[:3, 3], "Intrinsic": K})
+            + f"*** json format ***\nExtrinsic:\n{POSE.tolist()}\nDistortion:\n{LENS}".encode()
+        ],
+        SIZE,
+        {},
+    ),
     "SUSTechPOINTS": (
         [as_json({"extrinsic": POSE.ravel(), "intrinsic": K.ravel()})],
         SIZE,
@@ -346,6 +356,11 @@ LAYOUTS = {
         },
     ),
     "Waymo": ([files.kitti_text(WAYMO)], SIZE, NO_LENS),
+    "Waymo, in its own axes": (
+        [files.kitti_text({"P0": P @ AXES, "Tr_velo_to_cam_0": AXES.T @ POSE})],
+        SIZE,
+        NO_LENS,
+    ),
     "Waymo's last camera": (
         [files.kitti_text(WAYMO)],
         {**SIZE, "select": "P4"},

@@ -11,16 +11,17 @@ enum { NAMES_A_WARNING = 560 /* bytes */, MOST_UNUSED_WARNINGS = 4 };
 
 bool calibration_add_file(struct calibration *calibration, const struct api_file *part) {
     struct rm_task *task = &calibration->job->task;
-    if (part->bytes.size > CALIBRATION_MAX_BYTES)
+    size_t limit = bytes_start_with(part->bytes, "[", 1) ? CALIBRATION_MAX_TABLE_BYTES : CALIBRATION_MAX_BYTES;
+    if (part->bytes.size > limit)
         return rm_fail(task, RM_TOO_LARGE,
                        "the calibration has %zu bytes, and the limit is %zu; is it the right file?",
-                       part->bytes.size, CALIBRATION_MAX_BYTES);
+                       part->bytes.size, limit);
     struct calibration_file *file = &calibration->files[calibration->file_count++];
     file->filename = part->filename;
     file->entries = (struct entries){.task = task, .root = {.key = "", .word = ""}};
     const struct file_format *format =
         format_find(task, FILE_CAMERA, part->bytes, "the calibration");
-    return format && format->read_camera(&file->entries, part->bytes);
+    return format && format->read_camera(&file->entries, part->bytes) && rm_may_go_on(task);
 }
 
 void calibration_release(struct calibration *calibration) {

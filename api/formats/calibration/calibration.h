@@ -11,6 +11,7 @@
 #include "api/formats/calibration/entries.h"
 
 #define CALIBRATION_MAX_BYTES RM_MIB
+#define CALIBRATION_MAX_TABLE_BYTES (4 * RM_MIB) /* of a JSON list, as all of nuScenes' is */
 #define CALIBRATION_MAX_FILES 8
 #define CALIBRATION_MAX_CAMERAS 256                 /* in one file */
 #define CALIBRATION_BARE_POSE "a 3x4 or 4x4 matrix" /* the key of one that has none */

@@ -4,6 +4,8 @@
 #include <stdio.h>
 
 #define SEPARATORS ":=,; \t\""
+/* Brackets may come once a file is known not to be YAML. */
+#define ALL_SEPARATORS SEPARATORS "[]"
 
 static struct rm_bytes without_comment(struct rm_bytes line) {
     const uint8_t *mark = line.size ? memchr(line.data, '#', line.size) : NULL;
@@ -21,10 +23,10 @@ struct tally {
     bool starts_with_number;
 };
 
-static struct tally tally_of(struct rm_bytes text) {
+static struct tally tally_of(struct rm_bytes text, const char *separators) {
     struct tally tally = {0};
     double number;
-    for (struct rm_bytes word; text_word(&text, SEPARATORS, &word);) {
+    for (struct rm_bytes word; text_word(&text, separators, &word);) {
         bool is_number = text_number(word, &number);
         tally.starts_with_number |= is_number && !tally.numbers && !tally.words;
         tally.numbers += is_number;
@@ -40,13 +42,13 @@ struct line {
     bool is_title;
 };
 
-static bool next_line(struct reader *reader, struct line *line) {
+static bool next_line(struct reader *reader, const char *separators, struct line *line) {
     struct rm_bytes text, key = {0};
     do {
         if (!reader_line(reader, &text))
             return false;
         text = without_comment(text);
-        *line = (struct line){.values = text, .tally = tally_of(text)};
+        *line = (struct line){.values = text, .tally = tally_of(text, separators)};
     } while (!line->tally.numbers && !line->tally.words);
     if (line->tally.starts_with_number)
         return true;
@@ -55,9 +57,9 @@ static bool next_line(struct reader *reader, struct line *line) {
     bool is_phrase = text_word(&rest, ":=,;\t\"", &key) && is_known(key);
     if (!is_phrase) {
         rest = text;
-        text_word(&rest, SEPARATORS, &key);
+        text_word(&rest, separators, &key);
     }
-    *line = (struct line){text_trim(key), rest, tally_of(rest), false};
+    *line = (struct line){text_trim(key), rest, tally_of(rest, separators), false};
     bool has_mark = memchr(text.data, ':', text.size) || memchr(text.data, '=', text.size);
     line->is_title = !has_mark && line->tally.words && !line->tally.starts_with_number &&
                      !(is_known(key) && line->tally.words == 1);
@@ -71,7 +73,7 @@ static bool detect_text(struct rm_bytes bytes) {
     struct reader reader = reader_of(bytes);
     struct line line, head = {0};
     size_t below = 0;
-    while (next_line(&reader, &line)) {
+    while (next_line(&reader, SEPARATORS, &line)) {
         if (line.key.size) {
             head = line;
             below = 0;
@@ -86,7 +88,7 @@ static bool detect_text(struct rm_bytes bytes) {
 }
 
 static bool add_values(struct entries *entries, struct entry *entry, struct rm_bytes text) {
-    for (struct rm_bytes word; text_word(&text, SEPARATORS, &word);)
+    for (struct rm_bytes word; text_word(&text, ALL_SEPARATORS, &word);)
         if (!entries_add(entries, entry, (struct rm_bytes){0}, word, entry->line))
             return false;
     return true;
@@ -97,7 +99,7 @@ static bool read_text(struct entries *entries, struct rm_bytes bytes) {
     struct line line;
     struct rm_bytes above = {0}; /* a key that stood alone on its line */
     struct entry *entry = NULL;
-    while (rm_ok(entries->task) && next_line(&reader, &line)) {
+    while (rm_ok(entries->task) && next_line(&reader, ALL_SEPARATORS, &line)) {
         bool stands_alone = !line.tally.numbers && !line.tally.words;
         if (line.key.size) {
             above = stands_alone ? line.key : (struct rm_bytes){0};
@@ -108,7 +110,7 @@ static bool read_text(struct entries *entries, struct rm_bytes bytes) {
         /* A single word is the entry's own, as it is in YAML. */
         struct rm_bytes word = {0};
         if (line.key.size && line.tally.numbers + line.tally.words == 1)
-            text_word(&line.values, SEPARATORS, &word);
+            text_word(&line.values, ALL_SEPARATORS, &word);
         if (!entry)
             entry = entries_add(entries, &entries->root, line.key.size ? line.key : above, word,
                                 reader.line);
@@ -127,7 +129,7 @@ static size_t parse_matrix(struct rm_bytes bytes, struct entries *entries, struc
     struct reader reader = reader_of(bytes);
     size_t count = 0;
     for (struct rm_bytes line; reader_line(&reader, &line);) {
-        struct tally tally = tally_of(line = without_comment(line));
+        struct tally tally = tally_of(line = without_comment(line), SEPARATORS);
         if (!count && (!tally.starts_with_number || memchr(line.data, ':', line.size)))
             continue;
         if (tally.words || (entry && !add_values(entries, entry, line)))

@@ -112,6 +112,19 @@ static bool mount(struct calibration *calibration, json_t *camera) {
                          calibration->advice);
 }
 
+/* Some converters put a change of axes into P. Takes it out, so that P = K * turn, and gives it. */
+static struct rm_mat4 split_off_turn(struct rm_mat4 *p) {
+    if (p->m[1][0] == 0 && p->m[2][0] == 0 && p->m[2][1] == 0)
+        return rm_mat4_identity();
+    struct rm_vec3 z = rm_vec3_unit((struct rm_vec3){p->m[2][0], p->m[2][1], p->m[2][2]});
+    struct rm_vec3 x =
+        rm_vec3_unit(rm_vec3_cross((struct rm_vec3){p->m[1][0], p->m[1][1], p->m[1][2]}, z));
+    struct rm_mat4 back = rm_mat4_from_columns(x, rm_vec3_cross(z, x), z, (struct rm_vec3){0});
+    *p = rm_mat4_multiply(p, &back);
+    p->m[1][0] = p->m[2][0] = p->m[2][1] = 0;
+    return rm_mat4_inverse(&back);
+}
+
 /* P * R is K * rectified_from_raw: P's last column is K times a shift to another camera. */
 static bool rectify(struct calibration *calibration, json_t *camera) {
     struct rm_task *task = &calibration->job->task;
@@ -123,10 +136,12 @@ static bool rectify(struct calibration *calibration, json_t *camera) {
         return rm_fail_param(task, "calibration",
                              "the calibration has no usable projection matrix P, which a rectified "
                              "image needs");
+    struct rm_mat4 shift = rm_mat4_translation(rm_mat4_direction(&inverse, rm_mat4_column(&p, 3)));
+    struct rm_mat4 turn = split_off_turn(&p);
     if (!calibration_pose(calibration, &items[CALIBRATION_RECTIFICATION], &rotation) ||
         !complete_k(task, items, &p, camera))
         return false;
-    struct rm_mat4 shift = rm_mat4_translation(rm_mat4_direction(&inverse, rm_mat4_column(&p, 3)));
+    shift = rm_mat4_multiply(&turn, &shift);
     struct rm_mat4 rectified_from_raw = rm_mat4_multiply(&shift, &rotation);
     if (kitti)
         calibration_leave(&items[CALIBRATION_DISTORTION], 0);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { BLOCK_BYTES = 32768, LONGEST_TEXT = 95 };
-/* More than a file within the size limit can spell out. Aliases and compression could pass it. */
+/* Several times what the largest real file has. */
 #define MAX_ENTRIES 600000
 
 struct entry_block {

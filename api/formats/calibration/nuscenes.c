@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#define MAX_RECORDS 8192
+#define MAX_RECORDS 16384
 
 struct record {
     struct calibration_file *file;
