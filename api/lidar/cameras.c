@@ -94,13 +94,24 @@ const struct lidar_named_camera *lidar_find_camera(const struct lidar_rig *rig, 
     return NULL;
 }
 
-static bool add_photo_size(struct api_job *job, size_t index, json_t *camera) {
-    if (index == job->file_count || (api_has(camera, "width") && api_has(camera, "height")))
+/* A photo that is as wide as a file says, and taller, was neither resized nor cropped. OpenCalib's
+ * tools never read the size, so its files can have a wrong one. */
+static bool add_photo_size(struct api_job *job, size_t index, bool is_height_given, json_t *camera) {
+    if (index == job->file_count || (api_has(camera, "width") && is_height_given))
         return true;
     struct image photo;
     if (!read_image_header(&job->task, job->files[index].bytes, job->files[index].name, IMAGE_PHOTO,
                            &photo))
         return false;
+    int height = (int)api_integer(camera, "height");
+    if (height && !is_height_given && photo.height > (size_t)height &&
+        photo.width == (size_t)api_integer(camera, "width")) {
+        api_warn(job,
+                 "%.80s has %zu rows, but its calibration says %d; the photo's height was used, "
+                 "with K as it is",
+                 photo.what, photo.height, height);
+        json_object_del(camera, "height");
+    }
     json_t *size = json_pack("{s:i, s:i}", "width", (int)photo.width, "height", (int)photo.height);
     bool added = size && !json_object_update_missing(camera, size);
     json_decref(size);
@@ -152,6 +163,7 @@ static bool make_camera(struct rm_task *task, json_t *params, struct api_job *jo
     bool made = fields && inherit(params, api_camera_fields, fields) &&
                 inherit(params, mounting_params, fields) &&
                 inherit(params, calibration_params, fields);
+    bool is_height_given = api_has(fields, "height");
     if (!made)
         rm_fail(task, RM_FULL, "the server is out of memory for a camera");
     else if (job)
@@ -159,7 +171,7 @@ static bool make_camera(struct rm_task *task, json_t *params, struct api_job *jo
             job, (struct camera_request){camera->name, fields, .with_extrinsic = true}, fields);
     bool is_photos_size = !api_has(fields, "width");
     if (made && job)
-        made = add_photo_size(job, lidar_find_photo(job, camera->name, camera_count), fields);
+        made = add_photo_size(job, lidar_find_photo(job, camera->name, camera_count), is_height_given, fields);
     made = made && mount_camera(task, fields, camera);
     if (made && job) {
         struct rm_mat4 other_reading = api_matrix(w_first);

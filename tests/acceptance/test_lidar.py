@@ -13,6 +13,9 @@ PROJECT = "/v1/lidar/project"
 SPREADS = {
     "plumb_bob": [0.25, 0.1, 0.003, 0.003, 0.03],
     "rational_polynomial": [0.4, 0.1, 0.003, 0.003, 0.02, 0.4, 0.1, 0.02],
+    "rational_polynomial, with prism and tilt": [0.4, 0.1, 0.003, 0.003, 0.02, 0.4, 0.1, 0.02]
+    + [0.003] * 4
+    + [0.05] * 2,
     "equidistant": [0.06, 0.03, 0.02, 0.01],
 }
 
@@ -47,7 +50,7 @@ def test_lens_models_agree_with_opencv(curl, model):
         distortion = random.normal(0, SPREADS[model])
         pose = np.column_stack([cv2.Rodrigues(random.normal(0, 1, 3))[0], random.normal(0, 1, 3)])
         scan = random.normal(0, 20, (5000, 3)).astype("f4")
-        camera = {"width": size[0], "height": size[1], "K": matrix, "model": model}
+        camera = {"width": size[0], "height": size[1], "K": matrix, "model": model.split(",")[0]}
         camera |= {"distortion": distortion, "camera_from_lidar": pose}
         uv = curl.post(PROJECT, {"camera": camera, "outputs": "uv"}, body=scan).arrays["uv"]
 
@@ -57,7 +60,7 @@ def test_lens_models_agree_with_opencv(curl, model):
 
         points = scan @ pose[:, :3].T + pose[:, 3]
         expected = project(points)
-        radial = distortion * (1 if model == "equidistant" else np.not_equal(SPREADS[model], 0.003))
+        radial = distortion * (model == "equidistant" or ~np.isin(SPREADS[model], [0.003, 0.05]))
         before, past = grows_up_to(lambda rays, radial=radial: project(rays, radial), points)
         inside = (points[:, 2] > 0.1) & ((expected >= -0.5) & (expected < size - 0.5)).all(1)
         assert np.isnan(uv[past]).all()
@@ -66,6 +69,33 @@ def test_lens_models_agree_with_opencv(curl, model):
     errors = np.concatenate(errors)
     print(f"\n{model}: {len(errors)} points, worst {errors.max():.5f} px; {folded} ghosts left out")
     assert errors.max() < 0.01
+
+
+def test_the_omnidirectional_model_agrees_with_opencv(curl):
+    cv2 = pytest.importorskip("cv2")
+    errors, behind = [], 0
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        size, xi = random.integers(600, 4000), random.uniform(0.5, 3)
+        focal = size * (1 + xi) * random.uniform(0.2, 0.4)
+        matrix = np.array([[focal, 0.5, size * 0.51], [0, 1.01 * focal, size * 0.49], [0, 0, 1]])
+        distortion = random.normal([0, 0.5, 0, 0], [0.1, 0.1, 0.003, 0.003])
+        scan = random.normal(0, 20, (5000, 3)).astype("f4")
+        camera = {"width": size, "height": size, "K": matrix, "model": "omnidirectional", "xi": xi}
+        camera |= {"distortion": distortion, "depth_measure": "range"}
+        params = {"camera": camera, "camera_from_lidar": np.eye(4), "outputs": "uv"}
+        uv = curl.post(PROJECT, params, body=scan).arrays["uv"]
+        still = np.zeros(3), np.zeros(3)
+        places = cv2.omnidir.projectPoints(scan[None].astype("f8"), *still, matrix, xi, distortion)
+        expected, cosine = places[0][0], unit(scan)[:, 2]
+        inside = ((expected >= -0.5) & (expected < size - 0.5)).all(1)
+        assert np.isnan(uv[cosine < -min(xi, 1 / xi) - 1e-5]).all()
+        seen = inside & (cosine > -min(xi, 1 / xi) + 1e-5)
+        behind += (cosine[seen] < 0).sum()
+        errors.append(np.linalg.norm((uv - expected)[seen], axis=1))
+    errors = np.concatenate(errors)
+    print(f"\nomnidirectional: {len(errors)} points, {behind} behind, worst {errors.max():.5f} px")
+    assert behind and errors.max() < 0.01
 
 
 EYES = {

@@ -3,10 +3,13 @@
 import struct
 
 import numpy as np
+import zstandard
 from harness import npy_bytes
 
 from demo import lidar_files as files
+from demo.feather_files import feather
 from demo.lidar_street import make_camera
+from tests.integration.test_calibration_files import CHAIN, LAYOUTS
 
 
 def seeds() -> dict[str, list[bytes]]:
@@ -24,6 +27,10 @@ def seeds() -> dict[str, list[bytes]]:
     clouds += [files.las(cloud, (2112, wkt), extended=True), files.text_rows(cloud)]
     clouds.append(b"A title\r\nEasting;Northing;Height\r\n1,5;2;3\r\n2,5;2;4\r\n")
 
+    clouds += [npy_bytes(cloud), npy_bytes(padded)]
+    columns = {name: cloud[name] for name in cloud.dtype.names} | {"label": ["a", "bc"]}
+    clouds += [feather(columns), feather(columns, None, 2), feather(columns, zstandard.compress)]
+
     camera = make_camera((0, 0, 0), 8, 6)
     projection, pose = camera["K"] @ np.eye(3, 4), camera["camera_from_lidar"][:3]
     calibrations = [
@@ -35,4 +42,6 @@ def seeds() -> dict[str, list[bytes]]:
         ),
         files.kitti_text({"R": np.eye(3), "T": [0, 0, 1]}),
     ]
+    calibrations += [b"\nNEXT FILE\n".join(parts) for parts, _, _ in LAYOUTS.values()]
+    calibrations.append(b"a: &a [1, 2]\nb: *a\n" + CHAIN)
     return {"cloud": clouds, "calibration": calibrations}

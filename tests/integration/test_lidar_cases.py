@@ -116,6 +116,13 @@ def test_a_photo_of_another_size_than_the_calibrations_is_named(curl, rows, colu
     assert "about 640 by 480" in found if rows != 480 else not found
 
 
+def test_a_photo_that_is_only_taller_than_its_file_says_gives_the_height(curl):
+    file = files.kitti_text({"K": K, "T": FORWARD, "image_size": [640, 400]})
+    reply = project(curl, {}, calibration=file, photo=np.zeros((480, 640), "u1"))
+    assert reply.arrays["depth"].shape == (480, 640) and "says 400" in warnings(reply)
+    project(curl, {}, calibration=file, photo=np.zeros((300, 640), "u1")).refused(422, "640 by 300")
+
+
 def test_swapped_sides_are_named(curl):
     swapped = {**MOUNTED, "camera": {**CAMERA, "width": 480, "height": 640}}
     assert "swapped" in warnings(project(curl, swapped))
