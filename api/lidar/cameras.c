@@ -96,7 +96,8 @@ const struct lidar_named_camera *lidar_find_camera(const struct lidar_rig *rig, 
 
 /* A photo that is as wide as a file says, and taller, was neither resized nor cropped. OpenCalib's
  * tools never read the size, so its files can have a wrong one. */
-static bool add_photo_size(struct api_job *job, size_t index, bool is_height_given, json_t *camera) {
+static bool add_photo_size(struct api_job *job, size_t index, bool is_height_given,
+                           json_t *camera) {
     if (index == job->file_count || (api_has(camera, "width") && is_height_given))
         return true;
     struct image photo;
@@ -171,7 +172,8 @@ static bool make_camera(struct rm_task *task, json_t *params, struct api_job *jo
             job, (struct camera_request){camera->name, fields, .with_extrinsic = true}, fields);
     bool is_photos_size = !api_has(fields, "width");
     if (made && job)
-        made = add_photo_size(job, lidar_find_photo(job, camera->name, camera_count), is_height_given, fields);
+        made = add_photo_size(job, lidar_find_photo(job, camera->name, camera_count),
+                              is_height_given, fields);
     made = made && mount_camera(task, fields, camera);
     if (made && job) {
         struct rm_mat4 other_reading = api_matrix(w_first);

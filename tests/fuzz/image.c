@@ -10,10 +10,11 @@ static void read_for(struct rm_bytes bytes, enum image_use use) {
     struct image image;
     if (read_image_header(&task, bytes, "the image", use, &image)) {
         struct image header = image;
+        size_t channels = use == IMAGE_PHOTO ? 3 : use == IMAGE_VALUES ? header.channels : 1;
         if (read_image_pixels(&task, &image)) {
             /* Bindings check the header's size, and then trust it. */
             if (image.width != header.width || image.height != header.height ||
-                image.count != header.count || image.channels != (use == IMAGE_PHOTO ? 3 : 1))
+                image.count != header.count || image.channels != channels)
                 abort();
             struct rm_array last = image_at(&image, image.count - 1);
             rm_array_doubles(&task, &last); /* touches every value */
@@ -23,7 +24,7 @@ static void read_for(struct rm_bytes bytes, enum image_use use) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    for (enum image_use use = IMAGE_PHOTO; use <= IMAGE_RASTER; use++)
+    for (enum image_use use = IMAGE_PHOTO; use <= IMAGE_VALUES; use++)
         read_for((struct rm_bytes){data, size}, use);
     return 0;
 }

@@ -11,7 +11,8 @@ enum { NAMES_A_WARNING = 560 /* bytes */, MOST_UNUSED_WARNINGS = 4 };
 
 bool calibration_add_file(struct calibration *calibration, const struct api_file *part) {
     struct rm_task *task = &calibration->job->task;
-    size_t limit = bytes_start_with(part->bytes, "[", 1) ? CALIBRATION_MAX_TABLE_BYTES : CALIBRATION_MAX_BYTES;
+    size_t limit =
+        bytes_start_with(part->bytes, "[", 1) ? CALIBRATION_MAX_TABLE_BYTES : CALIBRATION_MAX_BYTES;
     if (part->bytes.size > limit)
         return rm_fail(task, RM_TOO_LARGE,
                        "the calibration has %zu bytes, and the limit is %zu; is it the right file?",

@@ -60,7 +60,9 @@ static const struct rule {
     {CALIBRATION_CAMERA_FROM_LIDAR, COUNTS(12, 16), "12 or 16 numbers",
      "Tr_velo_to_cam Tr_velo_cam Tr T", "extrinsic ExtrinsicMat"},
     {CALIBRATION_CAMERA_FROM_LIDAR, COUNTS(7, 12, 16), "7, 12 or 16 numbers",
-     "camera_from_lidar T_cam_lidar T_camera_lidar lidar2cam lidar_to_camera T_cam_lidar_t_xyz_q_xyzw", NULL},
+     "camera_from_lidar T_cam_lidar T_camera_lidar lidar2cam lidar_to_camera "
+     "T_cam_lidar_t_xyz_q_xyzw",
+     NULL},
     {CALIBRATION_LIDAR_FROM_CAMERA, COUNTS(7, 12, 16), "7, 12 or 16 numbers",
      "CameraExtrinsicMat lidar_from_camera T_lidar_cam T_lidar_camera camera_to_lidar", NULL},
     {CALIBRATION_ROTATION, COUNTS(9), "9 numbers", "Rcl", NULL},
@@ -97,7 +99,8 @@ static const char remarks[] =
     /* Koide's */
     "meta init_T_lidar_camera init_T_lidar_camera_auto "
     /* raymill's answers */
-    "name label durable version bytes warnings points points_in_image filled_pixels min_row max_row "
+    "name label durable version bytes warnings points points_in_image filled_pixels min_row "
+    "max_row "
     "dropped verdict reasons uncertainty comment description";
 
 static const char *const model_words[] = {
@@ -112,8 +115,8 @@ static const char *const model_words[] = {
     [CALIBRATION_NO_LENS] = "none",
     [CALIBRATION_PLUMB_BOB] = "plumb_bob radtan radial-tangential opencv",
     [CALIBRATION_RATIONAL] = "rational_polynomial",
-    [CALIBRATION_EQUIDISTANT] =
-        "equidistant equi fisheye kannala_brandt KannalaBrandt8 kb4 EquidistantCamera opencv_fisheye",
+    [CALIBRATION_EQUIDISTANT] = ("equidistant equi fisheye kannala_brandt KannalaBrandt8 kb4 "
+                                 "EquidistantCamera opencv_fisheye"),
     [CALIBRATION_FOV] = "fov atan",
 };
 

@@ -97,7 +97,8 @@ static bool find_sections(struct calibration_file *file, struct entry *section,
 /* The section's key, or the name that it gives itself, or its place among the cameras. */
 static const char *name_of(struct calibration_file *file, size_t index) {
     const struct entry *section = file->cameras[index];
-    for (const char *const *key = API_CHOICES("camera_name", "sensor_name", "name", "label"); *key; key++)
+    for (const char *const *key = API_CHOICES("camera_name", "sensor_name", "name", "label"); *key;
+         key++)
         if ((!section->key[0] || file->camera_count == 1) && entry_word(section, *key)[0])
             return entry_word(section, *key);
     if (file->camera_count == 1 || (section->key[0] && !key_is(section->key, "camera")))
