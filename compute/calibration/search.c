@@ -79,8 +79,8 @@ static bool costs_of(struct rm_task *task, void *context, const double *points, 
 }
 
 static int best_first(const void *a, const void *b) {
-    double first = ((const struct candidate *)a)->score,
-           second = ((const struct candidate *)b)->score;
+    double first = ((const struct candidate *)a)->score;
+    double second = ((const struct candidate *)b)->score;
     return (first < second) - (first > second);
 }
 
@@ -93,16 +93,14 @@ static bool climb_from(struct rm_task *task, struct climb climb, struct stage st
                        struct candidate *candidates, size_t count) {
     size_t n = unknowns_of(&climb);
     double turn = stage.spread_pixels * pixel_angle(climb.match, stage.level);
+    /* Of a turn, a shift and a skew. */
+    const double reaches[] = {climb.limits.turn, SHIFT_OVERREACH * climb.limits.shift, MOST_SKEW_M};
+    const double spreads[] = {turn, turn * USUAL_RANGE_M, 2 * turn * USUAL_RANGE_M};
     double spread[UNKNOWNS], lowest[UNKNOWNS], highest[UNKNOWNS], points[PEAKS * UNKNOWNS];
     for (size_t i = 0; i < n; i++) {
-        highest[i] = i < SHIFT  ? climb.limits.turn
-                     : i < SKEW ? SHIFT_OVERREACH * climb.limits.shift
-                                : MOST_SKEW_M;
+        highest[i] = reaches[i / 3];
         lowest[i] = -highest[i];
-        spread[i] = fmin(turn * (i < SHIFT  ? 1
-                                 : i < SKEW ? USUAL_RANGE_M
-                                            : 2 * USUAL_RANGE_M),
-                         highest[i] / 2);
+        spread[i] = fmin(spreads[i / 3], highest[i] / 2);
     }
     for (size_t i = 0; i < count; i++) {
         const struct rm_correction *from = &candidates[i].correction;

@@ -5,7 +5,7 @@
 #define LEAST_AGREEMENT 0.1
 /* A search can please this many patches of any photo, so their votes do not count. */
 #define FREE_VOTES 3
-#define LEAST_VOTERS 12
+#define LEAST_PATCHES 12
 #define MOST_RIVAL_SHARE 0.85
 #define MOST_TURN_DEGREES 0.35
 #define MOST_SHIFT_M 0.1
@@ -14,7 +14,7 @@ static double length_of(const double vector[3]) {
     return rm_vec3_length((struct rm_vec3){vector[0], vector[1], vector[2]});
 }
 
-/* Frames with so few votes that the others' share would give them less than once in 1,000 times. */
+/* Frames that do not match, and whose votes are three deviations under what `share` would give. */
 static uint64_t find_odd_frames(const struct rm_calibration *result, size_t frames, double share) {
     uint64_t odd = 0;
     for (size_t i = 0; i < frames; i++) {
@@ -37,19 +37,15 @@ struct rm_calibration_judgement rm_judge_calibration(const struct rm_calibration
         edges += (double)result->edges[i];
     }
     double agreement = (votes - FREE_VOTES) / fmax(voters, 1);
-    struct rm_calibration_judgement judgement = {
-        .has_no_edges = edges == 0,
-        .has_few_edges =
-            edges<LEAST_VOTERS * CALIBRATION_PATCH_EDGES, .has_one_frame = seen == 1,
-                  .is_unmatched =
-                      agreement<GOOD_AGREEMENT,
-                                .odd_frames = find_odd_frames(result, frames, fmax(agreement, 0)),
-                                .has_rival = result->found.rival_share>
-                          MOST_RIVAL_SHARE,
-                  .is_loose = length_of(result->turn_deviations)>
-                rm_radians(MOST_TURN_DEGREES) ||
-            length_of(result->shift_deviations) > MOST_SHIFT_M,
-        .is_too_far = result->found.is_too_far};
+    struct rm_calibration_judgement judgement = {.is_too_far = result->found.is_too_far};
+    judgement.has_no_edges = edges == 0;
+    judgement.has_few_edges = edges < LEAST_PATCHES * CALIBRATION_PATCH_EDGES;
+    judgement.has_one_frame = seen == 1;
+    judgement.is_unmatched = agreement < GOOD_AGREEMENT;
+    judgement.odd_frames = find_odd_frames(result, frames, fmax(agreement, 0));
+    judgement.has_rival = result->found.rival_share > MOST_RIVAL_SHARE;
+    judgement.is_loose = length_of(result->turn_deviations) > rm_radians(MOST_TURN_DEGREES) ||
+                         length_of(result->shift_deviations) > MOST_SHIFT_M;
     bool has_doubt = judgement.has_few_edges || judgement.has_one_frame || judgement.is_unmatched ||
                      judgement.has_rival || judgement.is_loose || judgement.is_too_far;
     bool is_lost = agreement < LEAST_AGREEMENT || (judgement.is_unmatched && judgement.has_rival);

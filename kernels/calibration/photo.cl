@@ -17,7 +17,7 @@ INLINE size_t place_of(int2 size, int2 at) {
 
 /* A map that was halved until it is `factor` times smaller, at a pixel of the larger one. */
 INLINE float4 enlarged(global const float4 *maps, int2 size, float factor, int2 at) {
-    float2 there = max((convert_float2(at) + 0.5f) / factor - 0.5f, 0.0f);
+    float2 there = max((convert_float2(at) + 0.5f) / factor - 0.5f, (float2)0);
     int2 low = min(convert_int2(there), size - 1), high = min(low + 1, size - 1);
     float2 share = there - convert_float2(low);
     global const float4 *top = maps + place_of(size, (int2)(0, low.y));
@@ -32,7 +32,7 @@ kernel void calibration_brightness(global const uchar *photos, int2 photo_size, 
     int2 at;
     if (!find_pixel(size, &at))
         return;
-    int sum = 0;
+    float sum = 0;
     for (int row = 0; row < bin; row++) {
         global const uchar *rgb = photos + 3 * place_of(photo_size, at * bin + (int2)(0, row));
         for (int i = 0; i < bin; i++, rgb += 3)
@@ -62,13 +62,14 @@ kernel void calibration_halve(global const float4 *maps, int2 size, int2 half_si
     int2 at;
     if (!find_pixel(half_size, &at))
         return;
-    int4 steps = (int4)(-1, 0, 1, 2);
-    int4 x = clamp(2 * at.x + steps, 0, size.x - 1), y = clamp(2 * at.y + steps, 0, size.y - 1);
-    int rows[4] = {y.s0, y.s1, y.s2, y.s3};
+    int2 first = max(2 * at - 1, (int2)0), last = size - 1;
+    int2 second = min(2 * at, last), third = min(2 * at + 1, last), fourth = min(2 * at + 2, last);
+    int rows[4] = {first.y, second.y, third.y, fourth.y};
     float4 sum = 0;
     for (int i = 0; i < 4; i++) {
         global const float4 *row = maps + place_of(size, (int2)(0, rows[i]));
-        sum += (i % 3 ? 3.0f : 1.0f) * (row[x.s0] + 3 * (row[x.s1] + row[x.s2]) + row[x.s3]);
+        sum += (i % 3 ? 3.0f : 1.0f) *
+               (row[first.x] + 3 * (row[second.x] + row[third.x]) + row[fourth.x]);
     }
     halves[place_of(half_size, at)] = sum / 64;
 }
