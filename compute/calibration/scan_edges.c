@@ -10,13 +10,12 @@
 /* Steps of intensity, in standard deviations of its noise: the least that makes an edge, the one
  * that weighs as much as an outline, and the most that counts. */
 #define LEAST_CONTRAST 3
-#define OUTLINE_CONTRAST 4
+#define OUTLINE_CONTRAST 5
 #define FULL_CONTRAST 9
 
-#define LEAST_JUMP 0.035F /* of the range */
+#define LEAST_JUMP 0.025F /* of the range */
 #define FINE_STEP 0.007F  /* radians; an edge in a wider gap counts for less */
 #define RANK_SAMPLES 512
-#define WEIGHT_OFF_LINE 0.4F
 #define CROWD_REACH 0.03F /* radians */
 #define CROWD 20
 
@@ -43,13 +42,16 @@ static bool ends_there(const struct rm_polar_scan *scan, size_t index, int side)
 }
 
 static void add_outlines(const struct rm_polar_scan *scan, struct rm_scan_edges *edges) {
+    /* An outline is between the last beam that hits and the next: halfway along a scan line, and
+     * nearer than that across the lines, where this share fits real and generated streets best. */
+    static const float outward[] = {0.5F, 0.35F};
     for (size_t i = 0; i < scan->count; i++)
         for (int side = 0; side < RM_SIDES; side++) {
             if (!ends_there(scan, i, side))
                 continue;
-            /* The outline is somewhere between this beam and the next. */
             float usual = scan->steps[side / 2];
-            float out = fminf(scan->returns[i].on_surface[side ^ 1].gap, 1.5F * usual) / 2;
+            float out =
+                fminf(scan->returns[i].on_surface[side ^ 1].gap, 1.5F * usual) * outward[side / 2];
             struct rm_polar place = scan->places[i];
             place.azimuth += toward[side][0] * out;
             place.elevation += toward[side][1] * out;
@@ -177,8 +179,8 @@ static struct surroundings surroundings_of(const struct rm_scan_edges *edges,
     return sums;
 }
 
-/* An edge on a line takes the line's normal. One on no line, as in foliage, counts for little, and
- * so does each of a crowd. */
+/* An edge on a line takes the line's normal, and counts for more. Each of a crowd, as in foliage,
+ * counts for less. */
 static struct rm_scan_edge fitted(struct rm_scan_edge edge, struct surroundings sums) {
     float xx = sums.xx - sums.x * sums.x / sums.count, yy = sums.yy - sums.y * sums.y / sums.count;
     float xy = sums.xy - sums.x * sums.y / sums.count;
@@ -189,8 +191,8 @@ static struct rm_scan_edge fitted(struct rm_scan_edge edge, struct surroundings 
         edge.normal[0] = -sinf(angle) * copysignf(1, facing);
         edge.normal[1] = cosf(angle) * copysignf(1, facing);
     }
-    edge.weight *= (WEIGHT_OFF_LINE + (is_on_line ? straightness * straightness : 0)) /
-                   sqrtf(1 + sums.crowd / CROWD);
+    edge.weight *=
+        (1 + (is_on_line ? straightness * straightness / 2 : 0)) / sqrtf(1 + sums.crowd / CROWD);
     return edge;
 }
 
