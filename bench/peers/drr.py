@@ -51,12 +51,16 @@ class Shots:
 
     def __init__(self, bench: Bench, scan: scans.Scan):
         self.bench, self.scan = bench, scan
-        self.cuda = bench.on_gpu and has_cuda()
         self.poses = scans.world_from_cameras(32 if bench.on_gpu else 8)
         self.views = scans.pinholes(self.poses)
         self.volume = bench.client.put_volume(
             "bench", scan.hu, scan.labels, world_from_voxel=scan.affine
         )
+
+    @cached_property
+    def cuda(self) -> bool:
+        """Importing PyTorch takes seconds, so it waits for a row that needs it."""
+        return self.bench.on_gpu and has_cuda()
 
     def render(self, views: list[dict[str, Any]] | None = None, **params: Any) -> Result:
         params = {"width": scans.SIDE, "height": scans.SIDE, "quantity": "attenuation", **params}
@@ -124,7 +128,8 @@ class Shots:
         ) -> Row:
             return Row(f"drr/{self.scan.name}/{name}", title, call, check, peers, items, target_ms)
 
-        if self.cuda:
+        names = (f"drr/{self.scan.name}/{name}" for name in ("cuda", "training"))
+        if any(map(self.bench.wants, names)) and self.cuda:
             yield row(
                 "cuda",
                 f"{count} exact X-rays into a CUDA tensor",

@@ -6,7 +6,6 @@ side starts with the models in its own memory, and ends with the heights in the 
 
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from raymill import Result
@@ -39,10 +38,9 @@ def median(stack: np.ndarray, truth: np.ndarray, on_gpu: bool) -> Iterator[Peer]
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    truth = np.tile(town(512, 512), (4, 4))
-    with ThreadPoolExecutor() as pool:
-        randoms = map(np.random.default_rng, range(10))
-        stack = np.stack(list(pool.map(lambda random: observe(truth, random), randoms)))
+    quarter, random = np.tile(town(512, 512), (2, 2)), np.random.default_rng(0)
+    truth = np.tile(quarter, (2, 2))
+    stack = np.tile([observe(quarter, random) for _ in range(10)], (2, 2))
     grid = {"width": 2048, "height": 2048, "z_min": 0, "z_max": 128}
     heightmap = bench.client.put_heightmap("bench", None, **grid, durable=False)
     for index, model in enumerate(stack):
