@@ -39,7 +39,7 @@ listFiles();
 
 function partFor({ name }) {
   if (/\.(jpe?g|png)$/i.test(name)) return "photo";
-  return /\.(txt|ya?ml)$/i.test(name) ? "calibration" : "points";
+  return /\.(txt|ya?ml|json|xml|ini)$/i.test(name) ? "calibration" : "points";
 }
 
 function listFiles() {

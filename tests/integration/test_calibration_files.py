@@ -252,6 +252,11 @@ LAYOUTS = {
         {**GIVEN, "select": "cam2", "source_frame": "cam0"},
         {"camera_from_lidar": TURN @ STEP @ POSE},
     ),
+    "Kalibr's chain, with a lidar": (
+        [CHAIN.replace(b"cam0:\n", as_yaml({"cam0": {"T_cam_lidar": POSE}}))],
+        {"select": "cam1", "source_frame": "cam0"},
+        {"camera_from_lidar": STEP @ POSE},
+    ),
     "Kalibr's IMU": (
         [CHAIN],
         {"select": "cam1", "source_frame": "imu"},
@@ -389,7 +394,8 @@ LAYOUTS = {
 def store(curl, name):
     def put(calibrations, params):
         parts = [("calibration", file) for file in calibrations]
-        return curl.put(f"/v1/rigs/{name}", {**params, "replace": True}, parts=parts)
+        curl.delete(f"/v1/rigs/{name}")  # storing the same rig again gives no warnings
+        return curl.put(f"/v1/rigs/{name}", params, parts=parts)
 
     return put
 
@@ -433,6 +439,13 @@ def test_a_spreadsheet_may_have_saved_the_text(store, separator):
         rig = store(saved, params).ok().json
         assert_is_camera(rig["camera"], differences)
         assert not rig.get("warnings")
+
+
+def test_comments_and_escapes_may_hold_anything(store):
+    commented = b"\t# cam\xe9ra\n\t\n" + as_yaml(ROS).replace(b"\n", b" # \xb1\xea\n")
+    escaped = b"// exported\n" + as_json({**ROS, "camera_name": "\U0001f4f7"})
+    for file in commented, escaped:
+        assert_is_camera(store([file], GIVEN).ok().json["camera"], {})
 
 
 def test_a_rigs_description_is_a_calibration(curl, store, name):

@@ -227,6 +227,13 @@ def test_project_draws_on_the_photo(raymill, curl, folder):
     np.testing.assert_array_equal(np.load(folder / "depth.npy"), wanted)
 
 
+def test_project_paints_the_points(raymill, folder):
+    width, height = Image.open(folder / "photo.jpg").size
+    np.save(folder / "scores.npy", np.full((height, width, 2), [3, 4], np.int16))
+    raymill("project scan.pcd --calibration calibration.yaml --paint scores.npy -o painted.npy")
+    assert np.unique(np.load(folder / "painted.npy"), axis=0).tolist() == [[0, 0], [3, 4]]
+
+
 def test_heightmap_covers_all_its_files(raymill, curl, folder, name):
     for file, origin, height in [("west.tif", [100, 50], 10), ("east.tif", [104, 52], 300)]:
         grid = {"width": 4, "height": 2, "origin": origin, "z_min": 0, "z_max": 400}

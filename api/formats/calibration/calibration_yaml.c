@@ -90,8 +90,9 @@ static bool on_event(struct walk *walk, const yaml_event_t *event) {
     }
 }
 
-/* A copy without what is not YAML: OpenCV's "%YAML:1.0", the lines of comment that it and JsonCpp
- * allow in JSON, and tabs that start a line. Comments are blanked, so their encoding is free. */
+/* A copy without what libyaml refuses: OpenCV's "%YAML:1.0", the lines of comment that it and
+ * JsonCpp allow in JSON, tabs before a comment, and JSON's escapes of half a character. Comments
+ * are blanked, so their encoding is free. */
 static struct rm_bytes cleaned(struct rm_task *task, struct rm_bytes bytes) {
     uint8_t *copy = rm_alloc(task, bytes.size, 1);
     if (!copy || !bytes.size)
@@ -99,16 +100,20 @@ static struct rm_bytes cleaned(struct rm_task *task, struct rm_bytes bytes) {
     memcpy(copy, bytes.data, bytes.size);
     struct reader reader = reader_of(bytes);
     for (struct rm_bytes line; reader_line(&reader, &line);) {
-        uint8_t *text = copy + (line.data - bytes.data);
-        if (bytes_start_with(line, "%YAML", 5) || bytes_start_with(line, "//", 2) ||
-            bytes_start_with(line, "#", 1))
-            memset(text, ' ', line.size);
-        for (uint8_t *before = text; before > copy && strchr(" \t", before[-1]); before--)
-            before[-1] = ' ';
-        uint8_t *comment = memmem(text, line.size, " #", 2);
-        for (; comment && comment < text + line.size; comment++)
-            *comment = *comment < 128 ? *comment : '_';
+        uint8_t *text = copy + (line.data - bytes.data), *end = text + line.size;
+        if (!line.size || bytes_start_with(line, "%YAML", 5) || bytes_start_with(line, "//", 2) ||
+            bytes_start_with(line, "#", 1)) {
+            while (text > copy && strchr(" \t", text[-1]))
+                text--;
+            memset(text, ' ', (size_t)(end - text));
+        }
+        for (uint8_t *at = memmem(text, (size_t)(end - text), " #", 2); at && at < end; at++)
+            *at = *at < 128 ? *at : '_';
     }
+    for (size_t i = 0; i + 3 < bytes.size; i++)
+        if (copy[i] == '\\' && copy[i + 1] == 'u' && strchr("dD", copy[i + 2]) &&
+            copy[i + 3] >= '8')
+            copy[i + 2] = 'e';
     return (struct rm_bytes){copy, bytes.size};
 }
 

@@ -61,8 +61,11 @@ static bool put_source(struct calibration *calibration, struct calibration_file 
     for (size_t i = 0; i < file->camera_count; i++) {
         if (!find_from_camera(calibration, file, file->cameras[i], &pose))
             continue;
+        /* Lidar calibration tools add T_cam_lidar to one camera. */
         if (!strcasecmp(calibration->source_frame, file->cameras[i]->key))
-            return calibration_put_pose(file, CALIBRATION_CAMERA_FROM_SOURCE, mark, &pose);
+            return calibration_put_pose(file, CALIBRATION_CAMERA_FROM_SOURCE, mark, &pose) &&
+                   calibration_take(file, CALIBRATION_CAMERA_FROM_LIDAR,
+                                    entry_child(file->cameras[i], "T_cam_lidar"), 16);
         calibration_add_name(&names, file->cameras[i]->key);
     }
     return calibration_refuse_name(calibration, "source_frame", calibration->source_frame, &names);

@@ -15,9 +15,9 @@ static const struct rule {
     const char *due;
     const char *names, *vague_names;
 } rules[] = {
-    {CALIBRATION_WIDTH, SCALAR, "image_width width cam_width img_dist_w", "img_width width_px w"},
+    {CALIBRATION_WIDTH, SCALAR, "image_width width cam_width img_dist_w", "img_width width_px"},
     {CALIBRATION_HEIGHT, SCALAR, "image_height height cam_height img_dist_h",
-     "img_height height_px h"},
+     "img_height height_px"},
     {CALIBRATION_SIZE, COUNTS(2), "2 numbers", "image_size",
      "resolution camera_resolution img_size"},
     {CALIBRATION_BINNING_X, SCALAR, "binning_x", NULL},

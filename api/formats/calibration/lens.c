@@ -160,7 +160,9 @@ static bool complete_omni(struct rm_task *task, const struct entry_value *items,
     static const char *const names[] = {"xi", "alpha", "beta"};
     for (size_t i = 0; i < RM_COUNT(names); i++) {
         const struct entry_value *item = &items[CALIBRATION_XI + i];
-        if (!api_is(camera, "model", "omnidirectional"))
+        /* Where no model is named, only xi is sure to be one's. */
+        if (!api_is(camera, "model", "omnidirectional") ||
+            (i && !items[CALIBRATION_CAMERA_MODEL].count))
             calibration_leave(item, 0);
         else if (item->count)
             calibration_complete(task, camera, names[i], json_real(item->numbers[0]));
