@@ -4,6 +4,7 @@
 #include "api/core/limits.h"
 #include "api/core/registry.h"
 #include "api/core/text.h"
+#include "api/formats/bytes/json_matrices.h"
 #include "api/formats/bytes/json_reader.h"
 #include "api/formats/bytes/multipart.h"
 #include "api/formats/bytes/reader.h"
@@ -328,6 +329,7 @@ bool api_read_request(struct api_job *job, const struct api_request *request) {
         read_parts(job, request, given);
     else if (rm_ok(task) && (request->body.size || request->splices.count))
         read_plain_body(job, request, given);
+    json_expand_matrices(given);
     const struct api_param *const import_tables[] = {api_replace_params, NULL};
     job->params = api_check_params(
         task, job->importing ? import_tables : api_param_tables(job->operation), given);

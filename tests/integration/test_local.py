@@ -14,6 +14,7 @@ import raymill
 from harness import BIN, ROOT, Curl
 
 from deploy.cluster import free_ports
+from tests.integration import tiny
 from tests.integration.calls import eventually
 from tests.integration.client_support import (
     EMPTY_JSON,
@@ -199,6 +200,25 @@ def test_answers_are_those_of_tcp(client, far, call):
         for name, values in expected.items():
             np.testing.assert_array_equal(result[name], values, strict=True)
             assert result[name].flags.aligned and result[name].flags.writeable
+
+
+def test_matrices_as_bytes_are_the_same_numbers(client, far):
+    turn = np.linalg.qr(np.eye(3) + tiny.noise(0, 3, 3).astype(float) / 9)[0] * [-1, -1, 1]
+    pose = np.asfortranarray(np.block([turn, np.ones((3, 1)) / 7]))
+    camera = {**CAMERA, "K": np.float32(CAMERA["K"]) ** 1.01, "camera_from_lidar": pose}
+    client.info()
+    rigs = [each.put_rig("m", camera=camera, replace=True).export() for each in (client, far)]
+    assert rigs[0].content == rigs[1].content
+    digits = np.eye(3).tobytes().hex()
+    assert far.put_rig("m", camera={**CAMERA, "K": f"matrix:3:{digits}"}, replace=True)
+    for wrong in (
+        np.eye(3) * np.nan,
+        f"matrix:3:{digits[:-1]}",
+        f"matrix:3:{digits[:-1]}g",
+        "matrix:",
+    ):
+        with pytest.raises(raymill.InvalidRequest, match="camera.K"):
+            client.put_rig("m", camera={**CAMERA, "K": wrong}, replace=True)
 
 
 def test_a_file_goes_through_shared_memory(server, client, far, tmp_path):

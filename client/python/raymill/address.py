@@ -25,6 +25,7 @@ class Address:
     def __init__(self, url: str, local: bool):
         self._local = local and sys.platform == "linux"
         self._path = None
+        self.is_local = False  # its latest connection is a LocalConnection
         # The second test tells a path from the port of a host that is called unix.
         if url.startswith("unix:") and not url[5:].partition("/")[0].isdecimal():
             self.url, self._path, url = url, url[5:], "http://localhost"
@@ -65,6 +66,7 @@ class Address:
         """`headers` are those of every request."""
         patience = timeout or _CONNECT_TIMEOUT
         opened = self._open_path(self._path, patience) if self._path else self._open_port(patience)
-        if self._local and opened.family == socket.AF_UNIX:
+        self.is_local = self._local and opened.family == socket.AF_UNIX
+        if self.is_local:
             return LocalConnection(opened, timeout, self.url, headers)
         return Connection(opened, timeout)

@@ -63,7 +63,7 @@ class Client(Operations[Result]):
         self._transport.close()
 
     def _wait_for(self, call: Call) -> Result:
-        request = message.build(call, self.compress)
+        request = message.build(call, self.compress, self._transport.address.is_local)
         return Result(self._transport.exchange(request), request.gpu)
 
     def _queue(self, call: Call) -> Job:

@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 import stat
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ Inputs = Input | Sequence[Input]
 Parts = Sequence[tuple[str, Input]]
 
 _LONGEST_QUERY = 4000
+_MATRICES = {(3, 3), (3, 4), (4, 4)}
 _is_plain_json = re.compile(r'[][{}",:A-Za-z0-9_.-]*').fullmatch
 _CONDITIONS = {"if_match": "If-Match", "if_none_match": "If-None-Match"}
 # Any other POST counts as a change, so a route that is missing here is never applied twice.
@@ -76,9 +77,20 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a parameter cannot be a {type(value).__name__}")
 
 
-_dumps = json.JSONEncoder(
-    separators=(",", ":"), allow_nan=False, check_circular=False, default=_plain
-).encode
+def _plain_or_matrix(value: Any) -> Any:
+    """A matrix's bytes are many times quicker to write than its digits."""
+    if type(value) is np.ndarray and value.shape in _MATRICES and value.dtype.kind == "f":
+        return f"matrix:{value.shape[1]}:{value.astype('<f8', copy=False).tobytes().hex()}"
+    return _plain(value)
+
+
+Dumps = Callable[[Any], str]
+_dumps, _dumps_matrices = (
+    json.JSONEncoder(
+        separators=(",", ":"), allow_nan=False, check_circular=False, default=default
+    ).encode
+    for default in (_plain, _plain_or_matrix)
+)
 
 
 def segment(name: str) -> str:
@@ -226,19 +238,19 @@ def _pieces(given: Input) -> list[Piece]:
     return _npy_pieces(np.asarray(given))
 
 
-def _query(params: Mapping[str, Any]) -> str:
+def _query(params: Mapping[str, Any], dumps: Dumps) -> str:
     """Numbers and names need only three characters escaped, which is far quicker than `quote`."""
-    fields = [(key, _dumps(value)) for key, value in params.items()]
+    fields = [(key, dumps(value)) for key, value in params.items()]
     if _is_plain_json("".join([key + value for key, value in fields])):
         query = "&".join([f"{key}={value}" for key, value in fields])
         return query.replace('"', "%22").replace("{", "%7B").replace("}", "%7D")
     return "&".join([f"{quote(key, safe='')}={quote(value, safe=',:[]')}" for key, value in fields])
 
 
-def _form(params: Mapping[str, Any], parts: Parts) -> tuple[str, list[Piece]]:
+def _form(params: Mapping[str, Any], parts: Parts, dumps: Dumps) -> tuple[str, list[Piece]]:
     boundary = secrets.token_hex(16)
     opening = f"--{boundary}\r\nContent-Disposition: form-data; name="
-    body: list[Piece] = [f'{opening}"params"\r\n\r\n{_dumps(params)}'.encode()]
+    body: list[Piece] = [f'{opening}"params"\r\n\r\n{dumps(params)}'.encode()]
     for name, given in parts:
         filename = Path(given).name if isinstance(given, str | os.PathLike) else name
         filename = quote(os.fsencode(filename))
@@ -248,17 +260,19 @@ def _form(params: Mapping[str, Any], parts: Parts) -> tuple[str, list[Piece]]:
     return f"multipart/form-data; boundary={boundary}", body
 
 
-def _encode(call: Call, params: Mapping[str, Any]) -> tuple[str, str | None, list[Piece]]:
+def _encode(
+    call: Call, params: Mapping[str, Any], dumps: Dumps
+) -> tuple[str, str | None, list[Piece]]:
     """The query, the content type and the body. A lone input goes raw: no form to parse."""
     if not call.parts:
         if call.method in ("GET", "DELETE"):
-            return _query(params), None, []
-        return "", "application/json", [_dumps(params).encode()]
+            return _query(params, _dumps), None, []
+        return "", "application/json", [dumps(params).encode()]
     if len(call.parts) == 1 and not call.parts[0][0]:
-        return _query(params), "application/octet-stream", _pieces(call.parts[0][1])
-    if call.has_main_alone and len(query := _query(params)) < _LONGEST_QUERY:
+        return _query(params, dumps), "application/octet-stream", _pieces(call.parts[0][1])
+    if call.has_main_alone and len(query := _query(params, dumps)) < _LONGEST_QUERY:
         return query, "application/octet-stream", _pieces(call.parts[0][1])
-    return "", *_form(params, call.parts)
+    return "", *_form(params, call.parts, dumps)
 
 
 def can_go_raw(parts: Parts) -> bool:
@@ -269,7 +283,8 @@ def can_go_raw(parts: Parts) -> bool:
     return not (isinstance(given, Path) and ".hgt" in given.name.lower())
 
 
-def build(call: Call, compress: bool) -> Message:
+def build(call: Call, compress: bool, local: bool = False) -> Message:
+    """A server that is reached by a Unix socket is new enough to take matrices as bytes."""
     params = {key: value for key, value in call.params.items() if value is not None}
     gpu = cuda.number_of(params.pop("device", None))
     compress = compress and gpu is None
@@ -279,7 +294,7 @@ def build(call: Call, compress: bool) -> Message:
     for key, name in _CONDITIONS.items():
         if key in params:
             headers[name] = str(params.pop(key))
-    query, content_type, body = _encode(call, params)
+    query, content_type, body = _encode(call, params, _dumps_matrices if local else _dumps)
     if compress:
         headers |= {"Accept-Encoding": "zstd", "Raymill-Zstd": "frames"}
     if content_type:
