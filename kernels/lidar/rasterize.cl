@@ -60,7 +60,9 @@ INLINE bool passes_gate(const struct raster *raster, uint index, float depth, in
     }
     if (hidden || moved)
         tally_one(tally, LIDAR_OCCLUDED);
-    return !hidden && !moved && !span_holds(gate->own, key_index(raster->zbuffer[pixel]));
+    /* The atom_max is an atomic read: other points may be landing on the pixel. */
+    return !hidden && !moved &&
+           !span_holds(gate->own, key_index(atom_max(&raster->zbuffer[pixel], 0UL)));
 }
 
 INLINE void depth_test(const struct raster *raster, uint index, float depth, int row, int pixel) {

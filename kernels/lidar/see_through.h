@@ -4,8 +4,8 @@
  * was on has moved. The nearest returns on four sides are searched for, so the rule needs to know
  * nothing of the lidar's pattern.
  *
- * A witness's words are its cells, then each row's number of filled cells, then whether each column
- * has any. Columns divide the bearing evenly, and rows the sine of the elevation. */
+ * A witness's words are its cells, then the number of filled cells in each row and in each
+ * column. Columns divide the bearing evenly, and rows the sine of the elevation. */
 #include "kernels/common/pose.h"
 #include "kernels/lidar/zbuffer.h"
 
@@ -70,7 +70,6 @@ static inline int search_quadrant(global const uint *witness, int2 at, int2 side
                                   uint limit, uint *nearest) {
     for (int size = 1; size <= reach; size++) {
         bool found = false;
-#pragma unroll 4
         for (int along = 0; along <= size; along++) {
             uint cell = max(witness_cell(witness, at.x + side.x * size, at.y + side.y * along),
                             witness_cell(witness, at.x + side.x * along, at.y + side.y * size));

@@ -15,11 +15,8 @@ kernel void lidar_witness(global const float *records, struct kernel_records lay
     if (!(to.range > 0) ||
         atomic_max(&cells[to.row * LIDAR_WITNESS_COLUMNS + to.column], nearness_of(to.range)))
         return;
-    /* Only whether a count is reached matters, and the rest would queue at a few addresses. */
-    if (cells[WITNESS_CELLS + to.row] < SCANNED_ROW_CELLS)
-        atomic_inc(&cells[WITNESS_CELLS + to.row]);
-    if (!cells[WITNESS_CELLS + LIDAR_WITNESS_ROWS + to.column])
-        atomic_or(&cells[WITNESS_CELLS + LIDAR_WITNESS_ROWS + to.column], 1);
+    atomic_inc(&cells[WITNESS_CELLS + to.row]);
+    atomic_inc(&cells[WITNESS_CELLS + LIDAR_WITNESS_ROWS + to.column]);
 }
 
 kernel void lidar_find_moved(global const float *records, struct kernel_records layout,

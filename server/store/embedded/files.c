@@ -169,7 +169,9 @@ static bool is_readable(const uint8_t *memory, size_t size) {
         size_t step = RM_MIN(size - done, STEP_BYTES);
         if (madvise((void *)(memory + done), step, MADV_POPULATE_READ) && errno == EFAULT)
             return false;
-        rm_release_pages(memory + done, step);
+        /* A small file's pages stay, since its checksum reads them next. */
+        if (size > 4 * STEP_BYTES)
+            rm_release_pages(memory + done, step);
     }
     return true;
 }
