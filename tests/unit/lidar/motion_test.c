@@ -48,16 +48,16 @@ START_TEST(matches_the_twin) {
 END_TEST
 
 /* After a quarter of a left circle of radius 10, its centre is still on the left, and the place
- * where the drive began is behind and to the left. */
+ * a metre past the drive's start is behind and to the left. */
 START_TEST(follows_a_turn) {
-    static const struct point points[] = {{0, 10, 0, 0}, {0, 0, 0, 0}};
+    static const struct point points[] = {{0, 10, 0, 0}, {1, 0, 0, 0}};
     static const float times[] = {0, 0};
     struct rm_lidar_sweep sweep = {
         cloud_of(points, 2), {{5 * M_PI, 0, 0}, {0, 0, M_PI / 2}}, .time = 1};
     sweep.cloud.times = times;
     const double *vertices = gather(&sweep, 1);
     ck_assert_double_lt(distance(vertices, (struct rm_vec3){0, 10, 0}), 1e-5);
-    ck_assert_double_lt(distance(vertices + 3, (struct rm_vec3){-10, 10, 0}), 1e-5);
+    ck_assert_double_lt(distance(vertices + 3, (struct rm_vec3){-10, 9, 0}), 1e-5);
 }
 END_TEST
 
