@@ -67,9 +67,9 @@ static bool run_score(struct api_job *job) {
         return false;
     for (size_t i = 0; i < count; i++)
         scoring->poses[i] = drr_read_pose(job, json_array_get(poses, i));
-    size_t slice =
-        rm_drr_batch_size(rm_task_device(&job->task), job->state,
-                          &scoring->study.comparison.settings, scoring->study.given.pixels);
+    size_t slice = rm_drr_batch_size(rm_task_device(&job->task), job->state,
+                                     &scoring->study.comparison.settings,
+                                     scoring->study.given.pixels, RM_DRR_MAX_SLICE_RAYS);
     return api_run_slices(job, count, slice, score_slice, scoring) &&
            (job->format != API_JSON || report_scores(job, scoring, count));
 }

@@ -2,7 +2,7 @@
 
 #include "compute/runtime/slice.h"
 
-#define SLAB_STEPS 0.125
+#define SLAB_STEPS 0.1
 #define RAYS_TO_FILL_A_UNIT 4000
 #define SETUP_SLABS 32 /* what a ray costs before its first slab */
 
@@ -178,18 +178,20 @@ static size_t rays_a_slice(const struct rm_device_info *device, const struct rm_
     slabs *= settings->method == DRR_LINEAR                              ? 5
              : settings->quantity == DRR_MIP || settings->spectrum.count ? 1.5
                                                                          : 1;
-    return RM_MIN(rm_slice_items(device, rm_whole_job(slabs * SLAB_STEPS)), RM_DRR_MAX_SLICE_RAYS);
+    return rm_slice_items(device, rm_whole_job(slabs * SLAB_STEPS));
 }
 
 size_t rm_drr_batch_size(const struct rm_device_info *device, const struct rm_volume *volume,
-                         const struct rm_drr_settings *settings, size_t rays_each) {
-    size_t count = rays_a_slice(device, volume, settings) / rays_each;
+                         const struct rm_drr_settings *settings, size_t rays_each,
+                         size_t most_rays) {
+    size_t count = RM_MIN(rays_a_slice(device, volume, settings), most_rays) / rays_each;
     return RM_MIN(RM_MAX(count, 1), RM_DRR_MAX_BATCH);
 }
 
 size_t rm_drr_band_rows(const struct rm_device_info *device, const struct rm_volume *volume,
                         const struct rm_drr_settings *settings, size_t rays_a_pixel) {
-    size_t rows = rays_a_slice(device, volume, settings) / rays_a_pixel / settings->width;
+    size_t rays = RM_MIN(rays_a_slice(device, volume, settings), RM_DRR_MAX_SLICE_RAYS);
+    size_t rows = rays / rays_a_pixel / settings->width;
     /* Tiles may run down the image, and a band should hold whole ones. */
     if (rows < settings->height)
         rows = RM_MAX(rows / DRR_CPU_LINE_PIXELS, 1) * DRR_CPU_LINE_PIXELS;

@@ -55,7 +55,8 @@ void rm_drr_images_free(struct rm_task *task, const struct rm_drr_images *images
 
 /* How many views or poses, of that many rays each, make a slice of a long job: at least 1. */
 size_t rm_drr_batch_size(const struct rm_device_info *device, const struct rm_volume *volume,
-                         const struct rm_drr_settings *settings, size_t rays_each);
+                         const struct rm_drr_settings *settings, size_t rays_each,
+                         size_t most_rays);
 /* How many rows of one view make a slice: all of them, unless the view is large. */
 size_t rm_drr_band_rows(const struct rm_device_info *device, const struct rm_volume *volume,
                         const struct rm_drr_settings *settings, size_t rays_a_pixel);

@@ -174,7 +174,7 @@ bool rm_level_render(struct rm_task *task, struct rm_level *level, size_t index,
 size_t rm_level_slice(const struct rm_task *task, const struct rm_level *level) {
     double window = 1.5 * level->side + 2 * WINDOW_ROOM;
     return rm_drr_batch_size(rm_task_device(task), &level->model.volume, &level->model.settings,
-                             level->count * (size_t)(window * window));
+                             level->count * (size_t)(window * window), RM_DRR_MAX_SLICE_RAYS);
 }
 
 double rm_level_distance(const struct rm_level *level, const struct rm_mat4 *pose,

@@ -33,7 +33,7 @@ INLINE struct block_run block_run_of(struct ray ray, struct stretch stretch, int
     if (ray.z.span > ray.y.span)
         ray = (struct ray){ray.x, ray.z, ray.y, ray.length_mm};
     struct walk walk = walk_from(first_element, ray, ray.x.low + first * DRR_BLOCK, true);
-    return (struct block_run){share * part, first, end, walk, 1 / (walk.y.leap + 1)};
+    return (struct block_run){share * part, first, end, walk, inverse(walk.y.leap + 1)};
 }
 
 INLINE bool is_gentle(const struct block_run *run) {

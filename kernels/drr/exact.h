@@ -36,7 +36,7 @@ struct slab {
 INLINE struct crossing crossing_after(struct axis axis, floats x_span, floats run, ints hits,
                                       ints *element) {
     floats slope = greater(axis.span / x_span, 1e-25f);
-    floats gap = greater(1 / slope, 1.0f);
+    floats gap = greater(inverse(slope), 1.0f);
     floats voxel = floor(axis.start + slope * run);
     *element += element_of(axis, voxel, hits);
     return (struct crossing){greater((voxel + 1 - axis.start) * gap - run, 0.0f), gap - 1,

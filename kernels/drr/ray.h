@@ -45,6 +45,11 @@ INLINE floats saturated(floats value) {
 #endif
 }
 
+/* For a value from 1e-30 to 1e30, where NVIDIA's quick form is as exact as its division. */
+INLINE floats inverse(floats value) {
+    return RM_NVIDIA ? native_recip(value) : 1 / value;
+}
+
 INLINE floats from_fixed(longs value) {
     return to_floats(value) * (1.0f / (1L << DRR_FRACTION_BITS));
 }
@@ -63,7 +68,8 @@ INLINE struct axis axis_of(longs start, floats span, int size, int stride) {
 }
 
 INLINE longs at_pixel(const long row[3], ints u, ints v) {
-    return row[0] * to_longs(u) + row[1] * to_longs(v) + row[2];
+    /* Without a sign, a pixel's index takes fewer multiplications. */
+    return row[0] * to_longs(u & INT_MAX) + row[1] * to_longs(v & INT_MAX) + row[2];
 }
 
 INLINE struct axis either(ints first, struct axis a, struct axis b) {
@@ -121,7 +127,7 @@ INLINE void move_to_side(struct ray *ray, struct sides sides, int side) {
 }
 
 INLINE void clip(struct stretch *stretch, struct axis axis) {
-    floats per_voxel = 1 / greater(axis.span, 1e-20f);
+    floats per_voxel = inverse(greater(axis.span, 1e-20f));
     stretch->enter = greater(stretch->enter, (axis.low - axis.start) * per_voxel);
     stretch->leave = lesser(stretch->leave, (axis.high - axis.start) * per_voxel);
 }

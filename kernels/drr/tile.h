@@ -6,7 +6,7 @@
 /* The first pixel of the group's tile, as (along its lines, across them). */
 INLINE int2 tile_corner(const struct shot *shot, int line_pixels, int lines) {
     int length = shot->rays->lines_along_u ? shot->exposure->width : shot->exposure->rows;
-    int tiles = (length + line_pixels - 1) / line_pixels, tile = get_group_id(0);
+    uint tiles = (length + line_pixels - 1) / line_pixels, tile = get_group_id(0);
     return (int2)(tile % tiles * line_pixels, tile / tiles * lines);
 }
 
