@@ -27,7 +27,7 @@ bool rm_poll_patches(struct rm_task *task, const struct rm_match *match,
         shifted[i].turn.y += y * step;
         stays[i] = x * x + y * y <= STAYS_WITHIN * STAYS_WITHIN;
     }
-    struct rm_match_scope scope = {0, 0, RM_ALL_PATCHES};
+    struct rm_match_scope scope = {.level = 0};
     if (!rm_match_patches(task, match, scope, shifted, SHIFTS, scores))
         return false;
     for (size_t patch = 0; patch < patches->count; patch++, scores += SHIFTS) {
@@ -52,19 +52,14 @@ static void add_squares(double sums[3], struct rm_vec3 vector, double weight) {
     sums[2] += weight * vector.z * vector.z;
 }
 
-static struct scatter scatter_of(struct rm_task *task, const struct rm_match *match,
-                                 struct rm_search_limits limits, const struct rm_correction *whole,
-                                 const struct rm_patch_set *halves, size_t count) {
+static struct scatter scatter_of(const struct rm_correction *whole,
+                                 const struct rm_correction *halves, size_t count) {
     struct scatter scatter = {0};
-    /* A limit must not hold the halves together. */
-    limits.turn += rm_radians(2);
-    limits.shift += 0.5;
-    for (size_t i = 0; i < count; i++, limits.seed++) {
-        struct rm_correction half = *whole;
-        if (!rm_search_subset(task, match, limits, halves[i], &half))
-            break;
-        add_squares(scatter.turns, rm_vec3_subtract(half.turn, whole->turn), 1 / (double)count);
-        add_squares(scatter.shifts, rm_vec3_subtract(half.shift, whole->shift), 1 / (double)count);
+    for (size_t i = 0; i < count; i++) {
+        add_squares(scatter.turns, rm_vec3_subtract(halves[i].turn, whole->turn),
+                    1 / (double)count);
+        add_squares(scatter.shifts, rm_vec3_subtract(halves[i].shift, whole->shift),
+                    1 / (double)count);
     }
     return scatter;
 }
@@ -89,14 +84,20 @@ static size_t halve_frames(const struct rm_calibration *result, struct rm_patch_
  * the wider scatter counts. */
 bool rm_compare_halves(struct rm_task *task, const struct rm_match *match,
                        struct rm_search_limits limits, struct rm_calibration *result) {
-    static const struct rm_patch_set of_pictures[] = {{UINT64_MAX, 0x3333}, {UINT64_MAX, 0xCCCC},
-                                                      {UINT64_MAX, 0x0F0F}, {UINT64_MAX, 0xF0F0},
-                                                      {UINT64_MAX, 0x3C3C}, {UINT64_MAX, 0xC3C3}};
+    enum { OF_PICTURES = 6 };
+    struct rm_patch_set sets[RM_MOST_SEARCHES] = {{UINT64_MAX, 0x3333}, {UINT64_MAX, 0xCCCC},
+                                                  {UINT64_MAX, 0x0F0F}, {UINT64_MAX, 0xF0F0},
+                                                  {UINT64_MAX, 0x3C3C}, {UINT64_MAX, 0xC3C3}};
+    size_t of_frames = halve_frames(result, sets + OF_PICTURES);
     const struct rm_correction *whole = &result->found.correction;
-    struct rm_patch_set of_frames[4];
-    size_t frame_halves = halve_frames(result, of_frames);
-    struct scatter a = scatter_of(task, match, limits, whole, of_pictures, RM_COUNT(of_pictures));
-    struct scatter b = scatter_of(task, match, limits, whole, of_frames, frame_halves);
+    struct rm_correction halves[RM_MOST_SEARCHES];
+    /* A limit must not hold the halves together. */
+    limits.turn += rm_radians(2);
+    limits.shift += 0.5;
+    if (!rm_search_subsets(task, match, limits, whole, sets, OF_PICTURES + of_frames, halves))
+        return false;
+    struct scatter a = scatter_of(whole, halves, OF_PICTURES);
+    struct scatter b = scatter_of(whole, halves + OF_PICTURES, of_frames);
     for (int axis = 0; axis < 3; axis++) {
         result->turn_deviations[axis] = sqrt(fmax(a.turns[axis], b.turns[axis]));
         result->shift_deviations[axis] = sqrt(fmax(a.shifts[axis], b.shifts[axis]));

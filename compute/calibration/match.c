@@ -30,23 +30,32 @@ static uint32_t edges_a_patch(const struct rm_match *match, struct rm_match_scop
     return edges && edges < CALIBRATION_PATCH_EDGES ? (uint32_t)edges : CALIBRATION_PATCH_EDGES;
 }
 
-static bool queue_scores(struct rm_task *task, const struct rm_match *match,
-                         struct rm_match_scope scope, const struct rm_correction *corrections,
-                         size_t count) {
-    for (size_t i = 0; i < count; i++) {
+/* For `count` of all the corrections, from `first` on. */
+static void fill_batch(const struct rm_match *match, struct rm_match_scope scope,
+                       const struct rm_correction *corrections, size_t all, size_t first,
+                       size_t count) {
+    for (size_t i = first; i < first + count; i++) {
+        struct rm_patch_set set = scope.set_count ? scope.sets[i * scope.set_count / all]
+                                                  : (struct rm_patch_set){UINT64_MAX, UINT32_MAX};
         struct rm_mat4 camera_from_start = rm_correction_matrix(&corrections[i]);
         struct rm_vec3 skew = corrections[i].skew;
-        match->batch[i] = (struct calibration_pose){rm_kernel_affine(&camera_from_start),
-                                                    {(float)skew.x, (float)skew.y, (float)skew.z}};
+        match->batch[i - first] =
+            (struct calibration_pose){set.frames,
+                                      set.regions,
+                                      rm_kernel_affine(&camera_from_start),
+                                      {(float)skew.x, (float)skew.y, (float)skew.z}};
     }
-    struct calibration_level level = {scope.patches.frames, scope.patches.regions,
-                                      edges_a_patch(match, scope), match->cameras[scope.level]};
+}
+
+static void queue_scores(struct rm_task *task, const struct rm_match *match,
+                         struct rm_match_scope scope, size_t count) {
+    uint32_t edges = edges_a_patch(match, scope);
     rm_write(task, match->poses, 0, match->batch, count * sizeof *match->batch);
-    return RM_LAUNCH_SLICED(
+    RM_LAUNCH_SLICED(
         task, "calibration_match", rm_grid2(count, match->patch_count, GROUP, 1),
-        (struct rm_work){.steps = STEPS_AN_EDGE * level.edges}, RM_BUFFER(match->patches),
+        (struct rm_work){.steps = STEPS_AN_EDGE * edges}, RM_BUFFER(match->patches),
         RM_BUFFER(match->poses), RM_UINT(count), RM_BUFFER(match->maps.levels[scope.level]),
-        RM_VALUE(level), RM_BUFFER(match->scores));
+        RM_VALUE(match->cameras[scope.level]), RM_UINT(edges), RM_BUFFER(match->scores));
 }
 
 bool rm_match_totals(struct rm_task *task, const struct rm_match *match,
@@ -54,7 +63,8 @@ bool rm_match_totals(struct rm_task *task, const struct rm_match *match,
                      size_t count, float *totals) {
     for (size_t first = 0; first < count && rm_may_go_on(task); first += RM_MATCH_BATCH) {
         size_t batch = RM_MIN(count - first, RM_MATCH_BATCH);
-        queue_scores(task, match, scope, corrections + first, batch);
+        fill_batch(match, scope, corrections, count, first, batch);
+        queue_scores(task, match, scope, batch);
         RM_LAUNCH(task, "calibration_total", rm_grid1(batch, GROUP), RM_BUFFER(match->scores),
                   RM_UINT(match->patch_count), RM_UINT(batch), RM_BUFFER(match->totals));
         rm_read(task, match->totals, 0, totals + first, batch * sizeof *totals);
@@ -66,7 +76,8 @@ bool rm_match_totals(struct rm_task *task, const struct rm_match *match,
 bool rm_match_patches(struct rm_task *task, const struct rm_match *match,
                       struct rm_match_scope scope, const struct rm_correction *corrections,
                       size_t count, float *scores) {
-    queue_scores(task, match, scope, corrections, count);
+    fill_batch(match, scope, corrections, count, 0, count);
+    queue_scores(task, match, scope, count);
     rm_read(task, match->scores, 0, scores, match->patch_count * count * sizeof *scores);
     return rm_finish(task);
 }

@@ -29,13 +29,15 @@ struct rm_patch_set {
     uint64_t frames;
     uint32_t regions;
 };
-#define RM_ALL_PATCHES ((struct rm_patch_set){UINT64_MAX, UINT32_MAX})
 
 /* What counts in a score. */
 struct rm_match_scope {
     int level;
     size_t edges; /* about this many of the strongest; 0 for all */
-    struct rm_patch_set patches;
+    /* The corrections come in this many runs of one length, each scored on its own set. With none,
+     * all patches count. */
+    size_t set_count;
+    const struct rm_patch_set *sets;
 };
 
 bool rm_make_match(struct rm_task *task, const struct rm_edge_maps *maps,

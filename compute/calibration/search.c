@@ -8,7 +8,7 @@
 #define COARSEST (RM_EDGE_LEVELS - 1)
 #define GRID_STEP_PIXELS 0.85
 #define GRID_EDGES 4000
-#define PEAKS 10
+#define PEAKS RM_MOST_SEARCHES
 #define FINALISTS 3
 /* Peaks are distinct if they are this many of the coarsest pixels apart. */
 #define DISTINCT_PIXELS 1.5
@@ -21,6 +21,7 @@
 #define SKEW_MUST_GAIN 0.04
 /* Shifts are tried past their limit, or a lesser peak within it could pass for the answer. */
 #define SHIFT_OVERREACH 2
+#define SETTLED_SPREAD 0.05
 #define NEAR_LIMIT 0.97
 
 enum { TURN = 0, SHIFT = 3, SKEW = 6, UNKNOWNS = 7 };
@@ -48,7 +49,6 @@ struct candidate {
 struct climb {
     const struct rm_match *match;
     struct rm_search_limits limits;
-    struct rm_patch_set patches;
     struct rm_vec3 travel; /* of unit length, or 0 for no skew */
     struct rm_match_scope scope;
     struct rm_correction *tried; /* a generation, and its scores */
@@ -88,7 +88,8 @@ static double pixel_angle(const struct rm_match *match, int level) {
     return rm_pixel_angle(&match->maps.cameras[level]);
 }
 
-/* Moves each candidate to the best that a population finds near it, and sorts them. */
+/* Moves each candidate to the best that a population finds near it. It sorts them, unless each
+ * has its own set of patches. */
 static bool climb_from(struct rm_task *task, struct climb climb, struct stage stage,
                        struct candidate *candidates, size_t count) {
     size_t n = unknowns_of(&climb);
@@ -113,9 +114,11 @@ static bool climb_from(struct rm_task *task, struct climb climb, struct stage st
                             rm_vec3_dot(from->skew, climb.travel)};
         memcpy(points + i * n, x, n * sizeof *x);
     }
-    climb.scope = (struct rm_match_scope){stage.level, stage.edges, climb.patches};
+    climb.scope.level = stage.level;
+    climb.scope.edges = stage.edges;
     climb.tried = rm_alloc(task, count * stage.population, sizeof *climb.tried);
     climb.scores = rm_alloc(task, count * stage.population, sizeof *climb.scores);
+    /* A search that settled would leave the batch, and shift the others off their sets. */
     struct rm_population_search search = {.context = &climb,
                                           .unknowns = n,
                                           .spread = spread,
@@ -123,7 +126,8 @@ static bool climb_from(struct rm_task *task, struct climb climb, struct stage st
                                           .highest = highest,
                                           .population = stage.population,
                                           .max_generations = stage.generations,
-                                          .settled_spread = 0.05,
+                                          .settled_spread =
+                                              climb.scope.set_count ? 0 : SETTLED_SPREAD,
                                           .seed = climb.limits.seed,
                                           .costs = costs_of};
     struct rm_search_outcome outcomes[PEAKS];
@@ -134,7 +138,8 @@ static bool climb_from(struct rm_task *task, struct climb climb, struct stage st
     for (size_t i = 0; i < count; i++)
         candidates[i] =
             (struct candidate){correction_of(&climb, points + i * n), -outcomes[i].cost};
-    qsort(candidates, count, sizeof *candidates, best_first);
+    if (!climb.scope.set_count)
+        qsort(candidates, count, sizeof *candidates, best_first);
     return true;
 }
 
@@ -181,7 +186,7 @@ static size_t find_peaks(struct rm_task *task, const struct rm_match *match, dou
             for (int x = -half; x <= half; x++)
                 if (sqrt(x * x + y * y + z * z) <= reach / step + 1)
                     grid[count++] = (struct rm_correction){.turn = {x * step, y * step, z * step}};
-    struct rm_match_scope scope = {COARSEST, GRID_EDGES, RM_ALL_PATCHES};
+    struct rm_match_scope scope = {COARSEST, .edges = GRID_EDGES};
     if (!rm_match_totals(task, match, scope, grid, count, scores))
         return 0;
     for (; found < PEAKS; found++) {
@@ -225,7 +230,7 @@ static bool finish(struct rm_task *task, struct climb climb, struct rm_vec3 trav
 bool rm_search_correction(struct rm_task *task, const struct rm_match *match,
                           struct rm_search_limits limits, struct rm_vec3 travel,
                           struct rm_found_correction *found) {
-    struct climb climb = {match, limits, .patches = RM_ALL_PATCHES};
+    struct climb climb = {match, .limits = limits};
     struct candidate peaks[PEAKS];
     size_t count = find_peaks(task, match, limits.turn, peaks);
     if (!count || !climb_from(task, climb, from_grid, peaks, count) ||
@@ -247,15 +252,18 @@ bool rm_search_correction(struct rm_task *task, const struct rm_match *match,
     return true;
 }
 
-bool rm_search_subset(struct rm_task *task, const struct rm_match *match,
-                      struct rm_search_limits limits, struct rm_patch_set patches,
-                      struct rm_correction *correction) {
-    struct climb climb = {match, limits, .patches = patches};
-    if (rm_vec3_length(correction->skew) > 0)
-        climb.travel = rm_vec3_unit(correction->skew);
-    struct candidate candidate = {.correction = *correction};
-    if (!climb_from(task, climb, of_subset, &candidate, 1))
+bool rm_search_subsets(struct rm_task *task, const struct rm_match *match,
+                       struct rm_search_limits limits, const struct rm_correction *start,
+                       const struct rm_patch_set *sets, size_t count, struct rm_correction *found) {
+    struct climb climb = {match, limits, .scope = {.set_count = count, .sets = sets}};
+    if (rm_vec3_length(start->skew) > 0)
+        climb.travel = rm_vec3_unit(start->skew);
+    struct candidate candidates[RM_MOST_SEARCHES];
+    for (size_t i = 0; i < RM_MOST_SEARCHES; i++)
+        candidates[i] = (struct candidate){.correction = *start};
+    if (!climb_from(task, climb, of_subset, candidates, count))
         return false;
-    *correction = candidate.correction;
+    for (size_t i = 0; i < count; i++)
+        found[i] = candidates[i].correction;
     return true;
 }

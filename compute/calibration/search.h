@@ -23,9 +23,11 @@ bool rm_search_correction(struct rm_task *task, const struct rm_match *match,
                           struct rm_search_limits limits, struct rm_vec3 travel,
                           struct rm_found_correction *found);
 
-/* Searches again near a correction, with only some patches. Its skew may change in size. */
-bool rm_search_subset(struct rm_task *task, const struct rm_match *match,
-                      struct rm_search_limits limits, struct rm_patch_set patches,
-                      struct rm_correction *correction);
+#define RM_MOST_SEARCHES 10
+
+/* Searches again near a correction, once with each set of patches. Its skew may change in size. */
+bool rm_search_subsets(struct rm_task *task, const struct rm_match *match,
+                       struct rm_search_limits limits, const struct rm_correction *start,
+                       const struct rm_patch_set *sets, size_t count, struct rm_correction *found);
 
 #endif

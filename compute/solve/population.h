@@ -21,8 +21,8 @@ struct rm_population_search {
     int max_generations;
     double settled_spread; /* a search ends when every spread is down to this share of its first */
     uint64_t seed;
-    /* `candidates` is [count, unknowns]. NaN ranks last. Gives false only with the task failed. A
-     * long search makes its checkpoints here. */
+    /* `candidates` is [count, unknowns], as many from each unsettled search in turn. NaN ranks
+     * last. Gives false only with the task failed. A long search makes its checkpoints here. */
     bool (*costs)(struct rm_task *task, void *context, const double *candidates, size_t count,
                   double *costs);
 };

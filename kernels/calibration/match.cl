@@ -6,22 +6,23 @@ INLINE floats moved(global const float *row, struct vectors p, floats skewed) {
     return row[0] * p.x + row[1] * p.y + row[2] * p.z + (row[3] + skewed);
 }
 
-/* `scores` is [patches, poses]. Neighbouring items take the same patch, and so read nearly the same
- * pixels. The maps have at least two rows and columns. */
+/* `maps` is [frames, height, width], with at least two rows and columns, and `scores` is [patches,
+ * poses]. `most_edges` of each patch count, a multiple of LANES. Neighbouring items take the same
+ * patch, and so read nearly the same pixels. */
 kernel void calibration_match(global const struct calibration_patch *patches,
                               global const struct calibration_pose *poses, uint pose_count,
-                              global const float4 *maps, struct calibration_level level,
-                              global float *scores) {
+                              global const float4 *maps, struct kernel_sensor camera,
+                              uint most_edges, global float *scores) {
     if (get_global_id(0) >= pose_count)
         return;
     global const struct calibration_pose *pose = poses + get_global_id(0);
     global const struct calibration_patch *patch = patches + get_global_id(1);
     global const float *m = pose->camera_from_start.m;
-    int2 size = (int2)(level.camera.width, level.camera.height);
+    int2 size = (int2)(camera.width, camera.height);
     global const float4 *map = maps + (size_t)patch->frame * size.y * size.x;
     global const float4 *patterns = (global const float4 *)patch->pattern;
-    bool counts = (level.frames >> patch->frame & 1) && (level.regions >> patch->region & 1);
-    uint edges = counts ? level.edges : 0;
+    bool counts = (pose->frames >> patch->frame & 1) && (pose->regions >> patch->region & 1);
+    uint edges = counts ? most_edges : 0;
     float4 sum = 0;
     for (uint i = 0; i < edges; i += LANES) {
         struct vectors edge = {load_lanes(patch->x + i), load_lanes(patch->y + i),
@@ -31,9 +32,9 @@ kernel void calibration_match(global const struct calibration_patch *patches,
                                 moved(m + 4, edge, azimuth * pose->skew[1]),
                                 moved(m + 8, edge, azimuth * pose->skew[2])};
         ints unfolded;
-        struct planar at = sensor_project(&level.camera, point, &unfolded);
-        ints inside = unfolded && sensor_depth(&level.camera, point) > 0 && at.x >= 0 &&
-                      at.y >= 0 && at.x < size.x - 1.0f && at.y < size.y - 1.0f;
+        struct planar at = sensor_project(&camera, point, &unfolded);
+        ints inside = unfolded && sensor_depth(&camera, point) > 0 && at.x >= 0 && at.y >= 0 &&
+                      at.x < size.x - 1.0f && at.y < size.y - 1.0f;
         ints x = to_ints(inside ? at.x : (floats)0), y = to_ints(inside ? at.y : (floats)0);
         ints corner = y * size.x + x;
         floats right = inside ? at.x - to_floats(x) : (floats)0;

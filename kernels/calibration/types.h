@@ -21,16 +21,10 @@ struct calibration_patch {
 
 /* An edge is at camera_from_start * position + azimuth * skew. */
 struct calibration_pose {
+    rm_u64 frames;  /* a bit for each whose patches count */
+    rm_u32 regions; /* likewise */
     struct kernel_affine camera_from_start;
     float skew[3];
-};
-
-/* The edge maps of all frames at one size: float4 [frames, height, width]. */
-struct calibration_level {
-    rm_u64 frames;  /* a bit for each that counts */
-    rm_u32 regions; /* likewise */
-    rm_u32 edges;   /* how many of each patch count: a multiple of RM_CPU_LANES */
-    struct kernel_sensor camera;
 };
 
 #endif

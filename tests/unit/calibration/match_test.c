@@ -1,7 +1,7 @@
 #include "tests/reference/calibration.h"
 #include "tests/unit/support.h"
 
-enum { FRAMES = 2, PATCHES = 3, POSES = 37 };
+enum { FRAMES = 2, PATCHES = 3, POSES = 38 };
 
 static const struct rm_sensor cameras[] = {
     {45, 27, .fx = 700, .fy = 710, .cx = 21, .cy = 14},
@@ -115,8 +115,9 @@ START_TEST(scores_match_the_twin) {
     float *scores = rm_alloc(task, (size_t)PATCHES * POSES, sizeof *scores);
     float *totals = rm_alloc(task, POSES, sizeof *totals);
     struct rm_match match;
-    struct rm_match_scope all = {0, 0, RM_ALL_PATCHES},
-                          some = {1, (size_t)PATCHES * 40, {0x1, 0x6}};
+    const struct rm_patch_set sets[] = {{0x1, 0x6},
+                                        {0x3, 0x2}}; /* the last patch, and the second */
+    struct rm_match_scope all = {.level = 0}, some = {1, (size_t)PATCHES * 40, 2, sets};
     assert_ok(task, rm_make_match(task, &photos.maps, patches, PATCHES, &match) &&
                         rm_match_patches(task, &match, all, tried, count, scores) &&
                         rm_match_totals(task, &match, some, tried, count, totals));
@@ -128,7 +129,7 @@ START_TEST(scores_match_the_twin) {
                                             &photos.maps.cameras[0], &twins[0]);
             ck_assert_double_ne(score, 0);
             ck_assert_double_eq_tol(scores[i * count + pose], score, 2e-3);
-            if (i == 2)
+            if (i == (pose < count / 2 ? 2 : 1))
                 total += twin_patch_score(&patches[i], 40, &tried[pose], &photos.maps.cameras[1],
                                           &twins[1]);
         }
