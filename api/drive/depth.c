@@ -2,6 +2,7 @@
 #include "api/drive/frames.h"
 
 #define OVERLAY_STYLE ((struct rm_overlay_style){0, {3, 60}})
+#define MOST_USUALLY_MOVED 0.25 /* of the points that nothing hides */
 
 /* A camera's outputs, which hold all its frames. Those not asked for are NULL. */
 struct view {
@@ -144,17 +145,35 @@ static bool queue_outputs(struct batch *batch, size_t camera, size_t frame,
                          : rm_ok(&job->task);
 }
 
+/* Gives one warning a camera, for the first frame that needs one. */
+static void explain(struct batch *batch, struct view *view, const struct drive_frame *frame,
+                    const struct rm_lidar_result *result) {
+    struct api_job *job = batch->job;
+    const size_t *counts = result->status_counts;
+    size_t moved = counts[LIDAR_MOVED], kept = counts[LIDAR_IN_IMAGE] - counts[LIDAR_OCCLUDED];
+    if (view->warned)
+        return;
+    view->warned = true;
+    if (!result->filled_pixels)
+        lidar_explain_empty(job, rm_format(&job->task, "the frame at %.6f s", frame->time),
+                            "check the direction of the extrinsic and of any pose", result);
+    else if ((double)moved > MOST_USUALLY_MOVED * (double)(moved + kept))
+        api_warn(job,
+                 "at %.6f s, %.0f%% of the points in view were dropped as moved. Unless traffic "
+                 "fills the view, the poses are off: check that they are world_from_lidar, in the "
+                 "lidar's axes, or raise motion_margin if they are only noisy",
+                 frame->time, 100 * (double)moved / (double)(moved + kept));
+    else if (batch->cut_for_uint16 && counts[LIDAR_TOO_FAR])
+        api_warn(job, "16-bit depth holds up to 256 m, so points beyond that were dropped");
+    else
+        view->warned = false;
+}
+
 static bool report(struct batch *batch, struct view *view, const struct drive_frame *frame,
                    const struct rm_lidar_result *result) {
     struct api_job *job = batch->job;
     const size_t *counts = result->status_counts;
-    bool cut = batch->cut_for_uint16 && counts[LIDAR_TOO_FAR];
-    if (!view->warned && !result->filled_pixels)
-        lidar_explain_empty(job, rm_format(&job->task, "the frame at %.6f s", frame->time),
-                            "check the direction of the extrinsic and of any pose", result);
-    else if (!view->warned && cut)
-        api_warn(job, "16-bit depth holds up to 256 m, so points beyond that were dropped");
-    view->warned |= cut || !result->filled_pixels;
+    explain(batch, view, frame, result);
     return !json_array_append_new(
                view->reports, json_pack("{s:f, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "timestamp",
                                         frame->time, "sweep", (json_int_t)frame->own, "first_sweep",

@@ -12,6 +12,8 @@ from harness import BIN, Server
 
 from tests.integration.calls import Client
 
+pytestmark = pytest.mark.filterwarnings("ignore::raymill.RaymillWarning")
+
 RAW = "kitti-sample/KITTI_SAMPLE/RAW/2011_09_26"
 ODOMETRY = "kitti-sample/KITTI_SAMPLE/ODOMETRY/sequences/04"
 
@@ -103,6 +105,9 @@ def test_against_a_sweep_left_out(server, root, name):
             row.append(
                 [(depth > 0).mean(), np.median(error), error.mean(), (error > true / 20).mean()]
             )
+    doubted = [i for i in range(51) if whole.depth(rig="car", sweeps=i, format="json").warnings]
+    print("the poses are doubted at", doubted)
+    assert len(doubted) <= 8 * is_raw
     mapped = whole.map(first_sweep=5, last_sweep=45, every=5, format="json").summary
     print(f"the map drops {mapped['moved'] / (mapped['moved'] + mapped['points']):.1%} as moved")
     means = {key: np.mean(row, axis=0) for key, row in rows.items()}

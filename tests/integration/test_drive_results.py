@@ -55,6 +55,14 @@ def test_a_frame_has_the_neighbours_points_and_no_trail(curl, drive):
     assert wrong_share(frame(motion_margin=1e6).arrays["depth"][0], truth) > 0.05
 
 
+def test_poses_in_a_cameras_axes_are_doubted(curl, drive, name):
+    clouds = [files.pcd(drives.sweep(i)) for i in range(5)]
+    path = store(curl, name, clouds, world_from_lidar=np.array(POSES)[:, [1, 2, 0, 3, 4, 5, 6]])
+    wrong, right = (curl.post(f"{each}/depth", {**ONE, "sweeps": 2}) for each in (path, drive))
+    curl.delete(path).ok()
+    assert "poses are off" in wrong.summary["warnings"][0] and not right.summary["warnings"]
+
+
 def test_plain_projection_of_the_same_sweeps_gives_the_same(curl, drive):
     stored = curl.post(f"{drive}/depth", {**ONE, "sweeps": 1, "occlusion": True}).arrays["depth"]
     parts = [("points", files.pcd(drives.sweep(i))) for i in range(5)]

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { BATCH_SWEEPS = 16, MOST_FRAMES = 1000000 };
+enum { BATCH_SWEEPS = 16, MOST_WARNINGS = 5, MOST_FRAMES = 1000000 };
 #define MAP_FORMATS "ply, pcd, las, safetensors, json"
 
 static bool whole_option(struct session *session, const char *name, double least, double most,
@@ -134,13 +134,15 @@ static bool save_map(struct session *session, const char *path, const struct kit
            fetch_result(session, call, "vertices", NULL);
 }
 
-/* Asks once, for no image, so that a camera's warnings come once and no frame needs a photo.
- * `sweeps` gets the drive's number of them. */
+/* Asks for no image, but with a photo, so that no frame needs one. `sweeps` gets the drive's number
+ * of them. A warning would come again with a frame. */
 static bool settle_size(struct session *session, struct call call, const struct kitti_drive *drive,
                         double *sweeps) {
-    json_t *summary = NULL;
+    struct raymill_result result = {0};
     json_object_set_new(session->params, "format", json_string("json"));
-    bool done = add_first_photo(session, drive, &call.inputs) && ask(session, call, &summary);
+    bool done = add_first_photo(session, drive, &call.inputs) && perform(session, &call, &result);
+    json_t *summary = done ? json_loads(result.summary, 0, NULL) : NULL;
+    raymill_result_free(&result);
     *sweeps = json_number_value(json_object_get(summary, "sweeps"));
     const json_t *camera = json_object_get(summary, "camera");
     if (camera) {
@@ -151,12 +153,29 @@ static bool settle_size(struct session *session, struct call call, const struct 
     return done;
 }
 
-static bool save_frame(struct session *session, struct call call, const char *file) {
+/* Frames share their warnings' causes, so each text is shown once, and only the first few. `shown`
+ * has them as its keys. */
+static void show_warnings(struct session *session, const char *answer, json_t *shown) {
+    json_t *summary = json_loads(answer ? answer : "{}", 0, NULL);
+    const json_t *warnings = json_object_get(summary, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *text = json_string_value(json_array_get(warnings, i));
+        if (text && !json_object_get(shown, text) &&
+            !json_object_set_new(shown, text, json_true()) &&
+            json_object_size(shown) <= MOST_WARNINGS)
+            warn(session, "%s", text);
+    }
+    json_decref(summary);
+}
+
+static bool save_frame(struct session *session, struct call call, const char *file, json_t *shown) {
     struct raymill_result result = {0};
     if (!open_output(session, file))
         return false;
     call.output = session->output;
     bool done = perform(session, &call, &result) && finish_output(session, file);
+    if (done)
+        show_warnings(session, result.summary, shown);
     raymill_result_free(&result);
     return done;
 }
@@ -173,13 +192,21 @@ static bool save_frames(struct session *session, const char *path, const struct 
         return false;
     size_t count = drive->count ? drive->count : (size_t)fmin(held, most);
     json_object_set_new(session->params, "format", json_string(container));
-    for (size_t i = 0; i < count; i++) {
+    json_t *shown = json_object();
+    bool done = true;
+    for (size_t i = 0; done && i < count; i++) {
         progress_step(session, "projecting", i, count);
         json_object_set_new(session->params, "sweeps", json_integer((json_int_t)i));
         const char *name = drive->count ? drive->frames[i].name : format(session, "%010zu", i);
-        if (!save_frame(session, call, format(session, "%s/%s.%s", folder, name, container)))
-            return false;
+        done =
+            save_frame(session, call, format(session, "%s/%s.%s", folder, name, container), shown);
     }
+    if (done && json_object_size(shown) > MOST_WARNINGS)
+        warn(session, "later frames gave %zu more warnings",
+             json_object_size(shown) - MOST_WARNINGS);
+    json_decref(shown);
+    if (!done)
+        return false;
     note(session, "wrote %zu images to %s", count, folder);
     if (option(session, "json")) {
         json_t *summary = json_pack("{s:I}", "frames", (json_int_t)count);
