@@ -49,7 +49,7 @@ struct api_param {
     const char *const *choices;  /* from API_CHOICES; matched in any letter case */
     const char *inverse;         /* the name under which a pose's inverse is accepted */
     const char *repair;    /* a boolean, here or above, that asks for a pose's nearest rigid one */
-    const char *w_first;   /* a key that also gets a 7-number pose as if it were qw qx qy qz */
+    const char *w_first;   /* a key, with a space in it, for a 7-number pose read as qw qx qy qz */
     const char *listed_by; /* a map may be a list of objects, named by this field of theirs */
     const struct api_param *fields;
     const struct api_param *item;

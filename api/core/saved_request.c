@@ -26,6 +26,21 @@ static int hash_json_piece(const char *piece, size_t size, void *state) {
     return XXH3_128bits_update(state, piece, size) != XXH_OK;
 }
 
+/* Digests are stored, so they leave out the keys that checking adds, which have a space. */
+static json_t *as_given(json_t *value) {
+    if (!json_is_object(value))
+        return json_incref(value);
+    json_t *copy = json_object(), *member;
+    const char *key;
+    json_object_foreach(value, key, member) {
+        if (!strchr(key, ' ') && json_object_set_new(copy, key, as_given(member))) {
+            json_decref(copy);
+            return NULL;
+        }
+    }
+    return copy;
+}
+
 bool api_digest(struct api_job *job, char digest[API_DIGEST_SIZE]) {
     XXH3_state_t state;
     XXH3_INITSTATE(&state);
@@ -34,7 +49,7 @@ bool api_digest(struct api_job *job, char digest[API_DIGEST_SIZE]) {
     hash_text(&state, job->name);
     hash_text(&state, job->id);
     hash_bytes(&state, &job->format, sizeof job->format);
-    json_t *params = json_copy(job->params);
+    json_t *params = as_given(job->params);
     json_object_del(params, "replace");
     json_object_del(params, "format");
     int failed = json_dump_callback(params, hash_json_piece, &state, JSON_SORT_KEYS | JSON_COMPACT);

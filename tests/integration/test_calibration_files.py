@@ -175,6 +175,7 @@ KITTI_360 = [
     b"%YAML:1.0\n---\n" + as_yaml(MEI),
     as_yaml({**MEI, "camera_name": "image_03", "mirror_parameters": {"xi": 2.5}}),
 ]
+KANNALA = ["k2", "k3", "k4", "k5", "mu", "mv", "u0", "v0"]
 FOURTEEN = [*LENS, 0.01, 0.02, 0.03, 0.04, 0.01, -0.02, 0.015, 0.005, 0.03, -0.04]
 OMNI = {"model": "omnidirectional", "alpha": 0, "beta": 1}
 NO_LENS = {"distortion": []}
@@ -308,6 +309,25 @@ LAYOUTS = {
             + as_yaml({f"k{i + 1}": LENS[i] for i in range(4)})
         ],
         {},
+        {"model": "equidistant"},
+    ),
+    "vikit's ATAN": (
+        [
+            as_yaml({"cam_model": "ATAN", "cam_width": 640, "cam_height": 480, "cam_d0": 0.9})
+            + as_yaml({"cam_fx": 500 / 640, "cam_fy": 510 / 480})
+            + as_yaml({"cam_cx": 322.5 / 640, "cam_cy": 238.5 / 480})
+        ],
+        GIVEN,
+        {"model": "fov", "distortion": [0.9]},
+    ),
+    "CamOdoCal's fisheye": (
+        [
+            as_yaml(
+                {"model_type": "KANNALA_BRANDT", **SIZE}
+                | {"projection_parameters": dict(zip(KANNALA, LENS + INTRINSICS, strict=True))}
+            )
+        ],
+        GIVEN,
         {"model": "equidistant"},
     ),
     "Koide's": (

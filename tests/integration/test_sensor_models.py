@@ -46,6 +46,13 @@ def test_a_spherical_camera_gives_the_range_image(curl, name):
     assert np.array_equal(seen.arrays["depth"], ranges)
 
 
+def test_an_equirectangular_camera_is_a_whole_panorama(curl):
+    camera = {"width": 120, "height": 60, "model": "equirectangular"}
+    points = np.float32([[0, 0, 1], [1, 0, 0], [-1, -(2**0.5), -1]])
+    reply = curl.post(PROJECT, {"camera": camera | MOUNT, "outputs": "uv"}, body=points)
+    np.testing.assert_allclose(reply.arrays["uv"] + 0.5, [[60, 30], [90, 30], [15, 15]], atol=1e-4)
+
+
 def test_an_orthographic_camera_keeps_sizes_at_any_depth(curl):
     points = np.float32([[0.2, -0.1, 1], [0.2, -0.1, 70], [0.2, -0.1, -1]])
     reply = curl.post(PROJECT, {"camera": PARALLEL | MOUNT, "outputs": "uv"}, body=points)
@@ -61,6 +68,8 @@ def test_an_orthographic_camera_keeps_sizes_at_any_depth(curl):
         (PARALLEL | {"depth_measure": "range"}, {}, "cannot measure range"),
         (PANORAMA | {"depth_measure": "z"}, {}, "cannot measure z"),
         (PANORAMA | {"distortion": [0.1, 0, 0, 0]}, {}, "takes none"),
+        (FISHEYE | {"xi": 1}, {}, "needs the model omnidirectional"),
+        (FISHEYE | {"model": "fov", "distortion": [90]}, {}, "in radians"),
     ],
 )
 def test_what_a_model_cannot_do_is_named(curl, camera, params, words):

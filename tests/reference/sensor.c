@@ -47,8 +47,10 @@ bool twin_sensor_project(const struct rm_sensor *sensor, double fold_limit, stru
         double a = point.x / point.z, b = point.y / point.z;
         if (sensor->model == SENSOR_OMNIDIRECTIONAL) {
             double radius = omni_radius(sensor, t);
-            if (!(radius >= 0 && omni_radius(sensor, t + 1e-7) > radius))
+            if (!(radius >= 0 && omni_radius(sensor, t + 1e-7) > radius)) {
+                *u = *v = NAN;
                 return false;
+            }
             a = radius * cos(turn);
             b = radius * sin(turn);
         }

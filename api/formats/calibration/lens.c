@@ -36,11 +36,12 @@ static bool split_intrinsics(struct rm_task *task, struct entry_value *items) {
         return false;
     if (own == 1) {
         set_number(items, CALIBRATION_XI, list, model == CALIBRATION_OMNIDIR ? 4 : 0);
-    } else if (own == 2) {
-        set_number(items, model == CALIBRATION_DOUBLE_SPHERE ? CALIBRATION_XI : CALIBRATION_ALPHA,
-                   list, 0);
-        set_number(items, model == CALIBRATION_DOUBLE_SPHERE ? CALIBRATION_ALPHA : CALIBRATION_BETA,
-                   list, 1);
+    } else if (model == CALIBRATION_DOUBLE_SPHERE) {
+        set_number(items, CALIBRATION_XI, list, 0);
+        set_number(items, CALIBRATION_ALPHA, list, 1);
+    } else if (model == CALIBRATION_EXTENDED_UNIFIED) {
+        set_number(items, CALIBRATION_ALPHA, list, 0);
+        set_number(items, CALIBRATION_BETA, list, 1);
     }
     for (size_t i = 0; i < 4; i++)
         set_number(items, CALIBRATION_FX + i, list, i + (model == CALIBRATION_OMNIDIR ? 0 : own));
@@ -64,9 +65,9 @@ static bool assemble_k(struct rm_task *task, struct entry_value *items) {
         k->numbers[places[i]] = number(items, CALIBRATION_FX + i);
     }
     /* vikit's ATAN camera counts in widths and heights, from the image's corner. */
-    for (size_t axis = 0; number(items, CALIBRATION_LENS_MODEL) == CALIBRATION_FOV &&
-                          key_is(k->entry->key, "cam_fx") && axis < 2;
-         axis++) {
+    bool is_relative =
+        number(items, CALIBRATION_LENS_MODEL) == CALIBRATION_FOV && key_is(k->entry->key, "cam_fx");
+    for (size_t axis = 0; is_relative && axis < 2; axis++) {
         double side = number(items, CALIBRATION_WIDTH + axis);
         k->numbers[places[axis]] *= side;
         k->numbers[places[2 + axis]] = k->numbers[places[2 + axis]] * side - 0.5;

@@ -15,10 +15,10 @@ static const struct api_param field_params[] = {
      .help = "Instead of type: PointField's code, such as 7 for float32."},
     {"count", API_INTEGER, .min = 0, .max = 65535,
      .help = "The values in the field. Only the first is read."},
-    {"type", API_STRING,
+    {"type", API_STRING, .fallback = "\"float32\"",
      .choices = API_CHOICES("float32", "float64", "int8", "uint8", "int16", "uint16", "int32",
                             "uint32", "int64", "uint64"),
-     .help = "How the value is stored; float32 unless given."},
+     .help = "How the value is stored."},
     {0},
 };
 

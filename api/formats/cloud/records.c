@@ -145,10 +145,10 @@ static const char *likely_layout(struct rm_task *task, struct rm_bytes bytes) {
 }
 
 static const char *type_of(const json_t *field) {
-    static const char *const datatypes[] = {"float32", "int8",   "uint8",   "int16",  "uint16",
-                                            "int32",   "uint32", "float32", "float64"};
-    return api_has(field, "type") ? api_string(field, "type")
-                                  : datatypes[api_integer(field, "datatype")];
+    static const char *const datatypes[] = {"int8",  "uint8",  "int16",   "uint16",
+                                            "int32", "uint32", "float32", "float64"};
+    return api_has(field, "datatype") ? datatypes[api_integer(field, "datatype") - 1]
+                                      : api_string(field, "type");
 }
 
 static bool offer_field(struct cloud_source *source, const char *name, size_t offset,

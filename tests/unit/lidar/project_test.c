@@ -25,6 +25,8 @@ static const struct rm_sensor lenses[] = {
     {67, 45, 15, 15, 33, 22, 0, .model = SENSOR_FISHEYE, .distortion = {0.01, -0.008},
      .measures_range = true},
     {67, 45, 40, 41, 33, 22, .measures_range = true},
+    {67, 45, 40, 41, 33, 22, 0, .model = SENSOR_OMNIDIRECTIONAL, .distortion = {-0.9},
+     .measures_range = true, .xi = 1.2, .beta = 1},
     {67, 45, 12, 16, 33, 22, 0, .model = SENSOR_SPHERICAL},
     {67, 45, 3, 2, 33, 22, 0.1, .model = SENSOR_ORTHOGRAPHIC},
 };
