@@ -197,10 +197,8 @@ enum calibration_sign calibration_sign_of(struct entry *entry) {
     case CALIBRATION_KITTI_P:
         return match.fits || strlen(entry->key) > 1 ? CALIBRATION_INTRINSIC_SIGN
                                                     : CALIBRATION_NO_SIGN;
-    case CALIBRATION_FX:
-        return key_is(entry->key, "mu") && !entry_child(entry->parent, "mv")
-                   ? CALIBRATION_NO_SIGN
-                   : CALIBRATION_INTRINSIC_SIGN;
+    case CALIBRATION_CX:
+        return CALIBRATION_INTRINSIC_SIGN;
     case CALIBRATION_LENS_MODEL:
         return model_named(match.value.word) ? CALIBRATION_WEAK_SIGN : CALIBRATION_NO_SIGN;
     default:

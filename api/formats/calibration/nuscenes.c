@@ -18,7 +18,9 @@ struct table {
     struct calibration *calibration;
     struct record *records;
     size_t count;
-    const struct entry *channels[CALIBRATION_MAX_CAMERAS]; /* the rows of sensor.json */
+    struct channel {
+        const char *token, *name;
+    } channels[CALIBRATION_MAX_CAMERAS]; /* the rows of sensor.json */
     size_t channel_count;
 };
 
@@ -41,7 +43,8 @@ static bool add_row(struct table *table, struct calibration_file *file, struct e
         if (table->channel_count == RM_COUNT(table->channels))
             return rm_fail(task, RM_TOO_LARGE, "the calibration has more than %zu channels",
                            RM_COUNT(table->channels));
-        table->channels[table->channel_count++] = entry;
+        table->channels[table->channel_count++] =
+            (struct channel){entry_word(entry, "token"), entry_word(entry, "channel")};
         entry_understand(entry);
     }
     return true;
@@ -51,8 +54,8 @@ static void identify(const struct table *table, struct record *record) {
     const char *token = entry_word(record->entry, "sensor_token");
     record->sensor = record->entry->key[0] ? record->entry->key : token;
     for (size_t i = 0; i < table->channel_count; i++)
-        if (!strcmp(entry_word(table->channels[i], "token"), token))
-            record->sensor = entry_word(table->channels[i], "channel");
+        if (!strcmp(table->channels[i].token, token))
+            record->sensor = table->channels[i].name;
     record->is_camera = entry_value(entry_child(record->entry, "camera_intrinsic")).count;
     record->is_lidar = !record->is_camera && strcasestr(record->sensor, "lidar");
 }
