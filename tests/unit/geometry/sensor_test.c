@@ -49,7 +49,7 @@ static const struct rm_sensor sensors[] = {
      .measures_range = true},
     {640, 640, 110, 110, 320, 320, 0, .model = SENSOR_FOV, .distortion = {1.1},
      .measures_range = true},
-    {640, 640, 520, 520, 320, 320, 0, .model = SENSOR_OMNIDIRECTIONAL,
+    {640, 640, 400, 400, 320, 320, 0, .model = SENSOR_OMNIDIRECTIONAL,
      .distortion = {0.02, 1.6, 4e-4, 4e-4}, .measures_range = true, .xi = 1.8, .beta = 1},
     {512, 512, 130, 130, 255, 257, 0, .model = SENSOR_OMNIDIRECTIONAL, .measures_range = true,
      .xi = -0.17, .alpha = 0.59, .beta = 1},
