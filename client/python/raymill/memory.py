@@ -8,6 +8,7 @@ import ctypes
 import functools
 import mmap
 import os
+import sys
 import threading
 import time
 import weakref
@@ -68,9 +69,6 @@ def _libc() -> ctypes.CDLL:
     libc.mmap.restype = ctypes.c_ssize_t
     libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
     libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-    os.register_at_fork(
-        before=_retire_held_blocks, after_in_parent=lock.release, after_in_child=lock.release
-    )
     return libc
 
 
@@ -134,3 +132,9 @@ def _retire_held_blocks() -> None:
     for block in list(_host_blocks):
         if block.is_held():
             block.retire()
+
+
+if sys.platform == "linux":
+    os.register_at_fork(
+        before=_retire_held_blocks, after_in_parent=lock.release, after_in_child=lock.release
+    )
