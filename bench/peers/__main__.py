@@ -68,7 +68,7 @@ def own_server(device: str, tcp: bool) -> Iterator[raymill.Client]:
         socket = f"unix:{folder}/socket"
         with (
             Server("--device", device, *([] if tcp else ["--listen", socket])) as server,
-            raymill.Client(server.url if tcp else socket, "") as client,
+            raymill.Client(server.url if tcp else socket, "", local=not tcp) as client,
         ):
             yield client
 
