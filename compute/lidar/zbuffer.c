@@ -81,13 +81,19 @@ bool lidar_rasterize_span(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer
     return rm_ok(task);
 }
 
+static struct rm_buffer *scratch_for_image(struct rm_task *task, const struct rm_image_sink *sink,
+                                           size_t pixels) {
+    return sink && sink->dtype == RM_FLOAT32 ? rm_scratch_bound_for(task, sink->data, pixels, WORD)
+                                             : lidar_scratch_for(task, sink, pixels, WORD);
+}
+
 bool rm_lidar_images(struct rm_task *task, const struct rm_lidar_zbuffer *zbuffer,
                      struct rm_image_sink *depth, struct rm_image_sink *intensity, int32_t *index) {
     if (!depth && !intensity && !index)
         return rm_ok(task);
     size_t pixels = lidar_pixels(zbuffer);
-    struct rm_buffer *depths = lidar_scratch_for(task, depth, pixels, WORD);
-    struct rm_buffer *intensities = lidar_scratch_for(task, intensity, pixels, WORD);
+    struct rm_buffer *depths = scratch_for_image(task, depth, pixels);
+    struct rm_buffer *intensities = scratch_for_image(task, intensity, pixels);
     struct rm_buffer *indices = lidar_scratch_for(task, index, pixels, WORD);
     return RM_LAUNCH(task, "lidar_images", groups(task, zbuffer->view.sensor.height),
                      RM_BUFFER(zbuffer->points->records), RM_VALUE(zbuffer->points->layout),

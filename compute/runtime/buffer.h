@@ -10,6 +10,10 @@ struct rm_buffer;
 
 /* Goes back with the task. */
 struct rm_buffer *rm_scratch(struct rm_task *task, size_t count, size_t size);
+/* Scratch that kernels only write, and that rm_read will then copy whole to `destination`. A CPU
+ * writes there at once, and the read costs nothing. */
+struct rm_buffer *rm_scratch_bound_for(struct rm_task *task, void *destination, size_t count,
+                                       size_t size);
 /* Scratch with a queued copy of `data`. */
 struct rm_buffer *rm_upload(struct rm_task *task, const void *data, size_t count, size_t size);
 /* Drains the queue and gives back the scratch taken since `mark`, an earlier `task->scratch`. */

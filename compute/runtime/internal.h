@@ -17,6 +17,7 @@ struct rm_buffer {
     size_t size, capacity;
     struct rm_buffer *next; /* in the pool, or in a task's scratch */
     atomic_int other_owners;
+    bool is_hosts; /* it stands for host memory, and is neither charged nor pooled */
     /* Of a resident buffer, under the device's `pool_lock`. `memory` is NULL while paged out. */
     struct rm_buffer_group *group;
     struct rm_buffer *next_member, **member_link;

@@ -1,10 +1,12 @@
 /* Device buffers: the budget, and a pool so that a warm job creates none. */
 #include "compute/runtime/internal.h"
+#include "compute/runtime/lent.h"
 
 #include <stdlib.h>
 
 /* Larger buffers are rare and long-lived: rounding them up would only waste the budget. */
 #define LARGEST_ROUNDED (64 * RM_MIB)
+#define BUFFER_ALIGNMENT 128 /* that of OpenCL's widest type */
 
 static const char *budget_advice = "allow more device memory";
 
@@ -119,6 +121,10 @@ void rm_pool_give(struct rm_buffer *buffer) {
     struct rm_device *device = buffer->device;
     struct rm_buffer *surplus = buffer;
     buffer->next = NULL;
+    if (buffer->is_hosts) {
+        destroy_all(buffer);
+        return;
+    }
     pthread_mutex_lock(&device->pool_lock);
     device->usage.used_bytes -= buffer->capacity;
     if (buffer->capacity <= device->info.profile.pool_bytes) {
@@ -138,6 +144,28 @@ struct rm_buffer *rm_scratch(struct rm_task *task, size_t count, size_t size) {
         task->scratch = buffer;
     }
     return buffer;
+}
+
+struct rm_buffer *rm_scratch_bound_for(struct rm_task *task, void *destination, size_t count,
+                                       size_t size) {
+    if (!rm_ok(task))
+        return NULL;
+    struct rm_device *device = task->worker->device;
+    if (device->info.is_gpu || !count || (uintptr_t)destination % BUFFER_ALIGNMENT ||
+        count > device->info.max_buffer_bytes / size || rm_is_on_device(destination))
+        return rm_scratch(task, count, size);
+    struct rm_buffer *buffer = rm_alloc_lasting(task, 1, sizeof *buffer);
+    if (!buffer)
+        return NULL;
+    *buffer = (struct rm_buffer){
+        .device = device, .size = count * size, .next = task->scratch, .is_hosts = true};
+    cl_int status;
+    buffer->memory = clCreateBuffer(device->context, CL_MEM_WRITE_ONLY | CL_MEM_USE_HOST_PTR,
+                                    buffer->size, destination, &status);
+    if (rm_check(task, status, "clCreateBuffer"))
+        return task->scratch = buffer;
+    free(buffer);
+    return NULL;
 }
 
 void rm_scratch_release(struct rm_task *task, const struct rm_buffer *mark) {

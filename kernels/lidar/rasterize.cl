@@ -65,10 +65,33 @@ INLINE bool passes_gate(const struct raster *raster, uint index, float depth, in
            !span_holds(gate->own, key_index(atom_max(&raster->zbuffer[pixel], 0UL)));
 }
 
-INLINE void depth_test(const struct raster *raster, uint index, float depth, int row, int pixel) {
+/* Pixels of one row that a work item has filled and not yet counted. On a CPU, neighbours in a scan
+ * mostly share a row, and an atomic for each would be a quarter of the kernel's time. */
+struct fills {
+    int row;
+    uint count;
+};
+
+INLINE void count_fills(const struct raster *raster, struct fills *fills) {
+    if (fills->count)
+        atomic_add(&row_counts(raster->zbuffer, raster->view)[fills->row], fills->count);
+    fills->count = 0;
+}
+
+INLINE void note_fill(const struct raster *raster, struct fills *fills, int row) {
+    if (row != fills->row)
+        count_fills(raster, fills);
+    fills->row = row;
+    fills->count++;
+    if (RM_GPU)
+        count_fills(raster, fills);
+}
+
+INLINE void depth_test(const struct raster *raster, uint index, float depth, int row, int pixel,
+                       struct fills *fills) {
     ulong key = make_key(depth, index), previous = atom_max(&raster->zbuffer[pixel], key);
     if (!previous)
-        atomic_inc(&row_counts(raster->zbuffer, raster->view)[row]);
+        note_fill(raster, fills, row);
     else if (previous >> 32 == key >> 32)
         break_tie(raster->records, raster->layout, &raster->zbuffer[pixel], key, previous);
     if (raster->density)
@@ -76,8 +99,8 @@ INLINE void depth_test(const struct raster *raster, uint index, float depth, int
 }
 
 /* Rasterizes `lanes` points from `index` on: LANES of them, or one. */
-INLINE void rasterize_points(const struct raster *raster, uint index, int lanes,
-                             local uint *tally) {
+INLINE void rasterize_points(const struct raster *raster, uint index, int lanes, local uint *tally,
+                             struct fills *fills) {
     struct projections at;
     project_points(raster->view, load_points(raster->records, raster->layout, index, lanes > 1),
                    &at);
@@ -96,7 +119,7 @@ INLINE void rasterize_points(const struct raster *raster, uint index, int lanes,
         float depth = LANE(float, at.depth, lane);
         int pixel = LANE(int, at.pixel, lane);
         if (!raster->gate || passes_gate(raster, index + lane, depth, pixel, tally))
-            depth_test(raster, index + lane, depth, LANE(int, at.row, lane), pixel);
+            depth_test(raster, index + lane, depth, LANE(int, at.row, lane), pixel, fills);
     }
 }
 
@@ -107,13 +130,15 @@ INLINE void rasterize_run(const struct raster *raster, uint first, local uint *t
     barrier(CLK_LOCAL_MEM_FENCE);
     uint end = min(first + LIDAR_POINTS_A_GROUP(RM_GPU), raster->layout->count);
     struct lidar_span drawn = raster->gate ? raster->gate->own : (struct lidar_span){0, 0};
+    struct fills fills = {0, 0};
     for (uint i = first + get_local_id(0); i < end;) {
         uint stop = i < drawn.first + drawn.count ? min(end, drawn.first) : end;
         int lanes = i + LANES <= stop ? LANES : 1;
         if (!span_holds(drawn, i))
-            rasterize_points(raster, i, lanes, tally);
+            rasterize_points(raster, i, lanes, tally, &fills);
         i += lanes * GROUP;
     }
+    count_fills(raster, &fills);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int status = get_local_id(0); status < LIDAR_STATUSES; status += GROUP)
         if (tally[status])
