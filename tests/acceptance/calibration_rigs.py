@@ -58,6 +58,18 @@ def kitti_object():
     return kitti([DATA / "lidar/kitti/000001.bin"], [DATA / "lidar/kitti/000001.jpg"])
 
 
+def with_fewer_lasers(frames, lasers):
+    """KITTI's files hold one laser after another, each from straight ahead."""
+
+    def thinned(path):
+        points = np.fromfile(path, np.float32).reshape(-1, 4)
+        azimuth = np.arctan2(points[:, 1], points[:, 0])
+        starts = (azimuth[:-1] < 0) & (azimuth[1:] >= 0) & (azimuth[1:] < 1)
+        return points[np.r_[0, np.cumsum(starts)] % (64 // lasers) == 0]
+
+    return replace(frames, sweeps=[thinned(path) for path in frames.sweeps])
+
+
 def opencalib(root):
     def rig(*names):
         ours = root / "opencalib/lidar2camera/auto_calib_v2.0/data/ours"
