@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from html import escape
 
-WIDTH, LEFT, RIGHT, TOP, PITCH = 960, 310, 650, 76, 26
+WIDTH, LEFT, RIGHT, TOP, PITCH = 1030, 335, 675, 76, 26
 INK, MUTED, GRID, BLUE = "#1c2430", "#66707f", "#e4e8ee", "#1769c2"
 
 

@@ -16,10 +16,12 @@ from typing import Any
 
 from bench.chart import Bar, chart, figure
 
-HEADLINES = [
-    *(f"drr/chest/{mode}" for mode in ("cuda", "numpy", "linear", "labels", "png")),
+# The ends of the names of the README's rows.
+HEADLINES = (
+    *("/cuda", "/numpy", "/linear", "/labels", "/png"),
     *("fusion/tracked", "fusion/batch", "lidar/scan", "lidar/overlay", "heightmap/estimate"),
-]
+)
+SCANS = {"drr/chest/": "a real chest CT", "drr/phantom/": "a generated phantom"}
 
 Row = dict[str, Any]
 
@@ -58,8 +60,11 @@ def target(rows: list[Row]) -> str:
     return f"{rows[0]['target_ms']:g}{note}" if missed else ""
 
 
-def setting(report: Row) -> str:
-    return f"{report['device']}, with {report['host_cores']} host cores, through {report['link']}"
+def setting(report: Row, rows: list[Row]) -> str:
+    names = [row["name"] for row in rows]
+    scans = [scan for start, scan in SCANS.items() if any(name.startswith(start) for name in names)]
+    host = f"{report['device']}, with {report['host_cores']} host cores, through {report['link']}"
+    return f"On {host}." + f" X-rays are 512 x 512, of {' / '.join(scans)}." * bool(scans)
 
 
 def section(report: Row) -> list[str]:
@@ -71,7 +76,7 @@ def section(report: Row) -> list[str]:
         beside = "; ".join(f"{name}: {medians(times)}" for name, times in peers.items())
         lines.append([title, medians(rows), *[target(rows)] * on_gpu, running, beside])
     heading = ["work", "raymill", *["target"] * on_gpu, "running", "beside"]
-    return [f"On {setting(report)}:", "", *table(heading, lines)]
+    return [setting(report, report["callers"]), "", *table(heading, lines)]
 
 
 def headline(row: Row) -> Bar:
@@ -82,17 +87,20 @@ def headline(row: Row) -> Bar:
 
 
 def write_headlines(report: Row, readme: Path, picture: Path) -> None:
-    bars = [headline(row) for row in report["callers"] if row["name"] in HEADLINES]
-    if not bars:
+    firsts = (rows[0] for rows in grouped(report["callers"], "title").values())
+    rows = [row for row in firsts if row["name"].endswith(HEADLINES)]
+    if not (bars := [headline(row) for row in rows]):
         return
-    picture.write_text(chart(f"What a Python caller waits for, on {report['device']}", bars))
+    picture.write_text(
+        chart(f"Milliseconds an image, frame or call, from Python on {report['device']}", bars)
+    )
     lines = (
         [bar.name, figure(bar.ms), f"{bar.peer}: {figure(bar.peer_ms)}" if bar.peer_ms else ""]
         for bar in bars
     )
     shown = f"![The table's times on a logarithmic axis]({os.path.relpath(picture, readme.parent)})"
     times = table(["work", "raymill", "the quickest peer"], lines)
-    rewrite(readme, "gpu", [f"On {setting(report)}:", "", *times, "", shown])
+    rewrite(readme, "gpu", [setting(report, rows), "", *times, "", shown])
 
 
 def read(file: Path) -> Row:

@@ -2,6 +2,7 @@
 
 import importlib.util
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -100,11 +101,24 @@ class _Side:
         return statistics.median(self.times[1:])
 
 
+def first_call(peer: Peer) -> _Side | None:
+    """A peer that cannot run here, as when torch.compile finds no compiler, is left out."""
+    side = _Side(peer.call)
+    try:
+        side.run()
+    except Exception as error:
+        print(f"{peer.name} is left out: {type(error).__name__}: {error}", file=sys.stderr)
+        return None
+    return side
+
+
 def measure(row: Row, seconds: float) -> dict[str, Any]:
     """The sides take turns, so that other load on the machine falls on all alike."""
-    peers = list(row.peers)
-    own, *others = sides = [_Side(row.call, row.prepare), *(_Side(peer.call) for peer in peers)]
-    for _ in range(1 + (row.calls or 0)):
+    own = _Side(row.call, row.prepare)
+    own.run()
+    peers = [(peer, side) for peer in row.peers if (side := first_call(peer))]
+    sides = [own, *(side for _, side in peers)]
+    for _ in range(row.calls or 0):
         for side in sides:
             side.run()
     for _ in range(0 if row.calls else ROUNDS):
@@ -128,6 +142,6 @@ def measure(row: Row, seconds: float) -> dict[str, Any]:
                 "median_ms": side.median() / row.items,
                 "check": peer.compare(own.last, side.last),
             }
-            for peer, side in zip(peers, others, strict=True)
+            for peer, side in peers
         ],
     }
