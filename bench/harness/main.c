@@ -151,6 +151,8 @@ static void run_job(struct bench *bench, const struct job *job) {
 int main(int argc, char **argv) {
     struct bench bench = {.options = parse_options(argc, argv)};
     signal(SIGPIPE, SIG_IGN);
+    /* By TCP, as the bare transport is. bench/peers times the local path. */
+    setenv("RAYMILL_LOCAL", "0", 0);
     if (!open_device(&bench))
         refuse(bench.task.error.detail);
 
