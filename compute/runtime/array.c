@@ -92,8 +92,10 @@ void rm_dtype_store(enum rm_dtype dtype, double value, void *at) {
 }
 
 void rm_to_floats(enum rm_dtype dtype, const void *values, size_t count, float *floats) {
-    /* Counts are the usual case, and take a fifth of the time this way. */
-    for (size_t i = 0; dtype == RM_INT32 && i < count; i++) {
+    /* Counts are the usual case, and are far quicker this way. */
+    size_t counts = dtype == RM_INT32 ? count : 0;
+#pragma omp simd
+    for (size_t i = 0; i < counts; i++) {
         int32_t value;
         memcpy(&value, (const char *)values + i * sizeof value, sizeof value);
         floats[i] = (float)value;

@@ -76,9 +76,13 @@ static size_t code_bytes_singly(struct rm_bytes plain, const struct isal_hufftab
     for (; end - at >= A_WORD; at += A_WORD) {
         if (bits.out > out + plain.size)
             return 0;
-        put_symbol(&bits, code, at[0]);
-        put_symbol(&bits, code, at[1]);
-        put_symbol(&bits, code, at[2]);
+        /* Joined first, so that only one shift waits for the symbols before. */
+        struct bits word = {0};
+        put_symbol(&word, code, at[0]);
+        put_symbol(&word, code, at[1]);
+        put_symbol(&word, code, at[2]);
+        bits.waiting |= word.waiting << bits.count;
+        bits.count += word.count;
         put_whole_bytes(&bits);
     }
     while (at < end)
