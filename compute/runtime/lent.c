@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -23,6 +24,7 @@ struct loan {
     /* The rest is for memory on a device. */
     struct rm_device *device;
     cl_command_queue queue; /* for rm_move */
+    atomic_bool touched;    /* by the host, since rm_lent_check */
     struct loan *next;
 };
 
@@ -30,15 +32,48 @@ static struct loan *_Atomic on_devices;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Whoever has the address holds the loan, so it lasts. */
-static const struct loan *loan_at(const void *address) {
+static struct loan *loan_at(const void *address) {
     if (!on_devices)
         return NULL;
     pthread_mutex_lock(&lock);
-    const struct loan *loan = on_devices;
+    struct loan *loan = on_devices;
     while (loan && (uintptr_t)address - (uintptr_t)loan->lent.address >= loan->lent.size)
         loan = loan->next;
     pthread_mutex_unlock(&lock);
     return loan;
+}
+
+static struct sigaction earlier_handler;
+
+/* Code that touches a device's addresses goes on with blank pages, and rm_lent_check then fails its
+ * job. Any other fault is left to the earlier handler: its instruction runs again. */
+static void on_fault(int number, siginfo_t *fault, void *context) {
+    (void)context;
+    bool was_sent = fault->si_code <= 0;
+    struct loan *loan = was_sent ? NULL : loan_at(fault->si_addr);
+    if (loan && !mprotect(loan->lent.address, loan->lent.size, PROT_READ | PROT_WRITE)) {
+        loan->touched = true;
+        return;
+    }
+    sigaction(number, &earlier_handler, NULL);
+    if (was_sent)
+        raise(number);
+}
+
+static void catch_faults(void) {
+    const struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    sigaction(SIGSEGV, &action, &earlier_handler);
+}
+
+bool rm_lent_check(struct rm_task *task, struct rm_lent *lent) {
+    struct loan *loan = (struct loan *)lent;
+    if (!loan || !loan->touched)
+        return rm_ok(task);
+    loan->touched = madvise(lent->address, lent->size, MADV_DONTNEED) ||
+                    mprotect(lent->address, lent->size, PROT_NONE);
+    return rm_fail(task, RM_INTERNAL,
+                   "the job used, on the host, an array that is on the caller's GPU. That is a bug "
+                   "in raymill; until it is fixed, use host arrays for this request");
 }
 
 static struct loan *map(struct rm_task *task, size_t size, int protection, int flags, int fd) {
@@ -114,6 +149,8 @@ struct rm_lent *rm_borrow_device(struct rm_task *task, struct rm_device *device,
     struct loan *loan = map(task, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
     if (!loan)
         return NULL;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, catch_faults);
     loan->device = device;
     pthread_mutex_lock(&lock);
     loan->next = on_devices;

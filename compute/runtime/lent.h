@@ -2,7 +2,7 @@
  * The lender can rewrite it at any moment, so what is there must not be parsed, trusted twice or
  * stored. Copy it first, unless it is only on its way to or from a device.
  *
- * Memory on a GPU has addresses too, which the host cannot touch. rm_read, rm_write and rm_move
+ * Memory on a GPU has addresses too, which the host must not touch. rm_read, rm_write and rm_move
  * know them, so code that only transfers an array need not ask where it is. */
 #ifndef RM_LENT_H
 #define RM_LENT_H
@@ -21,6 +21,9 @@ struct rm_lent *rm_borrow_host(struct rm_task *task, int fd, size_t size);
  * The caller closes `fd`. */
 struct rm_lent *rm_borrow_device(struct rm_task *task, struct rm_device *device, int fd,
                                  size_t size);
+/* Fails if the host has touched a GPU's addresses since the last check. It found zeros there and
+ * wrote to nothing, so the job's result is wrong. Accepts NULL. */
+bool rm_lent_check(struct rm_task *task, struct rm_lent *lent);
 /* No transfer may be using it. Accepts NULL. */
 void rm_lent_close(struct rm_lent *lent);
 

@@ -292,6 +292,7 @@ enum MHD_Result exchange_run(struct exchange *exchange) {
         run_route(exchange, &request);
     else if (rm_ok(task))
         run_operation(exchange, &request);
+    spliced_check_job(exchange);
     resource_leave(exchange->job);
     quota_settle(exchange->job, (struct amount){0});
     refund(exchange);

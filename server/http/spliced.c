@@ -88,6 +88,12 @@ bool spliced_read_request(struct exchange *exchange, struct api_request *request
     return lends || (read_splices(exchange, request) && read_room(exchange));
 }
 
+void spliced_check_job(struct exchange *exchange) {
+    const struct loan *loans = connection_loans(exchange->connection);
+    for (size_t i = 0; loans && i < MAX_LOANS; i++)
+        rm_lent_check(&exchange->job->api.task, loans[i].memory);
+}
+
 /* A header stays, so that a client can put it before the rest. A GPU takes only the arrays of a
  * result, which follow their header as a piece each. */
 static bool is_worth_moving(const struct api_job *api, size_t piece) {

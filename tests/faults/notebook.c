@@ -125,9 +125,10 @@ static const struct api_module notebook_module = {
 
 #define MODULE(name) extern const struct api_module api_##name##_module;
 #include "modules.inc"
+MODULE(careless)
 #undef MODULE
 
 #define MODULE(name) &api_##name##_module,
 const struct api_module *const api_modules[] = {
 #include "modules.inc"
-    &notebook_module, NULL};
+    &notebook_module, &api_careless_module, NULL};

@@ -74,10 +74,10 @@ class Faulty:
 
 
 @contextmanager
-def faulty_server(folder, *flags):
+def faulty_server(folder, *flags, env=None):
     (folder / "switches").write_bytes(bytes(16))
     with (folder / "switches").open("r+b") as file, pytest.MonkeyPatch.context() as patch:
         switches = np.frombuffer(mmap.mmap(file.fileno(), 0), np.int32)
         patch.setattr(harness.server, "BIN", BIN.parent / "tests/faulty")
-        with Server(*flags, env={"FAULT_SWITCHES": file.name}) as server:
+        with Server(*flags, env={"FAULT_SWITCHES": file.name, **(env or {})}) as server:
             yield Faulty(server, switches)

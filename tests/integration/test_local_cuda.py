@@ -4,6 +4,8 @@ import ctypes
 import gc
 import os
 import re
+import resource
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +17,8 @@ from harness import BIN, ROOT, Server
 from raymill import dlpack
 
 from tests.integration import tiny
-from tests.integration.calls import Client, eventually
+from tests.integration.calls import eventually
+from tests.integration.faulty import faulty_server
 from tests.integration.lending import (
     CAMERA,
     POINTS,
@@ -85,40 +88,108 @@ def test_points_go_in_and_every_type_comes_out(client, points):
     assert_same(on_gpu, client.project(points, **params))
 
 
-@pytest.mark.filterwarnings("ignore::raymill.RaymillWarning")
-def test_every_output_of_every_job_reaches_the_gpu(server, client):
-    """A job that touches, on the host, an array that is on the GPU would end the server."""
-    setup, name = Client(server), "every"
-    for request in tiny.scene(name), tiny.frame(name, 0), tiny.heightmap(name), tiny.rig(name):
-        setup(request).ok()
-    for seed in 0, 1:
-        setup(tiny.observation(name, seed)).ok()
-    points, photo = dlpack.upload(POINTS, 0), np.full((12, 16, 3), 99, np.uint8)
-    calls = {
-        ("POST", "/v1/rigs/{name}/project"): ({}, {"points": points, "photo": photo}),
-        ("POST", "/v1/lidar/range"): ({}, {"points": points}),
-        ("POST", "/v1/lidar/birdseye"): ({}, {"points": points}),
-        ("POST", "/v1/depth/filter"): ({"camera": tiny.CAMERA}, {"depth": tiny.depth(0)}),
-        ("POST", "/v1/scenes/{name}/render"): ({}, {}),
-        ("POST", "/v1/scenes/{name}/esdf"): ({"bounds": [-0.2, -0.2, 0.8, 0.2, 0.2, 1.2]}, {}),
-        ("GET", "/v1/heightmaps/{name}/estimate"): ({}, {}),
-        ("GET", "/v1/heightmaps/{name}/change"): ({"before": "o0", "after": "o1"}, {}),
-        ("GET", "/v1/heightmaps/{name}/occupancy"): ({}, {}),
+def every_job():
+    """By method and path: parameters and parts that are enough for all its outputs."""
+    points, photo = dlpack.upload(POINTS, 0), (255 * tiny.noise(2, 12, 16, 3)).astype(np.uint8)
+    painted = {"points": points, "photo": photo, "paint": photo[..., 0]}
+    paired, camera = {"points": points, "photo": photo}, {"camera": tiny.CAMERA}
+    mounted = {"camera": tiny.CAMERA | {"camera_from_lidar": tiny.shifted(0)}}
+    views, x_ray = {"views": [{"carm": {"primary": 30}}]}, {"image": tiny.noise(1, 16, 16)}
+    rig, check = {"rig": "every"}, {"check_only": True}
+    surface, prior = 2 + 3 * tiny.noise(9, 8, 8), np.zeros((1, 1, 1), np.float32)
+    return {
+        "POST /v1/volumes/{name}/drr": ({**view(30, 16), "labels": [[1]]}, {}),
+        "POST /v1/volumes/{name}/register": (views, x_ray),
+        "POST /v1/volumes/{name}/score": ({**views, "poses": [tiny.shifted(1)]}, x_ray),
+        "POST /v1/lidar/project": (mounted, painted),
+        "POST /v1/rigs/{name}/project": ({"occlusion": True}, painted),
+        "POST /v1/lidar/range": ({}, {"points": points}),
+        "POST /v1/lidar/birdseye": ({"cell_size": 2}, {"points": points}),
+        "POST /v1/lidar/calibrate": (mounted | check, paired),
+        "POST /v1/rigs/{name}/calibrate": (check, paired),
+        "POST /v1/drives/{name}/calibrate": (rig | check, {}),
+        "POST /v1/drives/{name}/depth": (rig, {}),
+        "POST /v1/drives/{name}/map": (rig, {}),
+        "POST /v1/depth/filter": (camera, {"depth": tiny.depth(0)}),
+        "POST /v1/depth/align": (camera, {"source": tiny.depth(0), "target": tiny.depth(1)}),
+        "GET /v1/scenes/{name}/mesh": ({}, {}),
+        "POST /v1/scenes/{name}/render": ({}, {}),
+        "POST /v1/scenes/{name}/query": ({}, {"points": points}),
+        "POST /v1/scenes/{name}/esdf": ({"bounds": [-0.2, -0.2, 0.8, 0.2, 0.2, 1.2]}, {}),
+        "GET /v1/heightmaps/{name}/estimate": ({}, {}),
+        "GET /v1/heightmaps/{name}/change": ({"before": "o0", "after": "o1"}, {}),
+        "POST /v1/heightmaps/{name}/change": ({}, {"height": surface}),
+        "GET /v1/heightmaps/{name}/occupancy": ({}, {}),
+        "POST /v1/heightmaps/{name}/occupancy": ({}, {"prior": prior}),
+        "GET /v1/heightmaps/{name}/tiles/{layer}/{z}/{x}/{y}.png": ({}, {}),
     }
-    routes = setup.get("/openapi.json").json["paths"]
-    for (method, path), (params, parts) in calls.items():
-        described = routes[path][method.lower()]["responses"]["200"]["description"]
-        compared = 0
-        for output in re.findall(r"\n- `(\w+)`", described):
-            asked = method, path.format(name=name), {**params, "outputs": output}
-            try:
-                on_host = client.request(*asked, parts=parts)
-            except raymill.InvalidRequest:  # it needs more than this request gives
-                continue
-            asked[2]["device"] = "cuda"
-            assert_same(client.request(*asked, parts=parts), on_host)
-            compared += len(on_host)
-        assert compared > 1, path
+
+
+def put_every_kind(client, name):
+    photo = np.full((12, 16, 3), 99, np.uint8)
+    put_volume(client, name)
+    client.put_rig(name, camera=tiny.CAMERA | {"camera_from_lidar": tiny.shifted(0)})
+    scene = client.put_scene(name, camera=tiny.CAMERA, voxel_size=0.05)
+    for seed in 0, 1:
+        scene.add_frames(tiny.depth(seed), photo)
+    grid = {"width": 8, "height": 8, "origin": [5e5, 4e6], "cell_size": 1, "crs": "EPSG:32631"}
+    heightmap = client.put_heightmap(name, z_min=0, z_max=8, **grid)
+    drive = client.put_drive(name)
+    for seed in 0, 1:
+        heightmap.add(f"o{seed}", 2 + 3 * tiny.noise(seed, 8, 8))
+        drive.add_sweeps(tiny.cloud(), world_from_lidar=tiny.shifted(seed / 9), timestamps=seed / 9)
+        drive.add_photos(photo, timestamps=seed / 9)
+
+
+def described_jobs(client):
+    """The outputs and formats of each route that has outputs."""
+    for path, methods in client.request("GET", "/openapi.json").summary["paths"].items():
+        for method, operation in methods.items():
+            answer = operation["responses"].get("200", {})
+            if outputs := re.findall(r"\n- `(\w+)`", answer.get("description", "")):
+                formats = [re.split("[-/.]", media_type)[-1] for media_type in answer["content"]]
+                yield f"{method.upper()} {path}", outputs, formats
+
+
+@pytest.mark.filterwarnings("ignore::raymill.RaymillWarning")
+def test_every_output_of_every_job_reaches_the_gpu(client):
+    """A job gets 500 if it touches, on the host, an array that is on the GPU."""
+
+    def compare(job, **more):
+        (method, path), (params, parts) = job.split(), jobs[job]
+        path = path.format(name="every", layer="hillshade", z=0, x=0, y=0)
+        on_host = client.request(method, path, params | more, parts=parts)
+        on_gpu = client.request(method, path, params | more | {"device": "cuda"}, parts=parts)
+        assert_same(on_gpu, on_host)
+        return {word for name in on_gpu for word in name.split("/")}
+
+    put_every_kind(client, "every")
+    jobs, described = every_job(), list(described_jobs(client))
+    assert {job for job, _, _ in described} == set(jobs)
+    for job, outputs, formats in described:
+        if "safetensors" in formats:
+            for output in outputs:  # alone, since others may bring the points to the host
+                assert output in compare(job, outputs=output, format="safetensors"), job
+            for more in {"dtype": "float16"}, {"dtype": "uint16"}, {"pack": "delta"}:
+                compare(job, outputs=outputs, format="safetensors", **more)
+        for format in formats:
+            compare(job, format=format, outputs=outputs[0] if format in ("png", "tiff") else None)
+
+
+def test_a_job_that_touches_the_gpus_memory_fails_alone(tmp_path):
+    with faulty_server(tmp_path, env=drivers()) as faulty:
+        client, on_host = raymill.Client(faulty.server.url), np.full(1 << 17, 7, np.uint8)
+        for given, device in 2 * [(on_host, "cuda"), (dlpack.upload(on_host, 0), "cpu")]:
+            with pytest.raises(raymill.ServerError, match="on the host, an array that is on"):
+                client.request("POST", "/v1/careless", {"device": device}, body=given)
+            assert client.request("POST", "/v1/careless", body=on_host)["last"] == 7
+            depths = [client.project(POINTS, camera=CAMERA, device=to) for to in ("cuda", "cpu")]
+            assert_same(*depths)
+        process = faulty.server.process
+        resource.prlimit(process.pid, resource.RLIMIT_CORE, (0, 0))
+        eventually(
+            lambda: process.send_signal(signal.SIGSEGV) or process.poll()
+        )  # as any other fault
 
 
 def test_a_stored_input_may_come_from_the_gpu(client, name):
