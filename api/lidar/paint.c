@@ -2,6 +2,12 @@
  * pixel: the arrays stay on the host, since a scan touches a small part of them. */
 #include "api/lidar/project.h"
 
+#include "api/formats/cloud/write/write.h"
+
+#include <stdio.h>
+
+#define MOST_FIELDS 40 /* of a cloud's file, for the channels */
+
 static const struct api_file *source_of(const struct api_job *job, size_t index, bool is_given) {
     const char *kind = is_given ? "paint" : "photo";
     return strncmp(job->files[index].name, kind, strlen(kind)) ? NULL : &job->files[index];
@@ -107,6 +113,35 @@ static bool find_fill(struct api_job *job, const struct image *array, uint64_t *
                          rm_dtype_name(array->dtype));
 }
 
+/* A cloud's file has a field for each channel. None of the formats has float16 or bool. */
+static bool add_fields(struct api_job *job, const struct image *array, const uint8_t *painted,
+                       size_t count) {
+    if (array->channels > MOST_FIELDS) {
+        api_warn(job,
+                 "the paint was left out: it has %zu channels, and a cloud's file takes %d; send "
+                 "labels, or ask for npy or safetensors",
+                 array->channels, MOST_FIELDS);
+        return true;
+    }
+    enum rm_dtype dtype = array->dtype == RM_FLOAT16 ? RM_FLOAT32
+                          : array->dtype == RM_BOOL  ? RM_UINT8
+                                                     : array->dtype;
+    size_t size = rm_dtype_size(dtype);
+    for (size_t channel = 0; channel < array->channels; channel++) {
+        char name[48] = CLOUD_FIELD_PREFIX "painted";
+        if (array->channels > 1)
+            snprintf(name, sizeof name, CLOUD_FIELD_PREFIX "painted_%zu", channel);
+        uint8_t *field = api_add_array(job, name, dtype, RM_SHAPE(count));
+        const uint8_t *from = painted + channel * rm_dtype_size(array->dtype);
+        for (size_t i = 0; field && i < count; i++, from += value_bytes(array))
+            if (dtype == array->dtype)
+                memcpy(field + i * size, from, size);
+            else
+                rm_dtype_store(dtype, rm_dtype_load(array->dtype, from), field + i * size);
+    }
+    return rm_ok(&job->task);
+}
+
 bool lidar_add_painted(struct api_job *job, const struct lidar_paint *paint,
                        const struct rm_buffer *sources, size_t count) {
     struct rm_task *task = &job->task;
@@ -128,5 +163,5 @@ bool lidar_add_painted(struct api_job *job, const struct lidar_paint *paint,
         const uint8_t *pixels = found[i].array ? paint->arrays[found[i].array - 1].pixels : NULL;
         memcpy(painted + i * size, pixels ? pixels + found[i].pixel * size : unseen, size);
     }
-    return true;
+    return !(job->format & API_CLOUD_FORMATS) || add_fields(job, first, painted, count);
 }

@@ -65,12 +65,15 @@ static bool choose_outputs(struct api_job *job) {
         /* Programs may rely on the default PLY's records, which have no intensity. */
         bool with_intensity =
             job->outputs_given ? api_wants(job, "fields") : job->format != API_PLY;
+        bool painted = lidar_has_paint(job) || api_wants(job, "painted");
         job->output_count = 0;
         job->outputs[job->output_count++] = "vertices";
         if (colored)
             job->outputs[job->output_count++] = "colors";
         if (with_intensity)
             job->outputs[job->output_count++] = "fields";
+        if (painted)
+            job->outputs[job->output_count++] = "painted";
     } else if (lidar_has_paint(job) && !job->outputs_given && job->output_count) {
         job->outputs[0] = "painted";
         job->output_count = 1;

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from demo import heightmap_geotiff
+from tests.integration.test_cloud_writers import columns, read_las, read_pcd, read_ply
 
 PROJECT = "/v1/lidar/project"
 CAMERA = {"width": 32, "height": 24, "K": [[10, 0, 15.5], [0, 10, 11.5], [0, 0, 1]]}
@@ -45,6 +46,21 @@ def test_unseen_points_get_the_fill(curl):
 def test_a_smaller_array_covers_the_whole_image(curl):
     array = values(6, 8, 5)
     assert np.array_equal(paint(curl, array).arrays["painted"][:-2], array[ROWS // 4, COLUMNS // 4])
+
+
+@pytest.mark.parametrize(
+    "format, read", [("ply", read_ply), ("pcd", read_pcd), ("las", lambda file: read_las(file)[0])]
+)
+def test_a_clouds_file_has_the_paint_as_fields(curl, format, read):
+    labels, scores = values(24, 32, dtype="u2", most=65535), values(24, 32, 40, dtype="f2")
+    for array in labels, labels > 30000:
+        cloud = read(paint(curl, array, format=format).ok().body)
+        assert np.array_equal(cloud["painted"][:-2], array.ravel())
+    cloud = read(paint(curl, scores, format=format).ok().body)
+    painted = columns(cloud, *(f"painted_{i}" for i in range(40)))
+    assert painted.dtype == "f4" and np.array_equal(painted[:-2], scores[ROWS, COLUMNS])
+    too_many = paint(curl, values(24, 32, 41), format=format).ok()
+    assert "41 channels" in too_many.headers["raymill-summary"]
 
 
 def test_channels_first_are_refused(curl):
