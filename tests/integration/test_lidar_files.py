@@ -229,6 +229,11 @@ MISCALIBRATED = {
 }
 
 
+def test_the_file_without_a_camera_is_named(curl, tmp_path):
+    (tmp_path / "notes.yaml").write_text("name: value\n")
+    calibrate(curl, {}, ROS, tmp_path / "notes.yaml").refused(415, "notes.yaml holds no camera")
+
+
 @pytest.mark.parametrize("cause", MISCALIBRATED)
 def test_a_faulty_calibration_is_refused_with_its_cause(curl, cause):
     status, params, calibration = MISCALIBRATED[cause]

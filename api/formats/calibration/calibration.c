@@ -164,8 +164,10 @@ static bool merge(struct calibration *calibration, const struct calibration_file
     return root->holds_understood || root->is_understood
                ? rm_ok(task)
                : rm_fail(task, RM_UNKNOWN_FORMAT,
-                         "the calibration holds no camera: it has no entry such as P2, "
-                         "camera_matrix, intrinsics or K; send %s",
+                         "the calibration %.80s%sholds no camera or extrinsic: it has no entry "
+                         "such as P2, camera_matrix, intrinsics, K or camera_from_lidar; give its "
+                         "numbers as parameters, or send %s with such entries",
+                         file->filename, file->filename[0] ? " " : "",
                          format_list(FILE_CAMERA).text);
 }
 
