@@ -8,6 +8,9 @@
 #define SAMPLE 512
 #define ALONG 0.9         /* the cosine within which two axes count as the same */
 #define SMALLEST_PHOTO 64 /* pixels a side */
+#define INVERTED                                                                                   \
+    "the extrinsic is likely inverted: if it takes camera coordinates to the lidar's, give it as " \
+    "lidar_from_camera, and otherwise as camera_from_lidar"
 
 static json_t *json_row(int row) {
     return row < 0 ? json_null() : json_integer(row);
@@ -117,26 +120,29 @@ void lidar_doubt_size(struct api_job *job, const struct lidar_named_camera *came
                  sensor->cy, 2 * sensor->cx, 2 * sensor->cy);
 }
 
+bool lidar_doubt_inverse(struct api_job *job, const struct lidar_named_camera *camera) {
+    if (!only_inverse_is_upright(&camera->mounted.camera_from_lidar))
+        return false;
+    api_warn(job,
+             "the image%s%s is not upright if the lidar's z is up, and would be with the inverse "
+             "extrinsic. Unless the camera is mounted so, " INVERTED,
+             of_camera(camera), camera->name);
+    return true;
+}
+
 void lidar_explain(struct api_job *job, const struct lidar_sweeps *sweeps,
                    const struct lidar_named_camera *camera, const struct rm_lidar_result *result) {
-    static const char inverted[] = "the extrinsic is likely inverted: if it takes camera "
-                                   "coordinates to the lidar's, give it as lidar_from_camera, and "
-                                   "otherwise as camera_from_lidar";
-    bool tilted = only_inverse_is_upright(&camera->mounted.camera_from_lidar);
-    if (result->filled_pixels && !tilted)
+    if (result->filled_pixels) {
+        lidar_doubt_inverse(job, camera);
         return;
+    }
     char label[96];
     snprintf(label, sizeof label, "the image%s%s", of_camera(camera), camera->name);
-    if (result->filled_pixels)
-        api_warn(job,
-                 "%s is not upright if the lidar's z is up, and would be with the inverse "
-                 "extrinsic. Unless the camera is mounted so, %s",
-                 label, inverted);
-    else
-        lidar_explain_empty(job, label,
-                            tilted || inverse_would_see(&job->task, sweeps->items, &camera->mounted)
-                                ? inverted
-                                : "check the extrinsic's direction (the camera's z is forward), "
-                                  "the cloud's layout and units, min_depth and max_depth",
-                            result);
+    lidar_explain_empty(job, label,
+                        only_inverse_is_upright(&camera->mounted.camera_from_lidar) ||
+                                inverse_would_see(&job->task, sweeps->items, &camera->mounted)
+                            ? INVERTED
+                            : "check the extrinsic's direction (the camera's z is forward), "
+                              "the cloud's layout and units, min_depth and max_depth",
+                        result);
 }

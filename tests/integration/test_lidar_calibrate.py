@@ -184,6 +184,13 @@ def test_a_view_without_edges_fails_and_keeps_the_start(curl):
     np.testing.assert_allclose(found["camera_from_lidar"], TRUTH)
 
 
+def test_an_inverted_start_is_named(curl):
+    scan, photo = street(0)
+    inverted = {**CAMERA, "camera_from_lidar": np.linalg.inv(TRUTH), "search_degrees": 1}
+    found = curl.post(ROUTE, inverted, parts=parts_of([scan], [photo])).ok().json
+    assert found["verdict"] == "failed" and "likely inverted" in found["warnings"][-1]
+
+
 def test_a_blank_photo_fails(curl):
     scans, photos = streets()
     parts = parts_of(scans, [np.full_like(photos[0], 90)] * 2)

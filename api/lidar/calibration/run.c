@@ -104,8 +104,12 @@ bool lidar_run_calibration(struct api_job *job, struct rm_calibration_request *r
                                                 api_number(params, "search_m"),
                                                 (uint64_t)api_integer(params, "seed")};
     struct rm_calibration result;
-    return decode_photos(job, photos, request) && rm_calibrate(task, request, &result) &&
-           lidar_report_calibration(job, request, &result) && add_overlays(job, request, &result);
+    if (!decode_photos(job, photos, request) || !rm_calibrate(task, request, &result) ||
+        !lidar_report_calibration(job, request, &result))
+        return false;
+    if (!json_is_true(json_object_get(job->result.summary, "converged")))
+        lidar_doubt_inverse(job, &(struct lidar_named_camera){.mounted = request->mounted});
+    return add_overlays(job, request, &result);
 }
 
 bool lidar_encode_calibration(struct api_job *job) {
