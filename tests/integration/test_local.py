@@ -221,6 +221,13 @@ def test_matrices_as_bytes_are_the_same_numbers(client, far):
             client.put_rig("m", camera={**CAMERA, "K": wrong}, replace=True)
 
 
+def test_long_parameters_beside_files_go_through_shared_memory(client, far):
+    scans = [tiny.cloud(8)] * 800
+    poses = np.column_stack([tiny.noise(1, 800, 3) / 7, np.tile([0.6, 0, 0, 0.8], (800, 1))])
+    near, expected = (each.range_image(scans, poses=poses)["range"] for each in (client, far))
+    assert expected.any() and np.array_equal(near, expected)
+
+
 def test_a_file_goes_through_shared_memory(server, client, far, tmp_path):
     POINTS.tofile(tmp_path / "scan.bin")
     results = [each.rig("rig").project(tmp_path / "scan.bin").content for each in (far, client)]

@@ -250,7 +250,8 @@ def _query(params: Mapping[str, Any], dumps: Dumps) -> str:
 def _form(params: Mapping[str, Any], parts: Parts, dumps: Dumps) -> tuple[str, list[Piece]]:
     boundary = secrets.token_hex(16)
     opening = f"--{boundary}\r\nContent-Disposition: form-data; name="
-    body: list[Piece] = [f'{opening}"params"\r\n\r\n{dumps(params)}'.encode()]
+    # A large piece may go through shared memory, which must hold none of the form's framing.
+    body: list[Piece] = [f'{opening}"params"\r\n\r\n'.encode(), dumps(params).encode()]
     for name, given in parts:
         filename = Path(given).name if isinstance(given, str | os.PathLike) else name
         filename = quote(os.fsencode(filename))
