@@ -105,7 +105,8 @@ static bool only_reads(const struct raymill_request *request) {
     static const char *const posts[] = {"/v1/lidar/*",       "/v1/depth/*",    "/v1/*/*/drr",
                                         "/v1/*/*/register",  "/v1/*/*/score",  "/v1/*/*/project",
                                         "/v1/*/*/render",    "/v1/*/*/query",  "/v1/*/*/esdf",
-                                        "/v1/*/*/occupancy", "/v1/*/*/change", NULL};
+                                        "/v1/*/*/occupancy", "/v1/*/*/change", "/v1/*/*/calibrate",
+                                        "/v1/*/*/depth",     "/v1/*/*/map",    NULL};
     char path[256];
     snprintf(path, sizeof path, "%.*s", (int)strcspn(request->path, "?"), request->path);
     for (const char *const *post = posts; *post && !strcmp(request->method, "POST"); post++)

@@ -215,7 +215,7 @@ def test_python_errors_are_caught_by_their_older_names(proxy, scene, name):
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
-def test_the_routes_that_count_as_reads_are_open_to_a_read_only_token(tmp_path):
+def test_the_routes_that_count_as_reads_are_those_open_to_a_read_only_token(tmp_path):
     (tmp_path / "tokens").write_text("lab reader-0123456789abcdef read-only")
     with Server("--token-file", str(tmp_path / "tokens")) as server:
         reader = Client(server, "reader-0123456789abcdef")
@@ -223,7 +223,7 @@ def test_the_routes_that_count_as_reads_are_open_to_a_read_only_token(tmp_path):
         posts = [path.format(name="a", id="b") for path in paths if "post" in paths[path]]
         reads = [path for path in posts if not Message("POST", path, {}, []).changes_something()]
         assert "/v1/volumes/a/drr" in reads
-        assert all(reader(tiny.call("POST", path)).status != 403 for path in reads)
+        assert reads == [path for path in posts if reader(tiny.call("POST", path)).status != 403]
 
 
 @pytest.mark.skipif(not find_program("haproxy"), reason="needs haproxy")
