@@ -274,6 +274,29 @@ def test_calls_are_shared_again_after_many_results_are_kept(client):
     assert all(np.array_equal(image, held[0]) for image in held)
 
 
+ENDING = """
+import gc, sys, numpy, raymill
+from tests.integration.lending import POINTS
+def used_client(age):
+    client = raymill.Client(sys.argv[1])
+    client.info()
+    gc.collect(age)  # an older owner is finalised after its blocks
+    client.held = [client.rig("rig").project(POINTS) for _ in range(3)]
+    return client
+for age in range(3):
+    used_client(age)
+    gc.collect()
+numpy.late, sys.later, raymill.loans.last = map(used_client, range(3))
+sys.modules_that_linger = raymill.memory, raymill.loans
+"""
+
+
+def test_a_client_that_is_never_closed_ends_quietly(server):
+    environment = user_environment(PYTHONPATH=f"{ROOT}:{ROOT}/tools:{ROOT}/client/python")
+    command = [sys.executable, "-c", ENDING, server.url]
+    assert subprocess.run(command, env=environment, capture_output=True).stderr == b""
+
+
 def test_threads_share_a_client(client, far):
     expected = [far.rig("rig").project(POINTS + shift / 20)["depth"] for shift in range(8)]
     with ThreadPoolExecutor(4) as pool:

@@ -1,5 +1,6 @@
 """The blocks that a connection has lent to its server: which to use next, and how many to keep."""
 
+import sys
 import time
 from collections.abc import Callable
 
@@ -37,8 +38,9 @@ class Loans:
         for block in blocks.values():
             block.retire()
 
-    def __del__(self) -> None:
-        self.close()
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():  # by then, the modules that closing needs may be gone
+            self.close()
 
     def _held(self) -> list[int]:
         return [number for number, block in self._blocks.items() if block.is_held()]

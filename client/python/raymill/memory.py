@@ -119,8 +119,10 @@ class HostBlock(Block):
     def __del__(self) -> None:
         if self.address:
             self._libc.munmap(self.address, self.size)
-        if self.descriptor >= 0:
-            self._libc.close(self.descriptor)
+        # The collector may call this before that of its Loans, which then retires the block.
+        descriptor, self.descriptor = self.descriptor, -1
+        if descriptor >= 0:
+            self._libc.close(descriptor)
 
 
 _host_blocks: weakref.WeakSet[HostBlock] = weakref.WeakSet()
