@@ -253,6 +253,17 @@ def test_images_are_written_into_one_block_again_and_again(server, client):
     assert len(addresses) == 1 == blocks(server.process.pid)
 
 
+def test_one_large_result_does_not_keep_its_memory(server, client, far, monkeypatch):
+    drr, expected = client.volume("ct").drr, far.volume("ct").drr(**view(0))["image"]
+    drr(**view(0, 1600))
+    held = [drr(**view(0))["image"] for _ in range(4)]
+    assert lent_bytes(server) == 16 << 20
+    monkeypatch.setattr(raymill.loans, "_LONGEST_UNUSED_SECONDS", 0)
+    held += [drr(**view(0))["image"] for _ in range(3)]
+    assert lent_bytes(server) <= 4 << 20
+    np.testing.assert_array_equal(held, [expected] * 7)
+
+
 def test_results_outlive_later_calls_the_client_and_the_server(far):
     expected = [far.rig("rig").project(POINTS + shift / 20)["depth"] for shift in range(30)]
     before = descriptors(), blocks()

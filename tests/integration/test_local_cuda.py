@@ -228,6 +228,14 @@ def test_memory_is_used_again_and_given_back(server):
     eventually(lambda: not lent_bytes(server))
 
 
+def test_a_small_result_does_not_hold_a_large_ones_memory(client):
+    drr = client.volume("ct").drr
+    drr(device="cuda", **view(0, 1600))
+    small = drr(device="cuda", **view(0))
+    assert small["image"].span.owner.block.size == 2 << 20
+    assert_same(small, drr(**view(0)))
+
+
 def test_a_capsule_holds_the_memory(client):
     drr = client.volume("ct").drr
     taken = dlpack.take(drr(device="cuda", **view(0))["image"])

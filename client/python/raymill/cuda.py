@@ -148,3 +148,11 @@ class CudaBlock(Block):
             if self._mapped:
                 _call("cuMemUnmap", c_uint64(self.address), c_size_t(self.size))
             _call("cuMemAddressFree", c_uint64(self.address), c_size_t(self.size))
+
+
+def copy_of(number: int, address: int, size: int) -> CudaBlock:
+    """Of bytes on the host or on that GPU, in a block that is never lent."""
+    block = CudaBlock(number, size)
+    block.retire()
+    gpu(number).copy([(block.address, address, size)])
+    return block

@@ -148,8 +148,7 @@ def take(given: Any) -> CudaArray:
 def upload(values: np.ndarray, gpu: int) -> CudaArray:
     span = Span(gpu, 0, 0, None)
     if values.size:
-        block, dense = cuda.CudaBlock(gpu, values.nbytes), np.ascontiguousarray(values)
-        block.retire()
-        cuda.gpu(gpu).copy([(block.address, dense.ctypes.data, dense.nbytes)])
+        dense = np.ascontiguousarray(values)
+        block = cuda.copy_of(gpu, dense.ctypes.data, dense.nbytes)
         span = Span(gpu, block.address, dense.nbytes, block.lease())
     return CudaArray(span, values.dtype, values.shape)

@@ -18,6 +18,7 @@ _MOST_SPARE = 6
 # A new block takes milliseconds to pin. So the results of a caller who keeps them all are copied,
 # and only a block that has been held this long is replaced.
 _LONG_HELD_SECONDS = 0.25
+_LONGEST_UNUSED_SECONDS = 20
 
 
 def _size_class(size: int) -> int:
@@ -32,6 +33,7 @@ class Loans:
         self._blocks: dict[int, Block] = {}  # by the number that the server knows
         self._refused_size = _LARGEST_ON_HOST + 1
         self._crowded = False
+        self._trimmed_at = time.monotonic()
 
     def close(self) -> None:
         blocks, self._blocks = self._blocks, {}
@@ -63,6 +65,12 @@ class Loans:
         if oldest and time.monotonic() - self._blocks[oldest[0]].used_at > _LONG_HELD_SECONDS:
             self._drop(ask, oldest)
 
+    def trim(self, ask: Ask) -> None:
+        """Drops the blocks that no call has needed since the last time."""
+        if (now := time.monotonic()) - self._trimmed_at > _LONGEST_UNUSED_SECONDS:
+            since, self._trimmed_at = self._trimmed_at, now
+            self._drop(ask, [key for key, block in self._blocks.items() if block.used_at < since])
+
     def _make_room(self, ask: Ask, busy: list[int], spare: int) -> None:
         self._drop(ask, [number for number, block in self._blocks.items() if block.retired])
         held = self._held()
@@ -79,12 +87,12 @@ class Loans:
         return number
 
     def _find(self, gpu: int | None, size: int, busy: list[int]) -> int | None:
-        """The smallest that will do. One that is far too large would be held for a small result."""
-        best, best_size = None, 8 * max(size, 1 << 20)
+        """The smallest that will do."""
+        best, best_size = None, sys.maxsize
         with memory.lock:
             for number, block in self._blocks.items():
-                fits = size <= block.size < best_size and block.gpu == gpu and number not in busy
-                if fits and not block.is_held() and not block.retired:
+                fits = block.size < best_size and block.gpu == gpu and block.suits(size)
+                if fits and number not in busy and not block.is_held() and not block.retired:
                     best, best_size = number, block.size
         return best
 

@@ -133,10 +133,12 @@ class LocalConnection(Connection):
         reach = max([offset + size for _, _, offset, size in splices])
         if reach > block.size:
             raise BadAnswer("it overruns the memory that was lent for it")
+        if block.gpu is not None and not block.suits(reach):
+            block = cuda.copy_of(block.gpu, block.address, reach)
         with memory.lock:
             if not isinstance(block, HostBlock):
                 lease = block.lease()
-            elif reach >= _SMALLEST_LEASED and self._loans.may_lease():
+            elif reach >= _SMALLEST_LEASED and block.suits(reach) and self._loans.may_lease():
                 whole = block.leased_bytes()
             else:
                 whole = np.array(block.bytes[:reach]).data
@@ -169,6 +171,7 @@ class LocalConnection(Connection):
         """An answer is expected to be as large as the route's last few. If it is larger, it comes
         through the socket; or, bound for a GPU, it is asked for again with more room."""
         self.sent_whole = False
+        self._loans.trim(self._ask)
         busy: list[int] = []
         header, body = self._splice_out(message, busy)
         route = message.target.partition("?")[0].rpartition("/")[2]

@@ -43,6 +43,10 @@ class Block:
         self.used_at = time.monotonic()
         self._lease: weakref.ref[Lease] | None = None
 
+    def suits(self, size: int) -> bool:
+        """One that is far too large would be held for a small result."""
+        return size <= self.size < 8 * max(size, 1 << 20)
+
     def is_held(self) -> bool:
         return self._lease is not None and self._lease() is not None
 
