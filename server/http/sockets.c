@@ -16,6 +16,7 @@
 struct opened {
     struct listening *items;
     size_t count;
+    size_t address; /* which of options.listen is being opened; those after it are open */
 };
 
 /* NULL with errno set. */
@@ -35,7 +36,13 @@ static struct listening *listen_at(struct opened *opened, enum socket_kind kind,
     return &opened->items[opened->count++];
 }
 
-static bool cannot_listen(struct rm_task *task, const char *text) {
+/* A later flag overrides an earlier one for the same port or path, as a wrapper's user expects. */
+static bool cannot_listen(struct rm_task *task, const struct opened *opened, const char *text) {
+    for (size_t i = opened->address + 1; errno == EADDRINUSE && i < options.listen.count; i++)
+        if (!strcmp(strrchr(text, ':'), strrchr(options.listen.items[i], ':'))) {
+            log_line("--listen %s replaces %s", options.listen.items[i], text);
+            return true;
+        }
     return rm_fail(task, RM_UNAVAILABLE, "cannot listen on %s: %s", text, strerror(errno));
 }
 
@@ -114,7 +121,7 @@ static bool open_port(struct rm_task *task, struct opened *opened, const char *t
     else if ((listening = listen_at(opened, SOCKET_TCP, address->ai_addr, address->ai_addrlen)))
         name_port(opened, listening, is_loopback(address->ai_addr));
     else
-        cannot_listen(task, text);
+        cannot_listen(task, opened, text);
     freeaddrinfo(address);
     return rm_ok(task);
 }
@@ -147,7 +154,7 @@ static bool open_file(struct rm_task *task, struct opened *opened, const char *t
         listen_at(opened, SOCKET_UNIX, (struct sockaddr *)&address, sizeof address);
     struct stat status;
     if (!listening || lstat(path, &status))
-        return cannot_listen(task, text);
+        return cannot_listen(task, opened, text);
     snprintf(listening->url, sizeof listening->url, "%s", text);
     listening->path = path;
     listening->file = status.st_ino;
@@ -155,13 +162,18 @@ static bool open_file(struct rm_task *task, struct opened *opened, const char *t
 }
 
 size_t sockets_open(struct rm_task *task, struct listening sockets[MAX_LISTENING]) {
-    struct opened opened = {sockets, 0};
-    for (size_t i = 0; i < options.listen.count && rm_ok(task); i++) {
-        const char *text = options.listen.items[i];
+    struct opened opened = {sockets, .address = options.listen.count};
+    while (opened.address > 0 && rm_ok(task)) {
+        const char *text = options.listen.items[--opened.address];
         if (!strncmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)))
             open_file(task, &opened, text);
         else
             open_port(task, &opened, text);
+    }
+    for (size_t i = 0; i < opened.count / 2; i++) { /* back into the flags' order */
+        struct listening first = sockets[i];
+        sockets[i] = sockets[opened.count - 1 - i];
+        sockets[opened.count - 1 - i] = first;
     }
     return opened.count;
 }

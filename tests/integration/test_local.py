@@ -102,6 +102,16 @@ def test_a_socket_alone_is_found_through_the_environment(tmp_path, monkeypatch):
     assert not list(tmp_path.glob("[ab]"))
 
 
+@pytest.mark.parametrize(
+    "first, last", [("127.0.0.1:{port}", "localhost:{port}"), 2 * ["unix:{folder}/s"]]
+)
+def test_a_later_address_replaces_one_that_it_collides_with(tmp_path, first, last):
+    port = free_ports(1)[0]
+    first, last = (text.format(port=port, folder=tmp_path) for text in (first, last))
+    with serving(tmp_path, "--listen", first, "--listen", last):
+        assert raymill.Client(last).info()
+
+
 def test_a_path_is_taken_only_from_a_dead_server(tmp_path, server):
     (tmp_path / "notes").write_text("kept")
     refusals = {server.socket: "in use", tmp_path / "notes": "in use", "x" * 108: "1 to 107 bytes"}
