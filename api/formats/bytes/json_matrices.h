@@ -6,9 +6,8 @@
 
 #include <jansson.h>
 
-/* Replaces each such string within `container` by its lists of numbers, if it has 3 or 4 rows of 3
- * or
- * 4. Any other stays a string, and a value that is not finite becomes one, for a check to refuse.
+/* Replaces each such string within `container` by its lists of numbers, if it has 3 or 4 rows and
+ * columns. Any other stays a string. A value that is not finite becomes one, for a check to refuse.
  */
 void json_expand_matrices(json_t *container);
 
