@@ -154,6 +154,8 @@ static size_t cut_into_slices(struct api_job *job, struct plan *plan) {
     size_t rays_a_pixel = 1 + LABELLED_RAY_COST * rm_divide_up(plan->channel_count, DRR_CHANNELS);
     plan->band_rows = rm_drr_band_rows(device, job->state, &plan->settings, rays_a_pixel);
     plan->bands = rm_divide_up(height, plan->band_rows);
+    if (plan->bands > 1)
+        return 1;
     /* A GPU idles between slices, so one with memory to spare takes larger ones. */
     size_t most_rays = RM_MAX(RM_DRR_MAX_SLICE_RAYS, device->profile.workspace_bytes / 128);
     return rm_drr_batch_size(device, job->state, &plan->settings, width * height * rays_a_pixel,
