@@ -1,6 +1,7 @@
 """Unix sockets, how clients find them, and shared memory as the clients use it."""
 
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -293,6 +294,18 @@ def test_calls_are_shared_again_after_many_results_are_kept(client):
     held = [project(POINTS)["depth"] for _ in range(12)]
     eventually(lambda: is_shared(project(POINTS + 1)["depth"]))
     assert all(np.array_equal(image, held[0]) for image in held)
+
+
+def test_a_pickled_client_has_its_own_connections_and_request_ids(client, name):
+    expected = client.rig("rig").project(POINTS).content
+    pickled = pickle.dumps(client)
+    assert b"itertools" not in pickled  # Python 3.14 cannot pickle its counters
+    ids = set()
+    for _ in range(2):
+        with pickle.loads(pickled) as copy:
+            assert copy.rig("rig").project(POINTS).content == expected
+            ids.add(copy.rig(name).put(camera=CAMERA).request_id)
+    assert len(ids) == 2
 
 
 ENDING = """

@@ -8,6 +8,7 @@ import re
 import secrets
 import shutil
 import time
+from typing import Any
 
 from raymill import errors
 from raymill.address import Address
@@ -59,6 +60,14 @@ class Transport:
     def _start_in_this_process(self) -> None:
         self._process = os.getpid()
         self._id_prefix, self._id_numbers = secrets.token_hex(8), itertools.count(1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, as for a pool's worker, has its own connections and request ids."""
+        return {**vars(self), "_idle": [], "_id_numbers": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_in_this_process()
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
