@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#define DAY_S 86400
+
 /* A photo that cannot be decoded would fail every map of the drive, so each is tried now. */
 static bool check_file(struct api_job *job, const struct api_file *file, size_t part) {
     struct rm_task *task = &job->task;
@@ -58,6 +60,22 @@ static const struct drive_photo *find(const struct drive *drive, const struct dr
     return NULL;
 }
 
+/* Photos may run ahead of the sweeps that have come so far, but not by a day. */
+static void doubt_clock(struct api_job *job) {
+    const struct drive *drive = job->state;
+    const struct drive_photo *sent = job->decoded;
+    for (size_t i = 0; drive->sweep_count && i < job->file_count; i++) {
+        double first = drive->times[0], last = drive->times[drive->sweep_count - 1];
+        if (sent[i].time > first - DAY_S && sent[i].time < last + DAY_S)
+            continue;
+        api_warn(job,
+                 "a photo is at %.6f s, but the sweeps run from %.6f to %.6f s; check that its "
+                 "timestamp is in seconds, on their clock",
+                 sent[i].time, first, last);
+        return;
+    }
+}
+
 static bool add(struct api_job *job) {
     struct rm_task *task = &job->task;
     const struct drive *drive = job->state;
@@ -76,6 +94,7 @@ static bool add(struct api_job *job) {
                          held->camera[0] ? " " : "", held->camera, held->time);
         }
     }
+    doubt_clock(job);
     return rm_ok(task) && drive_append(job, &added) &&
            api_report(job, "added", json_integer((json_int_t)added.photo_count)) &&
            api_report(job, "photos", json_integer((json_int_t)drive->photo_count));

@@ -7,6 +7,7 @@
 
 #define LONGEST_OFFSET_S 2 /* of a point's time from its sweep's */
 #define FASTEST_M_S 150    /* above which the poses or the times are likely in another unit */
+#define LONGEST_PAUSE 300  /* sweeps' durations; times in milliseconds give 500 or more */
 
 struct sent_sweep {
     struct rm_cloud cloud;
@@ -175,6 +176,24 @@ static bool take_sweeps(struct api_job *job, size_t first, struct drive *batch) 
     return rm_ok(task);
 }
 
+/* A camera's z is forward, so its poses lift the lidar straight up. Few points then look moved,
+ * since no sweep sees where the others put theirs. */
+static void doubt_axes(struct api_job *job, size_t first, size_t count) {
+    const struct drive *drive = job->state;
+    double metres = 0, along_z = 0;
+    for (size_t i = RM_MAX(first, 1); i < first + count; i++) {
+        struct rm_mat4 step = rm_pose_between(&drive->poses[i - 1], &drive->poses[i]);
+        metres += rm_vec3_length(rm_mat4_column(&step, 3));
+        along_z += step.m[2][3];
+    }
+    if (metres > 1 && along_z > 0.9 * metres)
+        api_warn(job,
+                 "the lidar travels %.3g m along its own z axis. Unless it climbs or is mounted "
+                 "so, the poses are a camera's, as KITTI's odometry files are; give "
+                 "world_from_lidar, which is world_from_camera times camera_from_lidar",
+                 along_z);
+}
+
 static void warn_of_mistakes(struct api_job *job, size_t first, size_t count) {
     const struct drive *drive = job->state;
     const struct sent_sweep *sent = job->decoded;
@@ -182,7 +201,7 @@ static void warn_of_mistakes(struct api_job *job, size_t first, size_t count) {
         struct rm_mat4 step = rm_pose_between(&drive->poses[i - 1], &drive->poses[i]);
         double metres = rm_vec3_length(rm_mat4_column(&step, 3));
         double seconds = drive->times[i] - drive->times[i - 1];
-        if (metres <= FASTEST_M_S * seconds && seconds <= 1000 * drive->sweep_duration)
+        if (metres <= FASTEST_M_S * seconds && seconds <= LONGEST_PAUSE * drive->sweep_duration)
             continue;
         api_warn(job,
                  "sweep %zu is %.4g m and %.4g s from the one before; check that poses are in "
@@ -222,6 +241,7 @@ static bool add(struct api_job *job) {
                                            .poses = batch.poses + repeated}))
         return false;
     warn_of_mistakes(job, first, count);
+    doubt_axes(job, first, count);
     return api_report(job, "index", json_integer((json_int_t)first)) &&
            api_report(job, "added", json_integer((json_int_t)(count - repeated))) &&
            api_report(job, "sweeps", json_integer((json_int_t)drive->sweep_count));

@@ -58,6 +58,26 @@ def test_times_and_poses_in_other_units_are_named(curl, name):
     assert "metres" in add(curl, name, [timed], point_times="absolute", **later).json["warnings"][0]
 
 
+def test_milliseconds_and_photos_on_another_clock_are_named(curl, name):
+    def warnings_of_photo(time):
+        parts = {"photo": np.zeros((12, 16, 3), np.uint8)}
+        reply = curl.post(f"/v1/drives/{name}/photos", {"timestamps": [time]}, parts=parts)
+        return reply.ok().json["warnings"]
+
+    curl.put(f"/v1/drives/{name}").ok()
+    assert not warnings_of_photo(2e9)
+    at_20_hz = {"world_from_lidar": [shifted(0), shifted(1)], "timestamps": [0, 50]}
+    assert "in seconds" in add(curl, name, [tiny.cloud()] * 2, **at_20_hz).json["warnings"][0]
+    assert not warnings_of_photo(3600) and "their clock" in warnings_of_photo(1e8)[0]
+
+
+def test_a_cameras_poses_are_named_as_they_come(curl, name):
+    curl.put(f"/v1/drives/{name}").ok()
+    poses = [[0, 0.1 * z, z, 0, 0, 0, 1] for z in range(3)]
+    (warning,) = add(curl, name, [tiny.cloud()] * 3, world_from_lidar=poses).json["warnings"]
+    assert "2 m along its own z" in warning
+
+
 def test_a_photo_is_known_by_its_camera_and_time(curl, name):
     def send(part, seed, time):
         photo = (255 * tiny.noise(seed, 12, 16, 3)).astype(np.uint8)
