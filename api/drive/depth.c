@@ -88,6 +88,7 @@ static bool add_view(struct batch *batch, size_t camera) {
     struct view *view = &batch->views[camera];
     *view = (struct view){&batch->rig->cameras[camera], .reports = json_array()};
     const char *name = view->camera->name;
+    lidar_doubt_inverse(job, view->camera);
     /* A camera put together from files is worth showing; one given whole is not. */
     json_t *about = json_pack("{s:o, s:o*}", "frames", view->reports, "camera",
                               job->file_count ? lidar_json_camera(&view->camera->mounted) : NULL);
@@ -158,11 +159,10 @@ static void explain(struct batch *batch, struct view *view, const struct drive_f
         lidar_explain_empty(job, rm_format(&job->task, "the frame at %.6f s", frame->time),
                             "check the direction of the extrinsic and of any pose", result);
     else if ((double)moved > MOST_USUALLY_MOVED * (double)(moved + kept))
-        api_warn(job,
-                 "at %.6f s, %.0f%% of the points in view were dropped as moved. Unless traffic "
-                 "fills the view, the poses are off: check that they are world_from_lidar, in the "
-                 "lidar's axes, or raise motion_margin if they are only noisy",
-                 frame->time, 100 * (double)moved / (double)(moved + kept));
+        api_warn(
+            job,
+            "at %.6f s, %.0f%% of the points in view were dropped as moved. " DRIVE_POSES_ARE_OFF,
+            frame->time, 100 * (double)moved / (double)(moved + kept));
     else if (batch->cut_for_uint16 && counts[LIDAR_TOO_FAR])
         api_warn(job, "16-bit depth holds up to 256 m, so points beyond that were dropped");
     else

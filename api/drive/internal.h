@@ -40,6 +40,11 @@ struct drive_window {
     struct rm_lidar_accumulation accumulation;
 };
 
+/* Ends a warning that many points were dropped as moved. */
+#define DRIVE_POSES_ARE_OFF                                                                        \
+    "Unless traffic fills the view, the poses are off: check that they are world_from_lidar, in "  \
+    "the lidar's axes, or raise motion_margin if they are only noisy"
+
 /* The window must be closed, or all zeros. It must be closed again after a failure too. */
 bool drive_window_open(struct api_job *job, size_t own, struct drive_window *window);
 /* Waits for the device. The window's scratch stays the task's. */

@@ -8,6 +8,7 @@
 /* Wider than a depth image's, which has other sweeps' points to spare and must be right to a few
  * centimetres. */
 #define MOTION_MARGIN 0.03
+#define MOST_USUALLY_MOVED 0.15 /* of the points; heavy traffic gives 0.11 */
 
 struct mapping {
     struct api_job *job;
@@ -16,6 +17,7 @@ struct mapping {
     struct rm_thinning *thinning; /* or NULL */
     struct drive_window window;
     struct map_arrays arrays;
+    size_t candidates; /* points that the parameters let in, before any is thinned out */
     size_t colored, moved, photos_used;
 };
 
@@ -109,6 +111,7 @@ static void select_points(struct mapping *map, const struct findings *found,
         bool colored = found->facing && found->facing[i] > 0;
         if (!(range >= nearest && range <= farthest) || (colored_only && !colored))
             continue;
+        map->candidates++;
         map->moved += found->moved[i];
         point = rm_mat4_point(pose, point);
         if (found->moved[i] ||
@@ -164,6 +167,11 @@ static bool is_far(const struct mapping *map) {
 static bool report(const struct mapping *map) {
     struct api_job *job = map->job;
     size_t photos = ((const struct drive *)job->state)->photo_count;
+    if ((double)map->moved > MOST_USUALLY_MOVED * (double)map->candidates)
+        api_warn(job, "%.0f%% of the points were dropped as moved. " DRIVE_POSES_ARE_OFF,
+                 100 * (double)map->moved / (double)map->candidates);
+    for (size_t i = 0; map->rig && i < map->rig->count; i++)
+        lidar_doubt_inverse(job, &map->rig->cameras[i]);
     if (map->rig && !map->photos_used)
         api_warn(job,
                  "no point has a colour: none of the drive's %zu photos is of these cameras, by "

@@ -94,8 +94,8 @@ void lidar_doubt_size(struct api_job *job, const struct lidar_named_camera *came
                       bool is_photos_size);
 void lidar_doubt_quaternion(struct api_job *job, const struct lidar_named_camera *camera,
                             const struct rm_mat4 *w_first, size_t camera_count);
-/* Warns, and is true, if only the inverse of its extrinsic would make the camera upright. */
-bool lidar_doubt_inverse(struct api_job *job, const struct lidar_named_camera *camera);
+/* Warns if only the inverse of its extrinsic would make the camera upright. */
+void lidar_doubt_inverse(struct api_job *job, const struct lidar_named_camera *camera);
 void lidar_explain_empty(struct api_job *job, const char *label, const char *advice,
                          const struct rm_lidar_result *result);
 

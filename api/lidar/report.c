@@ -120,14 +120,13 @@ void lidar_doubt_size(struct api_job *job, const struct lidar_named_camera *came
                  sensor->cy, 2 * sensor->cx, 2 * sensor->cy);
 }
 
-bool lidar_doubt_inverse(struct api_job *job, const struct lidar_named_camera *camera) {
-    if (!only_inverse_is_upright(&camera->mounted.camera_from_lidar))
-        return false;
-    api_warn(job,
-             "the image%s%s is not upright if the lidar's z is up, and would be with the inverse "
-             "extrinsic. Unless the camera is mounted so, " INVERTED,
-             of_camera(camera), camera->name);
-    return true;
+void lidar_doubt_inverse(struct api_job *job, const struct lidar_named_camera *camera) {
+    if (only_inverse_is_upright(&camera->mounted.camera_from_lidar))
+        api_warn(
+            job,
+            "the image%s%s is not upright if the lidar's z is up, and would be with the inverse "
+            "extrinsic. Unless the camera is mounted so, " INVERTED,
+            of_camera(camera), camera->name);
 }
 
 void lidar_explain(struct api_job *job, const struct lidar_sweeps *sweeps,

@@ -63,6 +63,21 @@ def test_poses_in_a_cameras_axes_are_doubted(curl, drive, name):
     assert "poses are off" in wrong.summary["warnings"][0] and not right.summary["warnings"]
 
 
+def test_a_map_doubts_inverted_poses(curl, drive, name):
+    clouds = [files.pcd(drives.sweep(i)) for i in range(5)]
+    path = store(curl, name, clouds, world_from_lidar=np.array(POSES) * [-1, 1, 1, 1, 1, 1, 1])
+    wrong, right = (curl.post(f"{each}/map", {"format": "json"}) for each in (path, drive))
+    curl.delete(path).ok()
+    assert "poses are off" in wrong.summary["warnings"][0] and not right.summary["warnings"]
+
+
+@pytest.mark.parametrize("route", ["depth", "map"])
+def test_an_inverted_extrinsic_is_named(curl, drive, route):
+    inverted = {**CAMERA, "camera_from_lidar": np.linalg.inv(CAMERA["camera_from_lidar"])}
+    warnings = curl.post(f"{drive}/{route}", {"camera": inverted}).summary["warnings"]
+    assert "likely inverted" in warnings[0]
+
+
 def test_plain_projection_of_the_same_sweeps_gives_the_same(curl, drive):
     stored = curl.post(f"{drive}/depth", {**ONE, "sweeps": 1, "occlusion": True}).arrays["depth"]
     parts = [("points", files.pcd(drives.sweep(i))) for i in range(5)]
