@@ -1,6 +1,7 @@
-"""`raymill drive` on generated folders in KITTI's layouts, and `raymill project` to a cloud."""
+"""The commands `drive`, `calibrate` and `project` on generated folders in KITTI's layouts."""
 
 import datetime
+import json
 
 import numpy as np
 import pytest
@@ -118,6 +119,8 @@ def test_what_a_folder_lacks_is_named(raymill, tmp_path):
     raymill.fails(f"drive {scans} -o depth", 1, "--poses")
     raymill.fails(f"drive {scans} --poses odometry/poses/04.txt -o depth", 1, "--calibration")
     raymill.fails("drive day/drive_sync -o depth.png", 2, "give a folder")
+    raymill.fails("drive day/drive_sync -o map.laz", 2, "a map's file")
+    raymill.fails("drive day/drive_sync --outputs depth,overlay -o depth", 2, "one name")
     raymill.fails("drive day/drive_sync -o day/drive_sync/image_02/data", 2, "is an input")
     write(tmp_path / "odometry/poses/04.txt", "1 0 0 0 0 1 0 0 0 0 1 0\n")
     raymill.fails("drive odometry/sequences/04 -o depth", 1, "1 lines for 3 sweeps")
@@ -125,6 +128,29 @@ def test_what_a_folder_lacks_is_named(raymill, tmp_path):
     raymill.fails("drive day/drive_sync -o depth", 1, "_sync")
     (tmp_path / "day/calib_imu_to_velo.txt").unlink()
     raymill.fails("drive day/drive_sync -o depth", 1, "calib_imu_to_velo.txt")
+
+
+def test_poses_are_needed_only_for_the_frames_that_are_taken(raymill, tmp_path):
+    for i in range(FRAMES):
+        write(tmp_path / f"scans/{3000 + i}.xyz", "10 0 0\n10 1 0\n")
+    write(tmp_path / "two.txt", "1 0 0 0 0 1 0 0 0 0 1 0\n" * 2)
+    assert raymill("drive scans --poses two.txt --frames 2 --json")["points"] == 4
+    raymill.fails("drive scans --poses two.txt --json", 1, "2 lines for 3 sweeps")
+
+
+def test_calibrate_finds_the_frames_that_a_drive_would(raymill, tmp_path):
+    def edges(line):
+        process = raymill.start(f"calibrate {line} --search-degrees 1 --frames 1 --json")
+        return json.loads(process.communicate()[0])["edges"]
+
+    sequence = tmp_path / "odometry/sequences/04"
+    write(sequence / "poses.txt", "calibration needs no poses")
+    write(sequence / "calib.txt", files.kitti_text({"P3": PROJECTION, "Tr": MOUNT[:3]}))
+    (sequence / "image_2").rename(sequence / "image_3")
+    write_frames(tmp_path / "mixed", tmp_path / "mixed", 6)
+    write(tmp_path / "mixed/times.txt", "0\n0.1\n0.2\n")
+    mixed = edges(f"mixed --calibration {sequence}/calib.txt --select P3")
+    assert edges(f"{sequence} --select P3") == mixed and mixed[0] > 0
 
 
 def test_project_writes_the_coloured_cloud_with_its_intensity(raymill, tmp_path):

@@ -1,6 +1,8 @@
 #include "client/command/common/options.h"
 #include "client/command/jobs/kitti.h"
 
+#include <fnmatch.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -29,10 +31,18 @@ static bool is_kitti(struct session *session, const char *folder) {
            is_folder(format(session, "%s/velodyne_points", folder));
 }
 
+/* The photos must be those of the camera that `select` takes from the calibration. */
+static int kitti_camera(const struct session *session) {
+    const char *name = json_string_value(json_object_get(session->params, "select"));
+    bool is_kittis = name && !fnmatch("P[0-3]", name, FNM_CASEFOLD);
+    return is_kittis ? name[1] - '0' : KITTI_CAMERA;
+}
+
 /* The folder's own calibration is the start, unless the options give another. */
 static bool find_in_kitti(struct session *session, struct frames *frames, struct inputs *inputs) {
     struct kitti_drive drive;
-    if (!read_kitti(session, session->arguments[0], KITTI_CAMERA, NULL, &drive))
+    struct kitti_choice choice = {.camera = kitti_camera(session), .most_frames = SIZE_MAX};
+    if (!read_kitti(session, session->arguments[0], choice, &drive))
         return false;
     for (size_t i = 0; i < drive.count; i++)
         if (drive.frames[i].photo &&
@@ -46,17 +56,28 @@ static bool find_in_kitti(struct session *session, struct frames *frames, struct
     return true;
 }
 
-static bool find_in_arguments(struct session *session, struct frames *frames) {
+/* Beside files that are sweeps by their endings, a folder's others are poses, times or notes. */
+static bool find_in_argument(struct session *session, const char *argument, struct frames *frames) {
     struct inputs files = {0};
-    for (size_t i = 0; i < session->argument_count; i++)
-        if (!add_file_or_folder(session, &files, NULL, session->arguments[i]))
-            return false;
-    for (size_t i = 0; i < files.count; i++) {
+    if (!add_file_or_folder(session, &files, NULL, argument))
+        return false;
+    bool has_sweeps = false;
+    for (size_t i = 0; i < files.count; i++)
+        has_sweeps |= sweep_ending(files.items[i].path) != NULL;
+    for (size_t i = 0; i < files.count && !session->exit_code; i++) {
         const char *path = files.items[i].path;
-        if (!(is_photo(path) ? add_file(session, &frames->photos, "photo", path)
-                             : add_file(session, &frames->sweeps, "points", path)))
-            return false;
+        if (is_photo(path))
+            add_file(session, &frames->photos, "photo", path);
+        else if (sweep_ending(path) || !has_sweeps)
+            add_file(session, &frames->sweeps, "points", path);
     }
+    return !session->exit_code;
+}
+
+static bool find_in_arguments(struct session *session, struct frames *frames) {
+    for (size_t i = 0; i < session->argument_count; i++)
+        if (!find_in_argument(session, session->arguments[i], frames))
+            return false;
     const json_t *photos = json_object_get(session->given, "photo");
     for (size_t i = 0; i < json_array_size(photos); i++)
         if (!add_file_or_folder(session, &frames->photos, "photo",
@@ -74,7 +95,7 @@ static bool add_frames(struct session *session, struct inputs *inputs) {
     if (!count || count != frames.photos.count)
         return fail(session, EXIT_USAGE,
                     "there are %zu scans and %zu photos; give a photo for each scan, in the same "
-                    "order. Every file that is not a PNG, JPEG or TIFF counts as a scan",
+                    "order. Files that are not PNG, JPEG or TIFF count as scans",
                     count, frames.photos.count);
     double wanted = is_folder(session->arguments[0]) ? DEFAULT_FRAMES : MOST_FRAMES;
     if (option(session, "frames") && (!parse_numbers(option(session, "frames"), &wanted, 1) ||
@@ -168,7 +189,8 @@ const struct command calibrate_command = {
             {"camera-from-lidar", "POSE", "12 or 16 numbers, or tx,ty,tz,qx,qy,qz,qw", TO_PARAMS,
              .key = "camera_from_lidar"},
             {"lidar-from-camera", "POSE", "or its inverse", TO_PARAMS, .key = "lidar_from_camera"},
-            {"select", "NAME", "the camera in a file that has several", TO_PARAMS, .key = "select"},
+            {"select", "NAME", "the camera in a file or a KITTI folder, such as P3", TO_PARAMS,
+             .key = "select"},
             {"layout", "NAME", "of bare records: kitti or nuscenes", TO_PARAMS, .key = "layout"},
             {"frames", "COUNT", .help = "use this many, evenly spread (10 of a folder or a drive)"},
             {"check-only", NULL, .help = "only say whether the given extrinsic still holds"},

@@ -20,13 +20,13 @@ static bool whole_option(struct session *session, const char *name, double least
 }
 
 static bool read_folder(struct session *session, struct kitti_drive *drive) {
-    const char *folder = session->arguments[0];
+    const char *folder = session->arguments[0], *poses = option(session, "poses");
     double camera = 2, most = MOST_FRAMES;
     if (!whole_option(session, "camera", 0, 3, &camera) ||
         !whole_option(session, "frames", 1, most, &most) ||
-        !read_kitti(session, folder, (int)camera, option(session, "poses"), drive))
+        !read_kitti(session, folder,
+                    (struct kitti_choice){(int)camera, (size_t)most, !poses, poses}, drive))
         return false;
-    drive->count = (size_t)fmin((double)drive->count, most);
     return drive->has_poses ||
            fail(session, EXIT_INPUT,
                 "%s has no poses (oxts, or poses/NN.txt beside sequences); give --poses FILE, with "
@@ -219,8 +219,13 @@ static bool save_frames(struct session *session, const char *path, const struct 
 /* An image is named after its sweep, as the photos are, so it must not go among the inputs. */
 static bool prepare_folder(struct session *session, const struct kitti_drive *drive) {
     const char *folder = option(session, "output"), *container = output_format(session);
-    if (container && (!option(session, "format") ||
-                      !strstr(" png npy tiff ", format(session, " %s ", container))))
+    const char *outputs = option(session, "outputs");
+    if (outputs && strchr(outputs, ','))
+        return fail(session, EXIT_USAGE,
+                    "a folder gets one image a frame; give --outputs one name, not '%s'", outputs);
+    if (sweep_ending(folder) ||
+        (container && (!option(session, "format") ||
+                       !strstr(" png npy tiff ", format(session, " %s ", container)))))
         return fail(session, EXIT_USAGE,
                     "cannot write %s: give a folder, for an image a frame (--format png, npy or "
                     "tiff), or a map's file (" MAP_FORMATS ")",

@@ -58,19 +58,28 @@ static bool read_key(struct session *session, const char *path, const char *key,
                 path, key, count);
 }
 
-static bool list_frames(struct session *session, const char *folder, struct kitti_drive *drive) {
-    static const char *const endings[] = {".bin", ".pcd", ".ply", ".npy", ".las", ".laz"};
-    for (char **path = list_folder(session, folder, "*"); *path; path++)
-        for (size_t i = 0; i < COUNT(endings); i++) {
-            if (!has_suffix(*path, endings[i]))
-                continue;
-            const char *name = strrchr(*path, '/') + 1;
-            drive->frames = grown(session, drive->frames, drive->count, sizeof *drive->frames);
-            double time = USUAL_TURN_S * (double)drive->count;
-            drive->frames[drive->count++] = (struct kitti_frame){
-                format(session, "%.*s", (int)(strlen(name) - strlen(endings[i])), name), *path,
-                .time = time};
-        }
+const char *sweep_ending(const char *path) {
+    static const char *const endings[] = {".bin", ".pcd", ".ply", ".npy",
+                                          ".las", ".laz", ".xyz", ".feather"};
+    for (size_t i = 0; i < COUNT(endings); i++)
+        if (has_suffix(path, endings[i]))
+            return endings[i];
+    return NULL;
+}
+
+static bool list_frames(struct session *session, const char *folder, size_t most,
+                        struct kitti_drive *drive) {
+    for (char **path = list_folder(session, folder, "*"); *path; path++) {
+        const char *name = strrchr(*path, '/') + 1, *ending = sweep_ending(name);
+        if (!ending)
+            continue;
+        drive->frames = grown(session, drive->frames, drive->listed, sizeof *drive->frames);
+        double time = USUAL_TURN_S * (double)drive->listed;
+        drive->frames[drive->listed++] = (struct kitti_frame){
+            format(session, "%.*s", (int)(strlen(name) - strlen(ending)), name), *path,
+            .time = time};
+    }
+    drive->count = most < drive->listed ? most : drive->listed;
     return drive->count ||
            fail(session, EXIT_INPUT,
                 "%s holds no sweeps; give a KITTI drive, which has velodyne_points or velodyne in "
@@ -86,15 +95,19 @@ static void find_photos(struct session *session, const char *folder, struct kitt
     }
 }
 
-/* A table has a row for each sweep, or else for each number that a sweep's name could have. */
+/* A table has a row for each sweep, or for each that was asked for, or else for each number that a
+ * sweep's name could have. */
 static const struct row *row_of(struct session *session, const struct kitti_drive *drive,
                                 size_t frame, const char *path, const struct table *table) {
     char *end;
     size_t number = strtoul(drive->frames[frame].name, &end, 10);
-    if (table->count == drive->count || (!*end && number < table->count))
-        return &table->rows[table->count == drive->count ? frame : number];
-    record_failure(session, EXIT_INPUT, "%s has %zu lines for %zu sweeps, and none for %s", path,
-                   table->count, drive->count, drive->frames[frame].points);
+    bool in_order = table->count == drive->listed || table->count == drive->count;
+    if (in_order ? frame < table->count : !*end && number < table->count)
+        return &table->rows[in_order ? frame : number];
+    record_failure(session, EXIT_INPUT,
+                   "%s has %zu lines for %zu sweeps; give one a sweep, or enough for the numbers "
+                   "in their names, such as that of %s",
+                   path, table->count, drive->listed, drive->frames[frame].points);
     return NULL;
 }
 
@@ -105,8 +118,8 @@ static double *read_times(struct session *session, const struct kitti_drive *dri
     struct table table;
     if (!read_table(session, path, 1 + dated, !dated, form, &table))
         return NULL;
-    double *times = keep(session, allocate(drive->count * sizeof *times));
-    for (size_t i = 0; i < drive->count; i++) {
+    double *times = keep(session, allocate(drive->listed * sizeof *times));
+    for (size_t i = 0; i < drive->listed; i++) {
         const struct row *row = row_of(session, drive, i, path, &table);
         if (!row)
             return NULL;
@@ -129,7 +142,7 @@ static double *read_times(struct session *session, const struct kitti_drive *dri
 static bool set_times(struct session *session, const char *path, bool dated,
                       struct kitti_drive *drive) {
     const double *times = exists(path) ? read_times(session, drive, path, dated) : NULL;
-    for (size_t i = 0; times && i < drive->count; i++)
+    for (size_t i = 0; times && i < drive->listed; i++)
         drive->frames[i].time = times[i];
     return !session->exit_code;
 }
@@ -213,7 +226,7 @@ static bool add_calibration(struct session *session, const char *path, struct ki
 /* The lidar turns once between two sweeps, unless some are missing. */
 static double turn_seconds(const struct kitti_drive *drive) {
     double sum = 0, count = 0;
-    for (size_t i = 1; i < drive->count; i++) {
+    for (size_t i = 1; i < drive->listed; i++) {
         double step = drive->frames[i].time - drive->frames[i - 1].time;
         if (fabs(step - USUAL_TURN_S) < USUAL_TURN_S / 2) {
             sum += step;
@@ -223,19 +236,19 @@ static double turn_seconds(const struct kitti_drive *drive) {
     return count > 0 ? sum / count : USUAL_TURN_S;
 }
 
-static bool read_raw(struct session *session, const char *folder, int camera, bool with_poses,
+static bool read_raw(struct session *session, const char *folder, struct kitti_choice choice,
                      struct kitti_drive *drive) {
     const char *lidar = format(session, "%s/velodyne_points", folder);
     drive->layout = "KITTI raw";
-    if (!list_frames(session, format(session, "%s/data", lidar), drive))
+    if (!list_frames(session, format(session, "%s/data", lidar), choice.most_frames, drive))
         return false;
-    find_photos(session, format(session, "%s/image_%02d/data", folder, camera), drive);
+    find_photos(session, format(session, "%s/image_%02d/data", folder, choice.camera), drive);
     if (!set_times(session, format(session, "%s/timestamps.txt", lidar), true, drive))
         return false;
     drive->turn_seconds = turn_seconds(drive);
     return add_calibration(session, day_file(session, folder, "calib_cam_to_cam.txt"), drive) &&
            add_calibration(session, day_file(session, folder, "calib_velo_to_cam.txt"), drive) &&
-           (!with_poses || !exists(format(session, "%s/oxts", folder)) ||
+           (!choice.own_poses || !exists(format(session, "%s/oxts", folder)) ||
             read_oxts(session, folder, drive));
 }
 
@@ -250,16 +263,16 @@ static const char *odometry_poses(struct session *session, const char *folder) {
 }
 
 /* Its poses are camera 0's. They become the lidar's, in the lidar's frame at the start. */
-static bool read_odometry(struct session *session, const char *folder, int camera, bool with_poses,
+static bool read_odometry(struct session *session, const char *folder, struct kitti_choice choice,
                           struct kitti_drive *drive) {
     const char *calibration = format(session, "%s/calib.txt", folder);
-    const char *poses = with_poses ? odometry_poses(session, folder) : NULL;
+    const char *poses = choice.own_poses ? odometry_poses(session, folder) : NULL;
     drive->layout = "KITTI odometry";
-    if (!list_frames(session, format(session, "%s/velodyne", folder), drive) ||
+    if (!list_frames(session, format(session, "%s/velodyne", folder), choice.most_frames, drive) ||
         !set_times(session, format(session, "%s/times.txt", folder), false, drive) ||
         !add_calibration(session, calibration, drive))
         return false;
-    find_photos(session, format(session, "%s/image_%d", folder, camera), drive);
+    find_photos(session, format(session, "%s/image_%d", folder, choice.camera), drive);
     double camera_from_lidar[POSE], lidar_from_camera[POSE];
     if (!poses || !read_key(session, calibration, "Tr", POSE, camera_from_lidar) ||
         !read_poses(session, poses, drive))
@@ -273,21 +286,22 @@ static bool read_odometry(struct session *session, const char *folder, int camer
     return true;
 }
 
-static bool read_clouds(struct session *session, const char *folder, struct kitti_drive *drive) {
+static bool read_clouds(struct session *session, const char *folder, struct kitti_choice choice,
+                        struct kitti_drive *drive) {
     drive->layout = "plain";
-    if (!list_frames(session, folder, drive))
+    if (!list_frames(session, folder, choice.most_frames, drive))
         return false;
     find_photos(session, folder, drive);
     return set_times(session, format(session, "%s/times.txt", folder), false, drive);
 }
 
-bool read_kitti(struct session *session, const char *folder, int camera, const char *poses,
+bool read_kitti(struct session *session, const char *folder, struct kitti_choice choice,
                 struct kitti_drive *drive) {
-    *drive = (struct kitti_drive){.select = format(session, "P%d", camera)};
+    *drive = (struct kitti_drive){.select = format(session, "P%d", choice.camera)};
     bool read = exists(format(session, "%s/velodyne_points", folder))
-                    ? read_raw(session, folder, camera, !poses, drive)
+                    ? read_raw(session, folder, choice, drive)
                 : exists(format(session, "%s/velodyne", folder))
-                    ? read_odometry(session, folder, camera, !poses, drive)
-                    : read_clouds(session, folder, drive);
-    return read && (!poses || read_poses(session, poses, drive));
+                    ? read_odometry(session, folder, choice, drive)
+                    : read_clouds(session, folder, choice, drive);
+    return read && (!choice.poses || read_poses(session, choice.poses, drive));
 }

@@ -17,7 +17,7 @@ struct kitti_frame {
 struct kitti_drive {
     const char *layout;
     struct kitti_frame *frames;
-    size_t count;
+    size_t count, listed; /* of the frames that were asked for, and of all in the folder */
     bool has_poses;
     /* Raw sweeps turn clockwise in this many seconds. 0 for those that need no correction. */
     double turn_seconds;
@@ -25,9 +25,16 @@ struct kitti_drive {
     const char *select;        /* the camera's name in them */
 };
 
-/* `camera` is KITTI's number, 0 to 3. `poses` is a file with a 3x4 world_from_lidar on each line,
- * to use instead of the folder's own; or NULL. */
-bool read_kitti(struct session *session, const char *folder, int camera, const char *poses,
+struct kitti_choice {
+    int camera;         /* KITTI's number, 0 to 3 */
+    size_t most_frames; /* the first so many */
+    bool own_poses;     /* whether to read the folder's, if it has any */
+    const char *poses;  /* a file with a 3x4 world_from_lidar on each line, or NULL */
+};
+
+bool read_kitti(struct session *session, const char *folder, struct kitti_choice choice,
                 struct kitti_drive *drive);
+/* The ending that marks a file as a sweep, or NULL. */
+const char *sweep_ending(const char *path);
 
 #endif
