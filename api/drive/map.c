@@ -58,8 +58,8 @@ static bool paint_from(struct mapping *map, size_t camera, const struct rm_lidar
     if (!photo)
         return true;
     struct rm_mat4 pose = drive_photo_pose(drive, photo);
-    struct rm_lidar_camera placed =
-        drive_camera_on(drive, own, &map->rig->cameras[camera].mounted, &pose);
+    struct rm_lidar_camera mounted = lidar_seeing_behind(&map->rig->cameras[camera]);
+    struct rm_lidar_camera placed = drive_camera_on(drive, own, &mounted, &pose);
     struct rm_lidar_filters filters = lidar_filters(job->params);
     struct rm_mark mark = rm_mark_of(task);
     struct rm_lidar_zbuffer zbuffer;

@@ -48,6 +48,15 @@ struct lidar_named_camera {
     bool keeps_z; /* it could see behind itself, but its depth_measure was given as z */
 };
 
+/* As it is for outputs that hold no depth: a lens wider than 180 degrees sees points that have no
+ * positive z, so it measures range unless its depth was given as z. */
+static inline struct rm_lidar_camera lidar_seeing_behind(const struct lidar_named_camera *camera) {
+    struct rm_lidar_camera mounted = camera->mounted;
+    mounted.camera.measures_range |=
+        !camera->keeps_z && rm_sensor_is_wider_than_180(&mounted.camera);
+    return mounted;
+}
+
 /* One block of memory, lidar_rig_bytes long. */
 struct lidar_rig {
     size_t count;

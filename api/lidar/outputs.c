@@ -180,16 +180,14 @@ static bool wants_any(const struct api_job *job, const char *const *outputs) {
     return *outputs;
 }
 
-/* A lens wider than 180 degrees sees points that have no positive z. So it measures range, unless
- * its depth was given as z, for all outputs but those that show z. */
+/* A lens wider than 180 degrees sees behind itself, in all outputs but those that show z. */
 static bool take_turn(struct camera_pass *pass, const struct rm_lidar_points *points) {
     struct api_job *job = pass->job;
     unsigned wanted = 0;
     for (int list = 0; list < LIDAR_LISTS; list++)
         wanted |= (unsigned)api_wants(job, lists[list].output) << list;
-    struct rm_lidar_camera given = pass->camera->mounted, ranging = given;
-    ranging.camera.measures_range |=
-        !pass->camera->keeps_z && rm_sensor_is_wider_than_180(&given.camera);
+    struct rm_lidar_camera given = pass->camera->mounted,
+                           ranging = lidar_seeing_behind(pass->camera);
     bool loses_rear =
         ranging.camera.measures_range != given.camera.measures_range &&
         wants_any(job, API_CHOICES("depth", "pixel_depth", "dense_depth", "distance"));

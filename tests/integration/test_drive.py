@@ -95,6 +95,18 @@ def test_a_photo_is_known_by_its_camera_and_time(curl, name):
     ]
 
 
+def test_a_wide_lens_colours_the_map_past_90_degrees(curl, name):
+    lens = {"width": 140, "height": 140, "K": [38, 0, 70, 0, 38, 70, 0, 0, 1]}
+    camera = {**lens, "model": "equidistant", "camera_from_lidar": shifted(0)}
+    angles = np.radians([60, 95, 120])
+    curl.put(f"/v1/drives/{name}").ok()
+    add(curl, name, [5 * np.column_stack([np.sin(angles), 0 * angles, np.cos(angles)])], **STILL)
+    photo = {"photo": np.full((140, 140, 3), 9, np.uint8)}
+    curl.post(f"/v1/drives/{name}/photos", {"timestamps": [0]}, parts=photo).ok()
+    colors = curl.post(f"/v1/drives/{name}/map", {"camera": camera}).arrays["colors"]
+    assert colors[:, 0].tolist() == [9, 9, 0]
+
+
 def test_a_drive_without_sweeps_has_an_empty_map_and_no_depth(curl, name):
     curl.put(f"/v1/drives/{name}").ok()
     assert curl.post(f"/v1/drives/{name}/map", {}).arrays["vertices"].shape == (0, 3)
