@@ -176,6 +176,7 @@ def test_every_output_of_every_job_reaches_the_gpu(client):
             compare(job, format=format, outputs=outputs[0] if format in ("png", "tiff") else None)
 
 
+@pytest.mark.skipif(not (SHIMS / "faulty").exists(), reason="needs the faulty server")
 def test_a_job_that_touches_the_gpus_memory_fails_alone(tmp_path):
     with faulty_server(tmp_path, env=drivers()) as faulty:
         client, on_host = raymill.Client(faulty.server.url), np.full(1 << 17, 7, np.uint8)
