@@ -11,6 +11,7 @@ struct scene {
     struct rm_lidar_sweep sweeps[FRAMES];
     struct rm_lidar_camera published;
     struct rm_calibration result;
+    enum rm_pose_verdict verdict;
 };
 
 static bool read_frames(struct bench *bench, struct scene *scene) {
@@ -47,7 +48,10 @@ static bool calibrate(struct rm_task *task, size_t index, void *context) {
         return false;
     for (size_t i = 0; i < FRAMES; i++)
         request.photos[i] = photos[i].pixels;
-    return rm_calibrate(task, &request, &scene->result);
+    if (!rm_calibrate(task, &request, &scene->result))
+        return false;
+    scene->verdict = rm_judge_calibration(&scene->result, &request).verdict;
+    return true;
 }
 
 static bool check(struct rm_task *task, void *context) {
@@ -55,8 +59,7 @@ static bool check(struct rm_task *task, void *context) {
     struct rm_twist error =
         rm_twist_between(&scene->published.camera_from_lidar, &scene->result.camera_from_lidar);
     double turn = rm_vec3_length(error.angular), shift = rm_vec3_length(error.linear);
-    return (turn < rm_radians(0.45) && shift < 0.08 &&
-            rm_judge_calibration(&scene->result, FRAMES).verdict == RM_POSE_GOOD) ||
+    return (turn < rm_radians(0.45) && shift < 0.08 && scene->verdict == RM_POSE_GOOD) ||
            rm_fail(task, RM_INTERNAL, "it is %.3g radians and %.3g m off, or is not judged good",
                    turn, shift);
 }

@@ -25,21 +25,25 @@ bool rm_calibrate(struct rm_task *task, const struct rm_calibration_request *req
 
     struct rm_edge_maps maps;
     struct rm_match match;
+    const struct rm_mat4 *mount = &start->camera_from_lidar;
+    /* Kerbs and paint run along the road, so an error in where the lidar sees their borders is the
+     * same in every frame. It would shift the pose, unless a slip takes it up. */
+    struct rm_search_ways ways = {.slip = rm_vec3_unit(rm_mat4_direction(mount, view.left))};
     /* Travel across the view would stretch the picture, too much like a shift along it. */
-    struct rm_vec3 travel = {0};
     if (request->estimates_skew)
-        travel = rm_vec3_unit(rm_mat4_direction(&start->camera_from_lidar, view.ahead));
+        ways.skew = rm_vec3_unit(rm_mat4_direction(mount, view.ahead));
     if (!rm_make_edge_maps(task, &start->camera, request->photos, request->frames, &maps) ||
         !rm_make_match(task, &maps, patches.items, patches.count, &match) ||
         !rm_checkpoint(task, 0.2) ||
-        !rm_search_correction(task, &match, request->limits, travel, &result->found) ||
+        !rm_search_correction(task, &match, request->limits, ways, &result->found) ||
         !rm_checkpoint(task, 0.8) || !rm_poll_patches(task, &match, &patches, result) ||
         !rm_compare_halves(task, &match, request->limits, result))
         return false;
     struct rm_mat4 correction = rm_correction_matrix(&result->found.correction);
     result->camera_from_lidar = rm_mat4_multiply(&correction, &start->camera_from_lidar);
     rm_allow_for_shared_errors(&view, &patches, result);
-    return rm_release_since(task, mark);
+    return rm_check_focal_length(task, &match, request->limits, result) &&
+           rm_release_since(task, mark);
 }
 
 struct rm_vec3 rm_calibration_skew(const struct rm_calibration *result) {

@@ -28,6 +28,8 @@ struct rm_calibration {
     struct rm_found_correction found;
     /* Standard deviations about and along the camera's axes; INFINITY where nothing was found. */
     double turn_deviations[3], shift_deviations[3];
+    /* The share by which the frames show that the focal length should grow; 0 if they do not. */
+    double focal_change;
     size_t edges[RM_CALIBRATION_MAX_FRAMES];
     /* Patches that are in view, and those of them that fit best where the answer puts them. */
     size_t voters[RM_CALIBRATION_MAX_FRAMES], votes[RM_CALIBRATION_MAX_FRAMES];

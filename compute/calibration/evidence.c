@@ -5,11 +5,14 @@
 #define POLL_SIDE (2 * POLL_STEPS + 1)
 #define STAYS_WITHIN 2
 
-/* Errors that all halves share: those of a lidar's own calibration, and a part of its step, within
- * which it cannot place an edge. */
-#define SHARED_STEPS 0.2
+/* Errors that all halves share: those of a lidar's own calibration, and that of an edge which may
+ * lie anywhere within its step. */
+#define SHARED_STEPS 0.29 /* the root of 1/12 */
 #define SHARED_TURN_DEGREES 0.07
 #define SHARED_SHIFT_M 0.02
+
+/* One more unknown raises any score a little, so it must raise it by this share. */
+#define ZOOM_MUST_GAIN 0.04
 
 bool rm_poll_patches(struct rm_task *task, const struct rm_match *match,
                      const struct rm_patches *patches, struct rm_calibration *result) {
@@ -91,9 +94,6 @@ bool rm_compare_halves(struct rm_task *task, const struct rm_match *match,
     size_t of_frames = halve_frames(result, sets + OF_PICTURES);
     const struct rm_correction *whole = &result->found.correction;
     struct rm_correction halves[RM_MOST_SEARCHES];
-    /* A limit must not hold the halves together. */
-    limits.turn += rm_radians(2);
-    limits.shift += 0.5;
     if (!rm_search_subsets(task, match, limits, whole, sets, OF_PICTURES + of_frames, halves))
         return false;
     struct scatter a = scatter_of(whole, halves, OF_PICTURES);
@@ -122,4 +122,18 @@ void rm_allow_for_shared_errors(const struct rm_scan_view *view, const struct rm
         result->turn_deviations[axis] = hypot(result->turn_deviations[axis], sqrt(turns[axis]));
         result->shift_deviations[axis] = hypot(result->shift_deviations[axis], SHARED_SHIFT_M);
     }
+}
+
+bool rm_check_focal_length(struct rm_task *task, const struct rm_match *match,
+                           struct rm_search_limits limits, struct rm_calibration *result) {
+    struct rm_correction zoomed;
+    double gain;
+    if (!rm_search_zoom(task, match, limits, &result->found, &zoomed, &gain))
+        return false;
+    double along_view = zoomed.shift.z - result->found.correction.shift.z;
+    if (gain > ZOOM_MUST_GAIN) {
+        result->focal_change = zoomed.zoom;
+        result->shift_deviations[2] = hypot(result->shift_deviations[2], along_view);
+    }
+    return true;
 }

@@ -17,4 +17,9 @@ bool rm_compare_halves(struct rm_task *task, const struct rm_match *match,
 void rm_allow_for_shared_errors(const struct rm_scan_view *view, const struct rm_patches *patches,
                                 struct rm_calibration *result);
 
+/* Solves again with the focal length free. If that fits clearly better, it sets `focal_change`,
+ * and widens the deviation along the view by how far the pose then moves. */
+bool rm_check_focal_length(struct rm_task *task, const struct rm_match *match,
+                           struct rm_search_limits limits, struct rm_calibration *result);
+
 #endif

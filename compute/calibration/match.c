@@ -14,7 +14,7 @@ struct rm_mat4 rm_correction_matrix(const struct rm_correction *correction) {
 
 bool rm_make_match(struct rm_task *task, const struct rm_edge_maps *maps,
                    const struct calibration_patch *patches, size_t count, struct rm_match *match) {
-    *match = (struct rm_match){.maps = *maps, .patch_count = count};
+    *match = (struct rm_match){.maps = *maps, .patch_count = count, .host_patches = patches};
     match->patches = rm_upload(task, patches, count, sizeof *patches);
     match->poses = rm_scratch(task, RM_MATCH_BATCH, sizeof *match->batch);
     match->scores = rm_scratch(task, RM_MATCH_BATCH * count, sizeof(float));
@@ -38,12 +38,14 @@ static void fill_batch(const struct rm_match *match, struct rm_match_scope scope
         struct rm_patch_set set = scope.set_count ? scope.sets[i * scope.set_count / all]
                                                   : (struct rm_patch_set){UINT64_MAX, UINT32_MAX};
         struct rm_mat4 camera_from_start = rm_correction_matrix(&corrections[i]);
-        struct rm_vec3 skew = corrections[i].skew;
+        struct rm_vec3 skew = corrections[i].skew, slip = corrections[i].slip;
         match->batch[i - first] =
             (struct calibration_pose){set.frames,
                                       set.regions,
                                       rm_kernel_affine(&camera_from_start),
-                                      {(float)skew.x, (float)skew.y, (float)skew.z}};
+                                      {(float)skew.x, (float)skew.y, (float)skew.z},
+                                      {(float)slip.x, (float)slip.y, (float)slip.z},
+                                      (float)corrections[i].zoom};
     }
 }
 

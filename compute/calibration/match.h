@@ -12,6 +12,8 @@
 struct rm_correction {
     struct rm_vec3 turn, shift; /* radians and metres */
     struct rm_vec3 skew;        /* a further shift for each radian of azimuth */
+    struct rm_vec3 slip;        /* a further shift of markings, for each metre of range */
+    double zoom;                /* the share by which the focal length grows */
 };
 
 struct rm_mat4 rm_correction_matrix(const struct rm_correction *correction);
@@ -19,6 +21,7 @@ struct rm_mat4 rm_correction_matrix(const struct rm_correction *correction);
 struct rm_match {
     struct rm_edge_maps maps;
     size_t patch_count;
+    const struct calibration_patch *host_patches; /* the caller's */
     struct rm_buffer *patches, *poses, *scores, *totals;
     struct kernel_sensor cameras[RM_EDGE_LEVELS];
     struct calibration_pose *batch;

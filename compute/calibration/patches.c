@@ -14,7 +14,7 @@
 
 struct placed_edge {
     struct rm_vec3 position;
-    float pixel[2], azimuth, pattern[4], weight;
+    float pixel[2], azimuth, lever, pattern[4], weight;
 };
 
 struct patch_work {
@@ -66,6 +66,7 @@ static bool place_edge(const struct patch_work *work, const struct rm_lidar_swee
         rm_mat4_point(camera_from_lidar, point),
         {(float)at.u, (float)at.v},
         edge->place.azimuth,
+        edge->is_outline ? 0 : edge->place.range,
         {with_sign * x, with_sign * y, without * (x * x - y * y), without * 2 * x * y},
         edge->weight};
     return isfinite(x + y);
@@ -98,6 +99,7 @@ static void fill_patch(struct placed_edge *edges, size_t count, struct calibrati
         patch->y[i] = (float)edges[i].position.y;
         patch->z[i] = (float)edges[i].position.z;
         patch->azimuth[i] = edges[i].azimuth;
+        patch->lever[i] = edges[i].lever;
         memcpy(patch->pattern[i], edges[i].pattern, sizeof edges[i].pattern);
     }
 }

@@ -3,7 +3,6 @@
 #include "compute/solve/population.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define COARSEST (RM_EDGE_LEVELS - 1)
 #define GRID_STEP_PIXELS 0.85
@@ -14,17 +13,14 @@
 #define DISTINCT_PIXELS 1.5
 /* A shift counts as the turn that moves things at this range as much: a street's usual one. */
 #define USUAL_RANGE_M 15.0
-/* For each radian. At ten sweeps a second, these are 13 and 38 m/s. */
+/* For each radian. At ten sweeps a second, this is 13 m/s. */
 #define USUAL_SKEW_M 0.2
-#define MOST_SKEW_M 0.6
 /* A skew is nearly a shift, so it must raise the score by this share, or by more if it is large. */
 #define SKEW_MUST_GAIN 0.04
 /* Shifts are tried past their limit, or a lesser peak within it could pass for the answer. */
 #define SHIFT_OVERREACH 2
+#define USUAL_ZOOM 0.02
 #define SETTLED_SPREAD 0.05
-#define NEAR_LIMIT 0.97
-
-enum { TURN = 0, SHIFT = 3, SKEW = 6, UNKNOWNS = 7 };
 
 struct stage {
     int level;
@@ -36,10 +32,12 @@ struct stage {
 
 static const struct stage from_grid = {COARSEST, 4000, 0.6, 20, 14};
 static const struct stage from_peaks = {1, 6000, 0.7, 20, 16};
-static const struct stage finalists = {0, 12000, 0.8, 16, 20};
-static const struct stage with_skew = {1, 8000, 0.8, 20, 24};
-static const struct stage finest = {0, 0, 1, 20, 44};
-static const struct stage of_subset = {0, 0, 1, 14, 28};
+static const struct stage finalists = {0, 12000, 0.6, 16, 20};
+static const struct stage with_skew = {1, 8000, 0.5, 20, 18};
+static const struct stage finest = {0, 0, 0.55, 20, 28};
+static const struct stage with_slip = {0, 0, 0.25, 20, 20};
+static const struct stage of_subset = {0, 0, 0.45, 14, 24};
+static const struct stage with_zoom = {0, 0, 0.45, 20, 24};
 
 struct candidate {
     struct rm_correction correction;
@@ -49,28 +47,18 @@ struct candidate {
 struct climb {
     const struct rm_match *match;
     struct rm_search_limits limits;
-    struct rm_vec3 travel; /* of unit length, or 0 for no skew */
+    struct rm_search_ways ways;
+    struct rm_unknowns unknowns;
     struct rm_match_scope scope;
     struct rm_correction *tried; /* a generation, and its scores */
     float *scores;
 };
 
-static size_t unknowns_of(const struct climb *climb) {
-    return rm_vec3_length(climb->travel) > 0 ? UNKNOWNS : SKEW;
-}
-
-static struct rm_correction correction_of(const struct climb *climb, const double *x) {
-    return (struct rm_correction){
-        {x[TURN], x[TURN + 1], x[TURN + 2]},
-        {x[SHIFT], x[SHIFT + 1], x[SHIFT + 2]},
-        rm_vec3_scale(climb->travel, unknowns_of(climb) > SKEW ? x[SKEW] : 0)};
-}
-
 static bool costs_of(struct rm_task *task, void *context, const double *points, size_t count,
                      double *costs) {
     const struct climb *climb = context;
     for (size_t i = 0; i < count; i++)
-        climb->tried[i] = correction_of(climb, points + i * unknowns_of(climb));
+        climb->tried[i] = rm_correction_at(&climb->unknowns, points + i * climb->unknowns.count);
     if (!rm_match_totals(task, climb->match, climb->scope, climb->tried, count, climb->scores))
         return false;
     for (size_t i = 0; i < count; i++)
@@ -92,28 +80,15 @@ static double pixel_angle(const struct rm_match *match, int level) {
  * has its own set of patches. */
 static bool climb_from(struct rm_task *task, struct climb climb, struct stage stage,
                        struct candidate *candidates, size_t count) {
-    size_t n = unknowns_of(&climb);
-    double turn = stage.spread_pixels * pixel_angle(climb.match, stage.level);
-    /* Of a turn, a shift and a skew. */
-    const double reaches[] = {climb.limits.turn, SHIFT_OVERREACH * climb.limits.shift, MOST_SKEW_M};
-    const double spreads[] = {turn, turn * USUAL_RANGE_M, 2 * turn * USUAL_RANGE_M};
-    double spread[UNKNOWNS], lowest[UNKNOWNS], highest[UNKNOWNS], points[PEAKS * UNKNOWNS];
-    for (size_t i = 0; i < n; i++) {
-        highest[i] = reaches[i / 3];
-        lowest[i] = -highest[i];
-        spread[i] = fmin(spreads[i / 3], highest[i] / 2);
-    }
-    for (size_t i = 0; i < count; i++) {
-        const struct rm_correction *from = &candidates[i].correction;
-        const double x[] = {from->turn.x,
-                            from->turn.y,
-                            from->turn.z,
-                            from->shift.x,
-                            from->shift.y,
-                            from->shift.z,
-                            rm_vec3_dot(from->skew, climb.travel)};
-        memcpy(points + i * n, x, n * sizeof *x);
-    }
+    climb.unknowns = rm_choose_unknowns(
+        climb.match, climb.ways, climb.limits.turn, SHIFT_OVERREACH * climb.limits.shift,
+        stage.spread_pixels * pixel_angle(climb.match, stage.level));
+    size_t n = climb.unknowns.count;
+    double spread[RM_MOST_UNKNOWNS], points[PEAKS * RM_MOST_UNKNOWNS];
+    for (size_t i = 0; i < n; i++)
+        spread[i] = 1;
+    for (size_t i = 0; i < count; i++)
+        rm_point_of(&climb.unknowns, &candidates[i].correction, points + i * n);
     climb.scope.level = stage.level;
     climb.scope.edges = stage.edges;
     climb.tried = rm_alloc(task, count * stage.population, sizeof *climb.tried);
@@ -122,8 +97,6 @@ static bool climb_from(struct rm_task *task, struct climb climb, struct stage st
     struct rm_population_search search = {.context = &climb,
                                           .unknowns = n,
                                           .spread = spread,
-                                          .lowest = lowest,
-                                          .highest = highest,
                                           .population = stage.population,
                                           .max_generations = stage.generations,
                                           .settled_spread =
@@ -136,8 +109,8 @@ static bool climb_from(struct rm_task *task, struct climb climb, struct stage st
     rm_free(task, climb.scores);
     rm_free(task, climb.tried);
     for (size_t i = 0; i < count; i++)
-        candidates[i] =
-            (struct candidate){correction_of(&climb, points + i * n), -outcomes[i].cost};
+        candidates[i] = (struct candidate){rm_correction_at(&climb.unknowns, points + i * n),
+                                           -outcomes[i].cost};
     if (!climb.scope.set_count)
         qsort(candidates, count, sizeof *candidates, best_first);
     return true;
@@ -215,7 +188,7 @@ static bool finish(struct rm_task *task, struct climb climb, struct rm_vec3 trav
     struct candidate moving[] = {*best, *best};
     moving[0].correction.skew = rm_vec3_scale(travel, -USUAL_SKEW_M);
     moving[1].correction.skew = rm_vec3_scale(travel, USUAL_SKEW_M);
-    climb.travel = travel;
+    climb.ways.skew = travel;
     if (!climb_from(task, climb, with_skew, moving, RM_COUNT(moving)))
         return false;
     moving[1] = *best;
@@ -227,8 +200,12 @@ static bool finish(struct rm_task *task, struct climb climb, struct rm_vec3 trav
     return true;
 }
 
+static struct rm_vec3 way_of(struct rm_vec3 vector) {
+    return rm_vec3_length(vector) > 0 ? rm_vec3_unit(vector) : vector;
+}
+
 bool rm_search_correction(struct rm_task *task, const struct rm_match *match,
-                          struct rm_search_limits limits, struct rm_vec3 travel,
+                          struct rm_search_limits limits, struct rm_search_ways ways,
                           struct rm_found_correction *found) {
     struct climb climb = {match, .limits = limits};
     struct candidate peaks[PEAKS];
@@ -244,20 +221,32 @@ bool rm_search_correction(struct rm_task *task, const struct rm_match *match,
         found->rival_share = peaks[1].score / peaks[0].score;
         found->rival_turn = angle_between(&peaks[0].correction, &peaks[1].correction);
     }
-    if (!finish(task, climb, travel, peaks))
+    if (!finish(task, climb, ways.skew, peaks))
+        return false;
+    /* The slip comes last, or it could stand in for a skew. */
+    climb.ways = (struct rm_search_ways){way_of(peaks[0].correction.skew), .slip = ways.slip};
+    peaks[1] = peaks[0];
+    if (!climb_from(task, climb, with_slip, peaks, 2))
         return false;
     found->correction = peaks[0].correction;
-    found->is_too_far = rm_vec3_length(found->correction.turn) > NEAR_LIMIT * limits.turn ||
-                        rm_vec3_length(found->correction.shift) > limits.shift;
+    found->score = peaks[0].score;
     return true;
+}
+
+/* For searches near an answer, which no limit must hold to it. */
+static struct climb climb_near(const struct rm_match *match, struct rm_search_limits limits,
+                               const struct rm_correction *answer) {
+    limits.turn += rm_radians(2);
+    limits.shift += 0.5;
+    return (struct climb){match, limits,
+                          .ways = {.skew = way_of(answer->skew), .slip = way_of(answer->slip)}};
 }
 
 bool rm_search_subsets(struct rm_task *task, const struct rm_match *match,
                        struct rm_search_limits limits, const struct rm_correction *start,
                        const struct rm_patch_set *sets, size_t count, struct rm_correction *found) {
-    struct climb climb = {match, limits, .scope = {.set_count = count, .sets = sets}};
-    if (rm_vec3_length(start->skew) > 0)
-        climb.travel = rm_vec3_unit(start->skew);
+    struct climb climb = climb_near(match, limits, start);
+    climb.scope = (struct rm_match_scope){.set_count = count, .sets = sets};
     struct candidate candidates[RM_MOST_SEARCHES];
     for (size_t i = 0; i < RM_MOST_SEARCHES; i++)
         candidates[i] = (struct candidate){.correction = *start};
@@ -265,5 +254,25 @@ bool rm_search_subsets(struct rm_task *task, const struct rm_match *match,
         return false;
     for (size_t i = 0; i < count; i++)
         found[i] = candidates[i].correction;
+    return true;
+}
+
+bool rm_search_zoom(struct rm_task *task, const struct rm_match *match,
+                    struct rm_search_limits limits, const struct rm_found_correction *found,
+                    struct rm_correction *zoomed, double *gain) {
+    struct climb climb = climb_near(match, limits, &found->correction);
+    climb.ways.zooms = true;
+    /* A longer lens from farther back sees nearly the same, so the peaks lie along that ridge. */
+    struct candidate candidates[3];
+    for (size_t i = 0; i < RM_COUNT(candidates); i++) {
+        double zoom = ((double)i - 1) * USUAL_ZOOM;
+        candidates[i] = (struct candidate){.correction = found->correction};
+        candidates[i].correction.zoom = zoom;
+        candidates[i].correction.shift.z += zoom * USUAL_RANGE_M;
+    }
+    if (!climb_from(task, climb, with_zoom, candidates, RM_COUNT(candidates)))
+        return false;
+    *zoomed = candidates->correction;
+    *gain = found->score > 0 ? candidates->score / found->score - 1 : 0;
     return true;
 }

@@ -9,6 +9,7 @@
 #define MOST_RIVAL_SHARE 0.85
 #define MOST_TURN_DEGREES 0.35
 #define MOST_SHIFT_M 0.1
+#define MOST_FOCAL_CHANGE 0.007 /* at a range of 15 m, it looks like that shift */
 
 static double length_of(const double vector[3]) {
     return rm_vec3_length((struct rm_vec3){vector[0], vector[1], vector[2]});
@@ -26,8 +27,17 @@ static uint64_t find_odd_frames(const struct rm_calibration *result, size_t fram
     return odd;
 }
 
+/* The length of a change, plus that many of its deviations in its own direction. */
+static double length_with(struct rm_vec3 change, double times, const double deviations[3]) {
+    double length = rm_vec3_length(change);
+    double scaled[] = {change.x * deviations[0], change.y * deviations[1],
+                       change.z * deviations[2]};
+    return length > 0 ? length + times * length_of(scaled) / length : 0;
+}
+
 struct rm_calibration_judgement rm_judge_calibration(const struct rm_calibration *result,
-                                                     size_t frames) {
+                                                     const struct rm_calibration_request *request) {
+    size_t frames = request->frames;
     double voters = 0, votes = 0, edges = 0;
     size_t seen = 0;
     for (size_t i = 0; i < frames; i++) {
@@ -37,7 +47,12 @@ struct rm_calibration_judgement rm_judge_calibration(const struct rm_calibration
         edges += (double)result->edges[i];
     }
     double agreement = (votes - FREE_VOTES) / fmax(voters, 1);
-    struct rm_calibration_judgement judgement = {.is_too_far = result->found.is_too_far};
+    struct rm_calibration_judgement judgement = {
+        .has_wrong_focal_length = fabs(result->focal_change) > MOST_FOCAL_CHANGE};
+    const struct rm_correction *change = &result->found.correction;
+    judgement.is_too_far =
+        length_with(change->turn, 1, result->turn_deviations) > request->limits.turn ||
+        length_with(change->shift, 1, result->shift_deviations) > request->limits.shift;
     judgement.has_no_edges = edges == 0;
     judgement.has_few_edges = edges < LEAST_PATCHES * CALIBRATION_PATCH_EDGES;
     judgement.has_one_frame = seen == 1;
@@ -47,7 +62,8 @@ struct rm_calibration_judgement rm_judge_calibration(const struct rm_calibration
     judgement.is_loose = length_of(result->turn_deviations) > rm_radians(MOST_TURN_DEGREES) ||
                          length_of(result->shift_deviations) > MOST_SHIFT_M;
     bool has_doubt = judgement.has_few_edges || judgement.has_one_frame || judgement.is_unmatched ||
-                     judgement.has_rival || judgement.is_loose || judgement.is_too_far;
+                     judgement.has_rival || judgement.is_loose || judgement.is_too_far ||
+                     judgement.has_wrong_focal_length;
     bool is_lost = agreement < LEAST_AGREEMENT || (judgement.is_unmatched && judgement.has_rival);
     judgement.verdict = is_lost ? RM_POSE_FAILED : has_doubt ? RM_POSE_DOUBTFUL : RM_POSE_GOOD;
     return judgement;
@@ -62,8 +78,8 @@ enum rm_rig_movement rm_judge_movement(const struct rm_calibration *result,
     bool is_good = judgement->verdict == RM_POSE_GOOD;
     double margin = is_good ? 0 : 2;
     const struct rm_correction *change = &result->found.correction;
-    if (rm_vec3_length(change->turn) > turn + margin * length_of(result->turn_deviations) ||
-        rm_vec3_length(change->shift) > shift + margin * length_of(result->shift_deviations))
+    if (length_with(change->turn, -margin, result->turn_deviations) > turn ||
+        length_with(change->shift, -margin, result->shift_deviations) > shift)
         return RM_RIG_MOVED;
     return is_good ? RM_RIG_UNMOVED : RM_RIG_UNKNOWN;
 }

@@ -12,11 +12,12 @@ struct rm_calibration_judgement {
     uint64_t odd_frames; /* a bit for each that disagrees with a pose that the others confirm */
     bool has_rival;      /* another pose fits nearly as well */
     bool is_loose;       /* halves of the frames, or of the picture, give different poses */
-    bool is_too_far;
+    bool is_too_far;     /* the answer is not clearly within the search's limits */
+    bool has_wrong_focal_length;
 };
 
 struct rm_calibration_judgement rm_judge_calibration(const struct rm_calibration *result,
-                                                     size_t frames);
+                                                     const struct rm_calibration_request *request);
 
 enum rm_rig_movement { RM_RIG_UNMOVED, RM_RIG_MOVED, RM_RIG_UNKNOWN };
 

@@ -2,8 +2,8 @@
 #include "kernels/calibration/types.h"
 #include "kernels/common/sensor.h"
 
-INLINE floats moved(global const float *row, struct vectors p, floats skewed) {
-    return row[0] * p.x + row[1] * p.y + row[2] * p.z + (row[3] + skewed);
+INLINE floats moved(global const float *row, struct vectors p, floats offset) {
+    return row[0] * p.x + row[1] * p.y + row[2] * p.z + (row[3] + offset);
 }
 
 /* `maps` is [frames, height, width], with at least two rows and columns, and `scores` is [patches,
@@ -17,7 +17,7 @@ kernel void calibration_match(global const struct calibration_patch *patches,
         return;
     global const struct calibration_pose *pose = poses + get_global_id(0);
     global const struct calibration_patch *patch = patches + get_global_id(1);
-    global const float *m = pose->camera_from_start.m;
+    global const float *m = pose->camera_from_start.m, *skew = pose->skew, *slip = pose->slip;
     int2 size = (int2)(camera.width, camera.height);
     global const float4 *map = maps + (size_t)patch->frame * size.y * size.x;
     global const float4 *patterns = (global const float4 *)patch->pattern;
@@ -27,12 +27,14 @@ kernel void calibration_match(global const struct calibration_patch *patches,
     for (uint i = 0; i < edges; i += LANES) {
         struct vectors edge = {load_lanes(patch->x + i), load_lanes(patch->y + i),
                                load_lanes(patch->z + i)};
-        floats azimuth = load_lanes(patch->azimuth + i);
-        struct vectors point = {moved(m, edge, azimuth * pose->skew[0]),
-                                moved(m + 4, edge, azimuth * pose->skew[1]),
-                                moved(m + 8, edge, azimuth * pose->skew[2])};
+        floats azimuth = load_lanes(patch->azimuth + i), lever = load_lanes(patch->lever + i);
+        struct vectors point = {moved(m, edge, azimuth * skew[0] + lever * slip[0]),
+                                moved(m + 4, edge, azimuth * skew[1] + lever * slip[1]),
+                                moved(m + 8, edge, azimuth * skew[2] + lever * slip[2])};
         ints unfolded;
         struct planar at = sensor_project(&camera, point, &unfolded);
+        at.x += (at.x - camera.cx) * pose->zoom;
+        at.y += (at.y - camera.cy) * pose->zoom;
         ints inside = unfolded && sensor_depth(&camera, point) > 0 && at.x >= 0 && at.y >= 0 &&
                       at.x < size.x - 1.0f && at.y < size.y - 1.0f;
         ints x = to_ints(inside ? at.x : (floats)0), y = to_ints(inside ? at.y : (floats)0);

@@ -12,6 +12,7 @@
 struct calibration_patch {
     float x[CALIBRATION_PATCH_EDGES], y[CALIBRATION_PATCH_EDGES], z[CALIBRATION_PATCH_EDGES];
     float azimuth[CALIBRATION_PATCH_EDGES]; /* radians left of the camera's axis */
+    float lever[CALIBRATION_PATCH_EDGES];   /* a marking's range, or 0 for an outline */
     /* What the photo's edge map should hold there, times the edge's weight. */
     float pattern[CALIBRATION_PATCH_EDGES][4];
     rm_u32 frame;
@@ -19,12 +20,13 @@ struct calibration_patch {
     rm_u32 padding[2]; /* so that each pattern is aligned as a float4 */
 };
 
-/* An edge is at camera_from_start * position + azimuth * skew. */
+/* An edge is at camera_from_start * position + azimuth * skew + lever * slip, and its pixel is
+ * then moved away from the principal point by the share `zoom`. */
 struct calibration_pose {
     rm_u64 frames;  /* a bit for each whose patches count */
     rm_u32 regions; /* likewise */
     struct kernel_affine camera_from_start;
-    float skew[3];
+    float skew[3], slip[3], zoom;
 };
 
 #endif

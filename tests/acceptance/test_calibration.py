@@ -73,15 +73,16 @@ def report(name, results):
     print(
         f"\n| {name} | {degrees:.2f} ({worst_degrees:.2f}) | {cm:.1f} ({worst_cm:.1f}) "
         f"| {sum(found['converged'] for found in results)} of {len(results)} |",
-        f"{within.mean():.0%} of the axes are within two deviations",
+        f"{within.mean():.0%} of the axes are within two deviations; mean errors:",
+        np.mean([found["axes"] for found in results], 0).round(3),
     )
     return errors
 
 
-# These hold what is reached. The aim is 3 cm, and docs/calibration.md says why two drives miss it.
+# These hold what is reached. The aim is 3 cm, and docs/calibration.md says why one drive misses it.
 @pytest.mark.parametrize(
     "drive, degrees, metres",
-    [("raw 0009", 0.2, 0.055), ("braking car", 0.2, 0.03), ("odometry 04", 0.2, 0.035)],
+    [("raw 0009", 0.2, 0.05), ("braking car", 0.2, 0.03), ("odometry 04", 0.2, 0.03)],
 )
 def test_ten_frames_of_a_drive(calibrate, root, drive, degrees, metres):
     frames = kitti_drives(root)[drive]
@@ -128,8 +129,19 @@ def test_other_rigs_are_near_or_not_good(calibrate, root):
         results = [calibrate(frames, seed) for seed in range(TRIALS)]
         report(name, results)
         far_and_good += [found["converged"] and found["error"][0] > 0.5 for found in results]
-    # SUSTechPOINTS' published calibrations do not fit its frames, so right answers are far off.
-    assert np.mean(far_and_good) <= 0.1
+    assert not any(far_and_good)
+
+
+def test_a_wrong_focal_length_is_not_good(calibrate, root):
+    results = []
+    for frames in kitti_drives(root).values():
+        for seed, random in seeded():
+            scale = 1.02 if seed % 2 else 0.98
+            camera = {"K": (frames.camera["K"] * np.array([scale, scale, 1])).tolist()}
+            results.append(calibrate(replace(frames.spread(5, random), camera=camera), seed))
+    report("a focal length that is 2% off, five frames", results)
+    print(sum("focal length" in str(found["reasons"]) for found in results), "name it")
+    assert np.mean([found["converged"] for found in results]) <= 0.1
 
 
 @pytest.mark.parametrize("degrees", [0, 1])

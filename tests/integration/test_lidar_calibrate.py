@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from demo.lidar_street import LASERS_64, make_camera, make_street
 from tests.integration import tiny
 from tests.integration.client_support import token_of
 from tests.integration.test_client_command import Shell
-from tests.reference.calibration import disturbed, kitti_camera, pose_error
+from tests.reference.calibration import axis_errors, disturbed, kitti_camera, pose_error
 
 ROUTE = "/v1/lidar/calibrate"
 CAMERA = make_camera((0.3, 0.1, -0.1), 620, 188)
@@ -102,6 +103,30 @@ def test_a_start_that_is_farther_than_stated_and_a_lone_frame_are_doubtful(curl)
     found = curl.post(ROUTE, {**ROUGH, "search_m": 0.06}, parts=parts_of([scan], [photo])).ok().json
     assert found["verdict"] == "doubtful"
     assert "search_m" in str(found["reasons"]) and "one frame" in str(found["reasons"])
+
+
+def test_an_answer_within_its_deviation_of_the_limit_is_doubtful(curl):
+    found = curl.post(ROUTE, {**ROUGH, "search_m": 0.115}, parts=parts_of(*streets())).ok().json
+    assert np.linalg.norm(found["change"]["translation_m"]) < 0.115
+    assert found["verdict"] == "doubtful" and "search_m" in found["reasons"][0]
+
+
+@pytest.mark.parametrize("scale, word", [(1.02, "shorter"), (0.98, "longer")])
+def test_a_wrong_focal_length_is_named_and_widens_the_uncertainty(curl, scale, word):
+    camera = {**ROUGH, "K": np.reshape(CAMERA["K"], (3, 3)) * [scale, scale, 1], "search_m": 0.5}
+    found = curl.post(ROUTE, camera, parts=parts_of(*streets())).ok().json
+    assert found["verdict"] == "doubtful"
+    percent = re.search(rf"focal length that is (.*)% {word}", found["reasons"][0])[1]
+    assert float(percent) == pytest.approx(2, abs=0.5)
+    along_view = abs(axis_errors(found["camera_from_lidar"], TRUTH)[5])
+    assert 0.05 < along_view < 2 * found["uncertainty"]["translation_m"][2]
+
+
+def test_markings_that_the_lidar_sees_to_one_side_do_not_move_the_pose(curl):
+    """Each return has the intensity of the next one, as from a receiver that lags."""
+    scans, photos = streets()
+    scans = [np.column_stack([scan[:, :3], np.roll(scan[:, 3], 1)]) for scan in scans]
+    assert_good(curl.post(ROUTE, ROUGH, parts=parts_of(scans, photos)).ok().json, TRUTH, 0.1, 0.02)
 
 
 @pytest.mark.parametrize(

@@ -93,12 +93,16 @@ double twin_patch_score(const struct calibration_patch *patch, size_t edges,
                         const struct twin_edge_map *map) {
     struct rm_mat4 turn = rm_mat4_rotation(correction->turn);
     double sum = 0, fold_limit = rm_sensor_fold_limit(camera);
+    struct rm_sensor zoomed = *camera;
+    zoomed.fx *= 1 + correction->zoom;
+    zoomed.fy *= 1 + correction->zoom;
     for (size_t i = 0; i < edges; i++) {
         struct rm_vec3 point = rm_vec3_add(
             rm_mat4_point(&turn, (struct rm_vec3){patch->x[i], patch->y[i], patch->z[i]}),
             rm_vec3_add(correction->shift, rm_vec3_scale(correction->skew, patch->azimuth[i])));
+        point = rm_vec3_add(point, rm_vec3_scale(correction->slip, patch->lever[i]));
         struct rm_projection at;
-        if (rm_sensor_project(camera, fold_limit, point, &at) && at.u >= 0 && at.v >= 0 &&
+        if (rm_sensor_project(&zoomed, fold_limit, point, &at) && at.u >= 0 && at.v >= 0 &&
             at.u < map->width - 1 && at.v < map->height - 1)
             for (int channel = 0; channel < 4; channel++)
                 sum += patch->pattern[i][channel] * sample(map, at.u, at.v, channel);

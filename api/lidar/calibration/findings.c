@@ -27,11 +27,16 @@ static void name_doubts(const struct rm_calibration *result,
                    "add frames, or widen search_degrees");
     if (judgement->verdict == RM_POSE_FAILED)
         return;
+    if (judgement->has_wrong_focal_length)
+        ADD_REASON(
+            "the frames fit a focal length that is %.1f%% %s, and a wrong one shifts the pose "
+            "along the view: check the camera's K and distortion",
+            100 * fabs(result->focal_change), result->focal_change > 0 ? "longer" : "shorter");
     if (judgement->is_too_far)
-        ADD_REASON("the best pose is farther from the given one than search_degrees or search_m "
-                   "allows: raise them if that was so rough. On a moving rig, a delay between "
-                   "sweep and photo "
-                   "also looks like a shift: give twist and photo_time, or stand still");
+        ADD_REASON(
+            "the best pose may be farther from the given one than search_degrees or search_m "
+            "allows: raise them if that was so rough. On a moving rig, a delay between "
+            "sweep and photo also looks like a shift: give twist and photo_time, or stand still");
     if (judgement->has_rival)
         ADD_REASON(
             "another pose, %.2g degrees away, fits %.0f%% as well: add frames of other places",
@@ -39,7 +44,8 @@ static void name_doubts(const struct rm_calibration *result,
     if (judgement->is_loose)
         ADD_REASON(
             "the pose is held loosely: see uncertainty. Add frames with things both near and "
-            "far, and check the camera's K and distortion. A lidar of 16 beams is too coarse");
+            "far, and check the camera's K and distortion. Beams that are over a degree apart, as "
+            "in a lidar of 16, are too coarse");
     if (judgement->has_one_frame)
         ADD_REASON("one frame has nothing to be checked against: add frames of other places");
 }
@@ -96,7 +102,7 @@ static bool report_frames(struct api_job *job, const struct rm_calibration *resu
 bool lidar_report_calibration(struct api_job *job, const struct rm_calibration_request *request,
                               const struct rm_calibration *result) {
     const json_t *params = job->params;
-    struct rm_calibration_judgement judgement = rm_judge_calibration(result, request->frames);
+    struct rm_calibration_judgement judgement = rm_judge_calibration(result, request);
     enum rm_rig_movement movement =
         rm_judge_movement(result, &judgement, rm_radians(api_number(params, "tolerance_degrees")),
                           api_number(params, "tolerance_m"));

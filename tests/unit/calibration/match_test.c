@@ -93,6 +93,7 @@ static struct calibration_patch *random_patches(double half_view, struct random 
             patches[i].y[edge] = (float)(way.y * depth);
             patches[i].z[edge] = (float)depth;
             patches[i].azimuth[edge] = (float)random_between(random, -1, 1);
+            patches[i].lever[edge] = (float)(edge % 2 * fabs(depth));
             for (int channel = 0; channel < 4; channel++)
                 patches[i].pattern[edge][channel] = (float)random_between(random, -1, 1);
         }
@@ -109,9 +110,10 @@ START_TEST(scores_match_the_twin) {
     size_t count = test_small() ? 2 : POSES;
     struct rm_correction tried[POSES];
     for (size_t i = 0; i < POSES; i++)
-        tried[i] = (struct rm_correction){random_vector(&random, half_view / 5),
-                                          random_vector(&random, half_view),
-                                          random_vector(&random, half_view)};
+        tried[i] = (struct rm_correction){
+            random_vector(&random, half_view / 5), random_vector(&random, half_view),
+            random_vector(&random, half_view), random_vector(&random, half_view / 20),
+            random_between(&random, -0.1, 0.1)};
     float *scores = rm_alloc(task, (size_t)PATCHES * POSES, sizeof *scores);
     float *totals = rm_alloc(task, POSES, sizeof *totals);
     struct rm_match match;
