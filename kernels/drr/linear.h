@@ -3,7 +3,8 @@
  * counts as its edge.
  *
  * A sample stands for the part of the run within a quarter of a slab of it. So as a ray moves, the
- * samples at its ends fade in and out, and the sum has no steps:
+ * samples at its ends fade in and out. The sum has no steps, but for a small one where another axis
+ * becomes the fastest:
  *
  *   for (struct sampler sampler = start_sampling(ray, run); any_lane(has_samples(&sampler));) {
  *       use(face_sample(&sampler));
@@ -17,12 +18,12 @@
 #define ROUNDER 0x1.8p23f
 
 /* One axis of a ray, as a function of x. It is in shares of the way from the first voxel's centre
- * to the last's, since a GPU clamps to 0..1 for nothing. */
+ * to the last's, since a GPU clamps to 0..1 at no cost. */
 struct line {
     floats at_zero, slope;
     floats last_voxel;
-    ints first,
-        stride; /* voxel 0 is `first` strides from the volume's first, less ROUNDER's bits */
+    /* Voxel 0 is `first` strides from the volume's first, once ROUNDER's bits are added. */
+    ints first, stride;
 };
 
 /* `first` is the lower of two voxels, as its share of an element's index. */
