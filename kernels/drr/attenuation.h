@@ -29,7 +29,7 @@ INLINE void trace_exact(const struct medium *medium, struct tally *tallies, stru
                         struct slab_run run) {
     struct walk walk = start_run(&run, ray, medium->first);
     absorb_slab(medium, tallies, first_slab(&walk, &run));
-#if RM_GPU
+#if RM_NVIDIA
 #pragma unroll 4
 #endif
     for (int i = 0, count = take_whole_slabs(&run); i < count; i++)
@@ -67,7 +67,7 @@ INLINE void absorb_sample(const struct medium *medium, struct tally *tallies,
 
 INLINE void trace_linear(const struct medium *medium, struct tally *tallies, struct ray ray,
                          struct slab_run run) {
-#if RM_GPU
+#if RM_NVIDIA
 #pragma unroll 2
 #endif
     for (struct sampler sampler = start_sampling(ray, run); any_lane(has_samples(&sampler));) {
