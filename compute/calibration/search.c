@@ -15,6 +15,7 @@
 #define USUAL_RANGE_M 15.0
 /* For each radian. At ten sweeps a second, this is 13 m/s. */
 #define USUAL_SKEW_M 0.2
+#define USUAL_AZIMUTH 0.5 /* radians, of near edges from the view's middle */
 /* A skew is nearly a shift, so it must raise the score by this share, or by more if it is large. */
 #define SKEW_MUST_GAIN 0.04
 /* Shifts are tried past their limit, or a lesser peak within it could pass for the answer. */
@@ -185,14 +186,22 @@ static bool finish(struct rm_task *task, struct climb climb, struct rm_vec3 trav
     *best = still[0];
     if (rm_vec3_length(travel) == 0)
         return true;
-    struct candidate moving[] = {*best, *best};
-    moving[0].correction.skew = rm_vec3_scale(travel, -USUAL_SKEW_M);
-    moving[1].correction.skew = rm_vec3_scale(travel, USUAL_SKEW_M);
+    /* Without its skew, a pose makes up for it by a shift, if one side of the street has more
+     * edges. So each way of travel starts with that shift undone for either side, and for none. */
+    struct candidate moving[6];
+    for (size_t i = 0; i < RM_COUNT(moving); i++) {
+        double skew = i < 3 ? -USUAL_SKEW_M : USUAL_SKEW_M;
+        double shift = ((double)(i % 3) - 1) * USUAL_AZIMUTH * USUAL_SKEW_M;
+        moving[i] = *best;
+        moving[i].correction.skew = rm_vec3_scale(travel, skew);
+        moving[i].correction.shift =
+            rm_vec3_add(best->correction.shift, rm_vec3_scale(travel, shift));
+    }
     climb.ways.skew = travel;
     if (!climb_from(task, climb, with_skew, moving, RM_COUNT(moving)))
         return false;
-    moving[1] = *best;
-    if (!climb_from(task, climb, finest, moving, RM_COUNT(moving)))
+    moving[2] = *best;
+    if (!climb_from(task, climb, finest, moving, 3))
         return false;
     double skew = rm_vec3_length(moving->correction.skew) / USUAL_SKEW_M;
     if (moving->score > (1 + SKEW_MUST_GAIN * fmax(skew, 1)) * best->score)
