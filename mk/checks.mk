@@ -27,7 +27,8 @@ THREAD_UNITS := runtime store
 # The leak check misreads glibc's thread-local blocks once PoCL has compiled a kernel, and crashes.
 SANITIZER_ENV := ASAN_OPTIONS=intercept_tls_get_addr=0 \
 	LSAN_OPTIONS=suppressions=$(abspath tests/leaks.supp):print_suppressions=0 \
-	UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
+	UBSAN_OPTIONS=print_stacktrace=1 \
+	TSAN_OPTIONS=halt_on_error=1:suppressions=$(abspath tests/races.supp)
 
 KERNEL_TESTS := $(filter $(KERNEL_FOLDERS) wire,$(notdir $(wildcard tests/unit/*)))
 

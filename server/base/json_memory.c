@@ -11,7 +11,7 @@
 
 /* A batch's request is thousands of small values, and malloc keeps only seven of a size at hand. So
  * a thread keeps the small blocks that it frees, up to a limit. A sanitizer must see each free. */
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 enum { KEPT_BYTES = 0 };
 #else
 enum { KEPT_BYTES = 256 << 10 };

@@ -7,7 +7,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void import_as(const struct api_kind *kind, struct rm_bytes bytes) {
-    struct api_file file = {"export", "", bytes};
+    struct api_file file = {"export", "", .bytes = bytes};
     struct api_job job = {.task = {.worker = fuzz_worker(), .host_limit = 256 * RM_MIB},
                           .operation = &(struct api_operation){.kind = kind},
                           .name = "imported",

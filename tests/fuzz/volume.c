@@ -5,7 +5,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    struct api_file file = {"volume", "", {data, size}};
+    struct api_file file = {"volume", "", .bytes = {data, size}};
     struct api_job job = {.task.host_limit = 256 * RM_MIB, .files = &file, .file_count = 1};
     struct ct_image image;
     struct rm_voxels voxels;
