@@ -1,6 +1,4 @@
-/* Cores share the tiles. The one that encodes a tile of the image also halves it into the first
- * overview. The overviews are then all made before any is encoded, since the small ones have too
- * few tiles to keep the cores busy by themselves. */
+/* Cores share a level's tiles. The one that encodes a tile also halves it into the next level. */
 #include "api/formats/geo/cog_tiles.h"
 
 #include "api/formats/bytes/deflate.h"
@@ -17,19 +15,12 @@
 #define BATCH_TILES 256   /* between two looks for a cancellation */
 #define ZSTD_LEVEL 1
 
-/* A level, and its images before they are encoded. */
-struct stage {
+struct batch {
     const struct cog_pyramid *pyramid;
     const struct cog_options *options;
     const struct cog_level *level;
     const struct rm_array *images, *halves; /* a band each; `halves` is NULL at the last level */
-};
-
-/* Tiles are numbered from the first of `stage` on, through the stages after it. */
-struct batch {
-    const struct stage *stage;
-    bool halves;
-    uint8_t *slots; /* of each tile from `first` on; NULL if they are not to be encoded */
+    uint8_t *slots;                         /* of each tile from `first` on */
     size_t slot_bytes, first;
 };
 
@@ -37,10 +28,10 @@ struct window {
     size_t band, x, y, width, height;
 };
 
-static struct window window_of(const struct stage *stage, size_t tile) {
-    const struct cog_level *level = stage->level;
-    size_t width = stage->pyramid->tile_width, height = stage->pyramid->tile_height;
-    size_t in_band = level->tile_count / stage->pyramid->bands;
+static struct window window_of(const struct batch *batch, size_t tile) {
+    const struct cog_level *level = batch->level;
+    size_t width = batch->pyramid->tile_width, height = batch->pyramid->tile_height;
+    size_t in_band = level->tile_count / batch->pyramid->bands;
     size_t columns = (level->width + width - 1) / width;
     size_t x = tile % in_band % columns * width, y = tile % in_band / columns * height;
     return (struct window){tile / in_band, x, y, RM_MIN(width, level->width - x),
@@ -48,16 +39,16 @@ static struct window window_of(const struct stage *stage, size_t tile) {
 }
 
 /* Copies a window into a tile, in the file's type, with zeros beyond the image. */
-static void gather(const struct stage *stage, struct window window, uint8_t *tile) {
-    const struct cog_pyramid *pyramid = stage->pyramid;
-    const struct rm_array *image = &stage->images[window.band];
+static void gather(const struct batch *batch, struct window window, uint8_t *tile) {
+    const struct cog_pyramid *pyramid = batch->pyramid;
+    const struct rm_array *image = &batch->images[window.band];
     size_t size = rm_dtype_size(image->dtype), stored = rm_dtype_size(pyramid->dtype);
     size_t row_bytes = pyramid->tile_width * stored;
     if (window.width < pyramid->tile_width || window.height < pyramid->tile_height)
         memset(tile, 0, row_bytes * pyramid->tile_height);
     for (size_t y = 0; y < window.height; y++, tile += row_bytes) {
         const uint8_t *from =
-            (const uint8_t *)image->data + ((window.y + y) * stage->level->width + window.x) * size;
+            (const uint8_t *)image->data + ((window.y + y) * batch->level->width + window.x) * size;
         if (image->dtype == pyramid->dtype)
             memcpy(tile, from, window.width * size);
         else
@@ -112,11 +103,11 @@ static size_t halve_floats(const float *top, const float *bottom, size_t width, 
 }
 
 /* Each pixel of an overview is the mean of those four that have a value. */
-static void halve(const struct stage *stage, struct window window, const uint8_t *tile) {
-    const enum rm_dtype dtype = stage->pyramid->dtype;
-    const struct rm_array *half = &stage->halves[window.band];
-    const float nodata = stage->options->has_nodata ? (float)stage->options->nodata : NAN;
-    const size_t stride = stage->pyramid->tile_width;
+static void halve(const struct batch *batch, struct window window, const uint8_t *tile) {
+    const enum rm_dtype dtype = batch->pyramid->dtype;
+    const struct rm_array *half = &batch->halves[window.band];
+    const float nodata = batch->options->has_nodata ? (float)batch->options->nodata : NAN;
+    const size_t stride = batch->pyramid->tile_width;
     for (size_t y = 0; y < window.height; y += 2) {
         size_t to = (window.y + y) / 2 * half->shape.size[1] + window.x / 2;
         size_t below = y + 1 < window.height ? stride : 0;
@@ -185,26 +176,21 @@ static size_t compress_tile(const struct cog_pyramid *pyramid, uint8_t *tile, vo
     return ZSTD_isError(size) ? 0 : size;
 }
 
-static bool take_tile(void *context, size_t item, void *scratch) {
+static bool encode_tile(void *context, size_t item, void *scratch) {
     const struct batch *batch = context;
-    const struct stage *stage = batch->stage;
-    size_t index = batch->first + item;
-    for (; index >= stage->level->tile_count; stage++)
-        index -= stage->level->tile_count;
+    const struct cog_pyramid *pyramid = batch->pyramid;
     uint8_t *tile = (uint8_t *)scratch + deflate_scratch_bytes();
-    struct window window = window_of(stage, index);
-    gather(stage, window, tile);
-    if (batch->halves && stage->halves)
-        halve(stage, window, tile);
-    if (!batch->slots)
-        return true;
+    struct window window = window_of(batch, batch->first + item);
+    gather(batch, window, tile);
+    if (batch->halves)
+        halve(batch, window, tile);
     uint8_t *slot = batch->slots + item * batch->slot_bytes, *content = slot + COG_FRAME_BYTES;
-    uint32_t size = (uint32_t)compress_tile(stage->pyramid, tile, scratch, content);
+    uint32_t size = (uint32_t)compress_tile(pyramid, tile, scratch, content);
     if (!size)
         return false;
     memcpy(slot, &size, COG_FRAME_BYTES);
     memcpy(content + size, content + size - COG_FRAME_BYTES, COG_FRAME_BYTES);
-    stage->level->tiles[index] = (struct rm_bytes){slot, size + 2 * COG_FRAME_BYTES};
+    batch->level->tiles[batch->first + item] = (struct rm_bytes){slot, size + 2 * COG_FRAME_BYTES};
     return true;
 }
 
@@ -213,30 +199,23 @@ static void release_pages(const struct rm_array *images, size_t count) {
         rm_release_pages(images[i].data, rm_array_bytes(&images[i]));
 }
 
-enum { HALVE = 1, ENCODE = 2 };
-
-/* Does `work` for every tile of `stage_count` stages. */
-static bool take_tiles(struct rm_task *task, const struct stage *stages, size_t stage_count,
-                       unsigned work) {
-    size_t count = 0, bands = stages->pyramid->bands, bytes = tile_bytes(stages->pyramid);
-    for (size_t i = 0; i < stage_count; i++)
-        count += stages[i].level->tile_count;
+static bool encode_level(struct rm_task *task, struct batch *batch) {
+    size_t count = batch->level->tile_count, bands = batch->pyramid->bands;
+    size_t bytes = tile_bytes(batch->pyramid);
     size_t bound = RM_MAX(deflate_bound(bytes), ZSTD_compressBound(bytes));
-    struct batch batch = {stages, work & HALVE, .slot_bytes = bound + (size_t)2 * COG_FRAME_BYTES};
-    uint8_t *slots = work & ENCODE ? rm_alloc(task, count, batch.slot_bytes) : NULL;
-    for (; rm_ok(task) && batch.first < count; batch.first += BATCH_TILES) {
-        if (batch.first && !rm_may_go_on(task))
+    batch->slot_bytes = bound + (size_t)2 * COG_FRAME_BYTES;
+    uint8_t *slots = rm_alloc(task, count, batch->slot_bytes);
+    for (size_t first = 0; slots && first < count; first += BATCH_TILES) {
+        if (first && !rm_may_go_on(task))
             return false;
-        size_t tiles = RM_MIN(BATCH_TILES, count - batch.first);
-        batch.slots = slots ? slots + batch.first * batch.slot_bytes : NULL;
-        if (!rm_share_items(tiles, deflate_scratch_bytes() + 2 * bytes, take_tile, &batch))
+        size_t tiles = RM_MIN(BATCH_TILES, count - first);
+        batch->first = first;
+        batch->slots = slots + first * batch->slot_bytes;
+        if (!rm_share_items(tiles, deflate_scratch_bytes() + 2 * bytes, encode_tile, batch))
             return rm_fail(task, RM_FULL, "the server is out of memory for compression");
-        if (slots)
-            rm_release_pages(batch.slots, tiles * batch.slot_bytes);
-        for (size_t i = 0; i < stage_count; i++) {
-            release_pages(stages[i].images, bands);
-            release_pages(stages[i].halves, bands);
-        }
+        rm_release_pages(batch->slots, tiles * batch->slot_bytes);
+        release_pages(batch->images, bands);
+        release_pages(batch->halves, bands);
     }
     return rm_ok(task);
 }
@@ -292,20 +271,16 @@ bool cog_encode_tiles(struct rm_task *task, const struct api_array *bands, size_
         return false;
     for (size_t i = 0; i < count; i++)
         images[i] = bands[i].values;
-    struct stage stages[COG_MOST_LEVELS];
-    size_t overviews = pyramid->level_count - 1;
-    for (size_t i = 0; i <= overviews; i++) {
+    for (size_t i = 0; images && i < pyramid->level_count; i++) {
         const struct cog_level *level = &pyramid->levels[i];
-        stages[i] =
-            (struct stage){pyramid, options, level, i ? stages[i - 1].halves : images,
-                           i < overviews ? allocate_images(task, pyramid, level + 1) : NULL};
+        struct rm_array *halves =
+            i + 1 < pyramid->level_count ? allocate_images(task, pyramid, level + 1) : NULL;
+        struct batch batch = {pyramid, options, level, images, .halves = halves};
+        if (!rm_ok(task) || !encode_level(task, &batch))
+            return false;
+        if (i)
+            rm_free(task, images->data);
+        images = halves;
     }
-    take_tiles(task, stages, 1, HALVE | ENCODE);
-    for (size_t i = 1; i < overviews; i++)
-        take_tiles(task, &stages[i], 1, HALVE);
-    if (overviews)
-        take_tiles(task, &stages[1], overviews, ENCODE);
-    for (size_t i = 1; rm_ok(task) && i <= overviews; i++)
-        rm_free(task, stages[i].images->data);
-    return rm_ok(task);
+    return true;
 }
