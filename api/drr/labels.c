@@ -16,8 +16,8 @@ bool drr_check_labelled(struct api_job *job) {
 }
 
 bool drr_has_any_label(const struct rm_volume *volume, const uint32_t *label_set) {
-    for (size_t word = 0; word < DRR_LABEL_WORDS; word++)
-        if (label_set[word] & volume->labels_present[word])
+    for (size_t label = 0; label < volume->label_end; label++)
+        if (rm_has_label(label_set, label) && !rm_hull_is_empty(&volume->label_hulls[label]))
             return true;
     return false;
 }

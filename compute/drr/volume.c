@@ -166,9 +166,6 @@ static void note_labels(struct rm_task *task, struct rm_volume *volume,
         rm_mat4_multiply(&volume->voxel_from_world, &labels->world_from_voxel);
     volume->label_hulls =
         rm_hulls_of_labels(task, &labels->values, &voxel_from_label, &volume->label_end);
-    for (size_t label = 0; volume->label_hulls && label < volume->label_end; label++)
-        if (!rm_hull_is_empty(&volume->label_hulls[label]))
-            volume->labels_present[label / 32] |= UINT32_C(1) << label % 32;
 }
 
 static bool store_labels(struct rm_task *task, struct rm_volume *volume,

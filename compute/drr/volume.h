@@ -29,11 +29,10 @@ struct rm_volume {
     struct rm_mat4 world_from_voxel, voxel_from_world;
     double lowest_hu, highest_hu;
     struct rm_buffer *voxels;
-    struct rm_buffer *labels;                 /* uint16 in the same layout, or NULL */
-    uint32_t labels_present[DRR_LABEL_WORDS]; /* a bit for each; 0 always counts */
+    struct rm_buffer *labels; /* uint16 in the same layout, or NULL */
     /* These are freed with the volume, and may be NULL. */
     struct rm_plane_peaks *peaks;
-    struct drr_hull *label_hulls; /* of each label below `label_end` */
+    struct drr_hull *label_hulls; /* of each label below `label_end`; empty if it is absent */
     struct rm_overlap *overlaps;
     size_t label_end, overlap_count;
 };
