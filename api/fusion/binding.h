@@ -68,6 +68,14 @@ bool fusion_save_records(struct rm_task *task, const struct rm_frame_record *rec
 struct rm_frame_record *fusion_load_records(struct rm_task *task, const struct api_bundle *bundle,
                                             size_t *count);
 
+/* saved_map.c */
+/* Fills a map that is open and empty. A bundle without arrays leaves it so. */
+bool fusion_load_map(struct rm_task *task, const struct api_bundle *saved,
+                     const struct rm_scene_settings *settings, struct rm_map *map);
+bool fusion_save_map(struct rm_task *task, const struct rm_map *map, struct api_bundle *saved);
+/* Adds the map's keys to a scene's description. False if memory runs out. */
+bool fusion_describe_map(const struct rm_map *map, json_t *description);
+
 /* state.c */
 #define FUSION_SAVED_VERSION 1
 struct fusion_state {
@@ -78,6 +86,11 @@ extern const struct api_kind fusion_scene_kind;
 
 static inline struct rm_scene *fusion_scene(const struct api_job *job) {
     return ((struct fusion_state *)job->state)->scene;
+}
+
+/* The map that a read answers from; NULL if the task failed. A read asks once. */
+static inline const struct rm_map *fusion_map(struct api_job *job) {
+    return rm_ok(&job->task) ? &fusion_scene(job)->map : NULL;
 }
 
 /* frames.c */

@@ -18,7 +18,8 @@ static struct api_cost query_cost(const struct api_job *job) {
 
 static bool run_query(struct api_job *job) {
     struct rm_samples samples;
-    if (!rm_map_query(&job->task, &fusion_scene(job)->map, job->decoded, &samples))
+    const struct rm_map *map = fusion_map(job);
+    if (!map || !rm_map_query(&job->task, map, job->decoded, &samples))
         return false;
     const struct rm_array arrays[] = {samples.distance, samples.gradient, samples.weight};
     for (size_t i = 0; i < job->output_count; i++)
@@ -61,8 +62,7 @@ const struct api_operation fusion_query = {
     .run = run_query,
 };
 
-static bool lay_out_grid(struct api_job *job, struct rm_esdf *esdf) {
-    const struct rm_map *map = &fusion_scene(job)->map;
+static bool lay_out_grid(struct api_job *job, const struct rm_map *map, struct rm_esdf *esdf) {
     double bounds[6], sides[3];
     if (!fusion_read_bounds(job, bounds))
         return false;
@@ -108,7 +108,8 @@ static bool report_grid(struct api_job *job, const struct rm_esdf *esdf, size_t 
 
 static bool run_esdf(struct api_job *job) {
     struct rm_esdf esdf;
-    if (!lay_out_grid(job, &esdf))
+    const struct rm_map *map = fusion_map(job);
+    if (!map || !lay_out_grid(job, map, &esdf))
         return false;
     struct rm_shape shape = RM_SHAPE(esdf.size[2], esdf.size[1], esdf.size[0]);
     for (size_t i = 0; i < job->output_count; i++)

@@ -12,15 +12,16 @@ static const struct api_output outputs[] = {
 
 static bool run(struct api_job *job) {
     const struct rm_scene *scene = fusion_scene(job);
+    const struct rm_map *map = fusion_map(job);
     double bounds[6];
     struct rm_mesh_request request = {.bounds = api_has(job->params, "bounds") ? bounds : NULL};
-    if (request.bounds && !fusion_read_bounds(job, bounds))
+    if (!map || (request.bounds && !fusion_read_bounds(job, bounds)))
         return false;
     for (int part = 0; part < RM_MESH_PARTS; part++)
         request.wanted[part] = api_wants(job, outputs[part].name);
-    request.wanted[RM_COLORS] &= scene->map.colors || job->outputs_given;
+    request.wanted[RM_COLORS] &= map->colors || job->outputs_given;
     struct rm_mesh mesh;
-    if (!rm_mesh_extract(&job->task, &scene->map, &request, &mesh))
+    if (!rm_mesh_extract(&job->task, map, &request, &mesh))
         return false;
     for (size_t i = 0; i < job->output_count; i++) {
         int part = (int)fusion_output_number(job, i);
@@ -33,10 +34,10 @@ static bool run(struct api_job *job) {
     api_report(job, "triangles", json_integer((json_int_t)mesh.triangle_count));
     if (!mesh.triangle_count)
         api_warn(job, "the mesh is empty: %s",
-                 !scene->map.block_count ? "no depth has been fused"
-                 : request.bounds        ? "no surface was seen within the bounds"
-                                         : "no surface was seen over a whole voxel");
-    if (request.wanted[RM_COLORS] && !scene->map.colors)
+                 !map->block_count ? "no depth has been fused"
+                 : request.bounds  ? "no surface was seen within the bounds"
+                                   : "no surface was seen over a whole voxel");
+    if (request.wanted[RM_COLORS] && !map->colors)
         api_warn(job, "the colors are grey: no frame came with a color part");
     return rm_finish(&job->task);
 }

@@ -54,13 +54,14 @@ static bool read_view(struct api_job *job, struct rm_map_view *view) {
                              view->max_depth);
     api_report(job, "camera", api_json_camera(&camera));
     api_report(job, "world_from_camera", api_json_matrix(&view->world_from_camera, 4));
-    return fusion_check_sight(&job->task, &camera, view->max_depth, scene->map.voxel_size);
+    return fusion_check_sight(&job->task, &camera, view->max_depth, scene->settings.voxel_size);
 }
 
-static void add_output(struct api_job *job, const struct rm_map_view *view, size_t output) {
+static void add_output(struct api_job *job, const struct rm_map *map,
+                       const struct rm_map_view *view, size_t output) {
     struct rm_task *task = &job->task;
     const struct rm_scene *scene = fusion_scene(job);
-    if (output == FUSION_COLOR && !scene->map.colors) {
+    if (output == FUSION_COLOR && !map->colors) {
         if (!job->outputs_given)
             return;
         api_warn(job, "the color is grey: no frame came with a color part");
@@ -68,24 +69,25 @@ static void add_output(struct api_job *job, const struct rm_map_view *view, size
     struct rm_array image;
     if (output == FUSION_DEPTH)
         fusion_add_depth_image(job, "depth", view);
-    else if (output < FUSION_LAYERS ? rm_map_view_fetch(task, &scene->map, view, output, &image)
+    else if (output < FUSION_LAYERS ? rm_map_view_fetch(task, map, view, output, &image)
                                     : rm_tracking_picture(task, scene, &image))
         api_bundle_attach(task, &job->result, outputs[output].name, image);
 }
 
 static bool run(struct api_job *job) {
     const struct rm_scene *scene = fusion_scene(job);
+    const struct rm_map *map = fusion_map(job);
     struct rm_map_view view;
     size_t hits;
-    if (!read_view(job, &view) || !rm_map_view_cast(&job->task, &scene->map, &view))
+    if (!map || !read_view(job, &view) || !rm_map_view_cast(&job->task, map, &view))
         return false;
     for (size_t i = 0; i < job->output_count && rm_ok(&job->task); i++)
-        add_output(job, &view, fusion_output_number(job, i));
+        add_output(job, map, &view, fusion_output_number(job, i));
     if (!rm_map_view_count_hits(&job->task, &view, &hits))
         return false;
     api_report(job, "frames", json_integer((json_int_t)scene->frame_count));
     api_report(job, "surface_pixels", json_integer((json_int_t)hits));
-    if (!scene->map.block_count)
+    if (!map->block_count)
         api_warn(job, "the view is empty: no depth has been fused");
     else if (!hits)
         api_warn(job,

@@ -1,5 +1,5 @@
 /* Scenes as a kind of resource. A saved scene has `version`, `settings` and, once it has frames:
- * origin, keys, voxels, colors (if any), records, digests, keyframes, thumbnails and last_frame. */
+ * the map's arrays (saved_map.c), records, digests, keyframes, thumbnails and last_frame. */
 #include "api/fusion/binding.h"
 
 #include <stdlib.h>
@@ -12,41 +12,6 @@ static bool damaged(struct rm_task *task, const char *what) {
 static size_t length_of(const struct api_bundle *saved, const char *name) {
     const struct rm_array *array = api_bundle_find(saved, name);
     return array ? rm_shape_count(&array->shape) : 0;
-}
-
-static int by_key(const void *left, const void *right) {
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
-static bool check_keys(struct rm_task *task, const struct rm_blocks *blocks) {
-    uint64_t *keys = rm_alloc(task, blocks->count, sizeof *keys);
-    if (!keys)
-        return false;
-    memcpy(keys, blocks->keys, blocks->count * sizeof *keys);
-    qsort(keys, blocks->count, sizeof *keys, by_key);
-    for (size_t i = 0; i < blocks->count; i++)
-        if (keys[i] >> 3 * FUSION_KEY_BITS || (i && keys[i] == keys[i - 1]))
-            return damaged(task, "keys");
-    return blocks->count <= RM_MAX_BLOCKS || damaged(task, "number of blocks");
-}
-
-static bool read_blocks(struct rm_task *task, const struct api_bundle *saved,
-                        struct rm_scene_contents *contents) {
-    struct rm_blocks *blocks = &contents->blocks;
-    blocks->count = length_of(saved, "keys");
-    size_t voxels = blocks->count * FUSION_BLOCK_VOXELS;
-    blocks->keys = (void *)api_bundle_expect(task, saved, "keys", RM_UINT64, blocks->count);
-    blocks->voxels = (void *)api_bundle_expect(task, saved, "voxels", RM_UINT32, voxels);
-    if (api_bundle_find(saved, "colors"))
-        blocks->colors = (void *)api_bundle_expect(task, saved, "colors", RM_UINT8, 4 * voxels);
-    const double *origin = api_bundle_expect(task, saved, "origin", RM_FLOAT64, 3);
-    for (int axis = 0; origin && axis < 3; axis++) {
-        if (!(fabs(origin[axis]) < 1e12) || origin[axis] != floor(origin[axis]))
-            return damaged(task, "origin");
-        contents->origin[axis] = origin[axis];
-    }
-    return check_keys(task, blocks);
 }
 
 static bool read_frames(struct rm_task *task, const struct api_bundle *saved,
@@ -73,10 +38,13 @@ static struct rm_scene *load_scene(struct rm_task *task, const struct api_bundle
                                    const struct rm_scene_settings *settings) {
     struct rm_scene_contents contents = {0};
     contents.records = fusion_load_records(task, saved, &contents.frame_count);
-    if (saved->count && !(read_blocks(task, saved, &contents) &&
-                          read_frames(task, saved, &settings->depth.camera, &contents)))
+    if (saved->count && !read_frames(task, saved, &settings->depth.camera, &contents))
         return NULL;
-    return rm_scene_new(task, settings, &contents);
+    struct rm_scene *scene = rm_scene_new(task, settings, &contents);
+    if (scene && fusion_load_map(task, saved, settings, &scene->map))
+        return scene;
+    rm_scene_free(scene);
+    return NULL;
 }
 
 static void destroy(void *opaque) {
@@ -149,18 +117,8 @@ static bool save(struct rm_task *task, const void *opaque, struct api_bundle *sa
     struct rm_scene_contents contents;
     if (!state->scene->frame_count || !rm_scene_save(task, state->scene, &contents))
         return rm_ok(task);
-    const struct rm_blocks *blocks = &contents.blocks;
     const struct rm_keyframes *keyframes = &contents.keyframes;
-    add_copy(task, saved, "origin", (struct rm_array){RM_FLOAT64, RM_SHAPE(3), contents.origin});
-    api_bundle_attach(task, saved, "keys",
-                      (struct rm_array){RM_UINT64, RM_SHAPE(blocks->count), blocks->keys});
-    api_bundle_attach(
-        task, saved, "voxels",
-        (struct rm_array){RM_UINT32, RM_SHAPE(blocks->count, 8, 8, 8), blocks->voxels});
-    if (blocks->colors)
-        api_bundle_attach(
-            task, saved, "colors",
-            (struct rm_array){RM_UINT8, RM_SHAPE(blocks->count, 8, 8, 8, 4), blocks->colors});
+    fusion_save_map(task, &state->scene->map, saved);
     fusion_save_records(task, contents.records, contents.frame_count, saved);
     add_copy(task, saved, "keyframes",
              (struct rm_array){RM_UINT32, RM_SHAPE(keyframes->count), keyframes->frames});
@@ -182,14 +140,12 @@ static json_t *describe(const void *opaque) {
     struct rm_mat4 pose = rm_scene_pose(scene);
     json_t *description = json_loads(state->settings, 0, NULL);
     json_t *progress = json_pack(
-        "{s:o, s:I, s:I, s:I, s:I, s:I, s:b, s:f, s:o}", "camera",
-        api_json_camera(&scene->settings.depth.camera), "frames", (json_int_t)scene->frame_count,
-        "lost_frames", (json_int_t)scene->lost_count, "keyframes",
-        (json_int_t)scene->keyframes.count, "blocks", (json_int_t)scene->map.block_count,
-        "device_bytes", (json_int_t)rm_map_bytes(&scene->map), "colored", scene->map.colors != NULL,
-        "rolling_shutter", rm_scene_tracker_state(scene).shutter, "world_from_camera",
-        api_json_matrix(&pose, 4));
-    if (json_object_update_new(description, progress) == 0)
+        "{s:o, s:I, s:I, s:I, s:f, s:o}", "camera", api_json_camera(&scene->settings.depth.camera),
+        "frames", (json_int_t)scene->frame_count, "lost_frames", (json_int_t)scene->lost_count,
+        "keyframes", (json_int_t)scene->keyframes.count, "rolling_shutter",
+        rm_scene_tracker_state(scene).shutter, "world_from_camera", api_json_matrix(&pose, 4));
+    if (json_object_update_new(description, progress) == 0 &&
+        fusion_describe_map(&scene->map, description))
         return description;
     json_decref(description);
     return NULL;

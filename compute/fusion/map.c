@@ -1,6 +1,7 @@
 #include "compute/fusion/map.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define BLOCK_BYTES (FUSION_BLOCK_VOXELS * sizeof(uint32_t))
 #define FIRST_CAPACITY 512
@@ -38,7 +39,15 @@ static void allocate(struct rm_task *task, struct rm_map *map, size_t capacity, 
     map->listed_slots = rm_buffer_new(task, capacity, sizeof(uint32_t));
 }
 
-bool rm_map_open(struct rm_task *task, struct rm_map *map, const struct rm_blocks *blocks) {
+bool rm_map_open(struct rm_task *task, struct rm_map *map,
+                 const struct rm_scene_settings *settings) {
+    *map = (struct rm_map){.voxel_size = settings->voxel_size, .truncation = settings->truncation};
+    return rm_map_load(task, map, &(struct rm_blocks){0});
+}
+
+bool rm_map_load(struct rm_task *task, struct rm_map *map, const struct rm_blocks *blocks) {
+    rm_map_close(map);
+    memcpy(map->origin, blocks->origin, sizeof map->origin);
     map->block_count = blocks->count;
     allocate(task, map, RM_MAX(blocks->count, FIRST_CAPACITY), blocks->colors);
     rm_write(task, map->keys, 0, blocks->keys, blocks->count * sizeof(uint64_t));
@@ -73,6 +82,20 @@ void rm_map_close(struct rm_map *map) {
 size_t rm_map_bytes(const struct rm_map *map) {
     return rm_buffer_size(map->slots) + rm_buffer_size(map->keys) + rm_buffer_size(map->voxels) +
            rm_buffer_size(map->colors) + rm_buffer_size(map->listed_slots);
+}
+
+bool rm_map_clear(struct rm_task *task, struct rm_map *map) {
+    rm_fill(task, map->voxels, 0, map->block_count * BLOCK_BYTES, 0);
+    if (map->colors)
+        rm_fill(task, map->colors, 0, map->block_count * BLOCK_BYTES, 0);
+    map->block_count = 0;
+    rm_map_mark_all_changed(map);
+    map->damaged = !index_blocks(task, map);
+    return rm_ok(task);
+}
+
+void rm_map_mark_all_changed(struct rm_map *map) {
+    map->oldest_version = ++map->version;
 }
 
 /* The old and the new pool are held together for a moment. Doubling is quickest; a large map grows
@@ -199,6 +222,7 @@ static bool fuse_and_grow(struct rm_task *task, struct rm_map *map,
         map->damaged = false;
         if (!report->overflowed) {
             map->block_count += report->added_blocks;
+            map->version++;
             return true;
         }
         grow(task, map);
@@ -297,6 +321,7 @@ bool rm_map_save(struct rm_task *task, const struct rm_map *map, struct rm_block
         return false;
     struct rm_buffer *sorted = rm_upload(task, order.blocks, map->block_count, sizeof(uint32_t));
     *blocks = (struct rm_blocks){.count = map->block_count, .keys = order.keys};
+    memcpy(blocks->origin, map->origin, sizeof map->origin);
     blocks->voxels = gathered(task, map->voxels, sorted, map->block_count);
     if (map->colors)
         blocks->colors = gathered(task, map->colors, sorted, map->block_count);

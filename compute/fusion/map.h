@@ -18,7 +18,9 @@ struct rm_map {
     struct rm_buffer *colors; /* NULL until a frame has a picture */
     struct rm_buffer *listed_slots;
     uint32_t visits;
-    bool damaged; /* by a change that failed halfway */
+    uint32_t version;        /* counts the changes */
+    uint32_t oldest_version; /* that the changes since are known of */
+    bool damaged;            /* by a change that failed halfway */
 };
 
 /* The grid around a point of the world. */
@@ -32,19 +34,30 @@ struct rm_map_place {
 
 /* Blocks in host memory, in the order of rm_map_order. */
 struct rm_blocks {
+    double origin[3];
     size_t count;
     uint64_t *keys;
     uint32_t *voxels;
     uint8_t *colors; /* or NULL */
 };
 
-/* Fills in a map that has its sizes and origin. Keys must be distinct. Close it even on failure. */
-bool rm_map_open(struct rm_task *task, struct rm_map *map, const struct rm_blocks *blocks);
+/* Fills in an empty map. Close it even on failure. */
+bool rm_map_open(struct rm_task *task, struct rm_map *map,
+                 const struct rm_scene_settings *settings);
+/* Replaces an open map's contents. Keys must be distinct. After a failure, only close it. */
+bool rm_map_load(struct rm_task *task, struct rm_map *map, const struct rm_blocks *blocks);
 /* Fills in a map with a copy of another. Close it even on failure. */
 bool rm_map_clone(struct rm_task *task, struct rm_map *map, const struct rm_map *original);
 void rm_map_close(struct rm_map *map);
 size_t rm_map_bytes(const struct rm_map *map);
 bool rm_map_save(struct rm_task *task, const struct rm_map *map, struct rm_blocks *blocks);
+
+/* Empties the map and marks it all as changed. It keeps its memory and its origin. */
+bool rm_map_clear(struct rm_task *task, struct rm_map *map);
+/* Makes a request for the changes since any earlier version get the whole mesh. A copy that was
+ * changed apart from its original needs this last of all, as does the original once it catches up:
+ * the two give the same versions to different contents. */
+void rm_map_mark_all_changed(struct rm_map *map);
 
 /* Makes keys count from the block that holds the point. For an empty map. */
 void rm_map_centre(struct rm_map *map, struct rm_vec3 point);
@@ -70,6 +83,10 @@ struct rm_integration {
     struct kernel_twist sweep; /* the camera's motion from the first row to the last */
     double max_weight;
     size_t frame_number;
+    double frames; /* that the image stands for: 1, or more for a keyframe */
+    double time;   /* seconds */
+    /* The rule of version 1's logs: a voxel is a running mean, whatever contradicts it. */
+    bool averages_only;
 };
 
 /* Fuses a frame, growing as needed, and reads its report. Out of memory, it changes nothing. */

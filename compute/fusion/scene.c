@@ -74,10 +74,7 @@ struct rm_scene *rm_scene_new(struct rm_task *task, const struct rm_scene_settin
         scene->last_frame = resident_copy(task, &contents->last_frame);
         scene->last_dtype = contents->last_frame.dtype;
     }
-    scene->map.voxel_size = settings->voxel_size;
-    scene->map.truncation = settings->truncation;
-    memcpy(scene->map.origin, contents->origin, sizeof contents->origin);
-    if (rm_map_open(task, &scene->map, &contents->blocks))
+    if (rm_map_open(task, &scene->map, settings))
         return scene;
     rm_scene_free(scene);
     return NULL;
@@ -118,12 +115,11 @@ bool rm_scene_save(struct rm_task *task, const struct rm_scene *scene,
     *contents = (struct rm_scene_contents){.records = scene->records,
                                            .frame_count = scene->frame_count,
                                            .keyframes = scene->keyframes};
-    memcpy(contents->origin, scene->map.origin, sizeof contents->origin);
     const struct rm_sensor *sensor = &scene->settings.depth.camera;
     if (scene->frame_count)
         rm_fetch(task, scene->last_frame, scene->last_dtype,
                  RM_SHAPE(sensor->height, sensor->width), &contents->last_frame);
-    return rm_map_save(task, &scene->map, &contents->blocks);
+    return rm_finish(task);
 }
 
 struct rm_mat4 rm_scene_pose(const struct rm_scene *scene) {
@@ -168,6 +164,8 @@ static bool fuse(struct rm_task *task, struct rm_scene *scene, const struct rm_f
     struct rm_integration integration = {.frame = depth,
                                          .world_from_camera = *pose,
                                          .sweep = record->sweep,
+                                         .frames = 1,
+                                         .time = record->timestamp,
                                          .max_weight = scene->settings.max_weight,
                                          .frame_number = scene->frame_count - scene->lost_count};
     if (frame->color)

@@ -56,10 +56,8 @@ struct rm_frame {
     uint64_t digest;
 };
 
-/* A scene in host memory. {0} is an empty one. */
+/* A scene in host memory, but for its map. {0} is an empty one. */
 struct rm_scene_contents {
-    double origin[3];
-    struct rm_blocks blocks;
     const struct rm_frame_record *records;
     size_t frame_count;
     struct rm_keyframes keyframes;

@@ -92,7 +92,7 @@ kernel void fusion_allocate(global const float *metres, struct kernel_sensor cam
     x = min(x, camera.width - 1);
     y = min(y, camera.height - 1);
     float depth = metres[y * camera.width + x];
-    if (depth == 0)
+    if (depth <= 0)
         return;
     struct listing list = {slots, keys, listed_slots, report, visit, grid.slot_mask};
     float3 eye = affine_translation(&grid_from_camera) + 0.5f;
@@ -216,7 +216,7 @@ kernel void fusion_paint(global const float *metres, struct kernel_sensor camera
             float3 point =
                 affine_point(&camera_from_grid, convert_float3(first + voxel_in_block(at)));
             int pixel = point.z > 0 ? pixel_index(&camera, pinhole_pixel(&camera, point)) : -1;
-            if (pixel < 0 || metres[pixel] == 0 ||
+            if (pixel < 0 || metres[pixel] <= 0 ||
                 fabs(metres[pixel] - point.z) > grid.truncation * grid.voxel_size)
                 continue;
             pixel = pixel_index(&sensor, sensor_pixel(&sensor, point));

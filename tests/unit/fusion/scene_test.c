@@ -62,29 +62,32 @@ START_TEST(a_failed_frame_changes_nothing_or_says_so) {
     struct rm_frame first = room_frame(&settings.depth, &pose), second = first;
     second.world_from_camera = &far;
     struct rm_scene *whole = empty_scene(&settings);
-    struct rm_scene_contents before, after;
+    struct rm_scene_contents contents;
+    struct rm_blocks before, after;
     rm_scene_add(task, whole, &first, NULL);
-    rm_scene_save(task, whole, &before);
-    struct rm_scene *base = rm_scene_new(task, &settings, &before);
+    rm_map_save(task, &whole->map, &before);
+    rm_scene_save(task, whole, &contents);
+    struct rm_scene *base = rm_scene_new(task, &settings, &contents);
+    assert_ok(task, base && rm_map_load(task, &base->map, &before));
     rm_scene_add(task, whole, &second, NULL);
-    assert_ok(task, rm_scene_save(task, whole, &after) && rm_scene_save(task, base, &before));
+    assert_ok(task, rm_map_save(task, &whole->map, &after));
     ck_assert_uint_gt(whole->map.block_capacity, base->map.block_capacity);
     int survived = 0;
     bool failed = true;
     for (long nth = 1; failed; nth++) {
-        struct rm_scene *scene = rm_scene_new(task, &settings, &before);
+        struct rm_scene *scene = rm_scene_clone(task, base);
         rm_fault_arm(nth, false);
         bool added = rm_scene_add(task, scene, &second, NULL);
         failed = rm_fault_arm(0, false);
         ck_assert(added == !failed);
         task->error = (struct rm_error){0};
         if (failed && !scene->map.damaged) {
-            assert_same_blocks(scene, &before.blocks);
+            assert_same_blocks(scene, &before);
             assert_ok(task, rm_scene_add(task, scene, &second, NULL));
             survived++;
         }
         if (!scene->map.damaged)
-            assert_same_blocks(scene, &after.blocks);
+            assert_same_blocks(scene, &after);
         rm_scene_free(scene);
     }
     ck_assert_int_gt(survived, 10);
