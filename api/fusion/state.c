@@ -26,8 +26,10 @@ static bool read_frames(struct rm_task *task, const struct api_bundle *saved,
         if (keyframes->frames[i] >= contents->frame_count)
             return damaged(task, "keyframes");
     const struct rm_array *last = api_bundle_find(saved, "last_frame");
+    if (!last)
+        return rm_ok(task);
     struct rm_array *frame = &contents->last_frame;
-    frame->dtype = last && last->dtype == RM_FLOAT32 ? RM_FLOAT32 : RM_UINT16;
+    frame->dtype = last->dtype == RM_FLOAT32 ? RM_FLOAT32 : RM_UINT16;
     frame->shape = RM_SHAPE(camera->height, camera->width);
     frame->data = (void *)api_bundle_expect(task, saved, "last_frame", frame->dtype,
                                             rm_shape_count(&frame->shape));
@@ -127,7 +129,9 @@ static bool save(struct rm_task *task, const void *opaque, struct api_bundle *sa
                  RM_UINT16,
                  RM_SHAPE(keyframes->count, FUSION_THUMBNAIL_HEIGHT, FUSION_THUMBNAIL_WIDTH),
                  keyframes->thumbnails});
-    return api_bundle_attach(task, saved, "last_frame", contents.last_frame);
+    if (contents.last_frame.data)
+        api_bundle_attach(task, saved, "last_frame", contents.last_frame);
+    return rm_ok(task);
 }
 
 static size_t size(const void *state) {

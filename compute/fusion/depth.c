@@ -1,31 +1,52 @@
 #include "compute/fusion/depth.h"
 
-struct rm_sensor rm_depth_camera(const struct rm_depth_settings *settings) {
-    struct rm_sensor whole = rm_sensor_ideal(&settings->camera);
+static struct rm_sensor grid_of(const struct rm_depth_settings *settings,
+                                const struct rm_sensor *sensor) {
+    if (sensor->model == SENSOR_SPHERICAL)
+        return *sensor;
+    struct rm_sensor whole = rm_sensor_ideal(sensor);
     return rm_sensor_binned(&whole, settings->downsample);
+}
+
+struct rm_sensor rm_depth_camera(const struct rm_depth_settings *settings) {
+    return grid_of(settings, &settings->camera);
+}
+
+bool rm_depth_is_resampled(const struct rm_depth_settings *settings,
+                           const struct rm_sensor *sensor) {
+    return sensor->model != SENSOR_SPHERICAL &&
+           (!rm_sensor_is_ideal(sensor) || settings->downsample > 1);
 }
 
 bool rm_depth_convert(struct rm_task *task, const struct rm_depth_settings *settings,
                       const struct rm_buffer *raw, enum rm_dtype dtype,
                       struct rm_depth_frame *frame) {
-    *frame = (struct rm_depth_frame){.settings = settings, .camera = rm_depth_camera(settings)};
+    struct rm_readings readings = {&settings->camera, raw, dtype, NULL};
+    return rm_depth_convert_readings(task, settings, &readings, frame);
+}
+
+bool rm_depth_convert_readings(struct rm_task *task, const struct rm_depth_settings *settings,
+                               const struct rm_readings *readings, struct rm_depth_frame *frame) {
+    *frame = (struct rm_depth_frame){.settings = settings,
+                                     .camera = grid_of(settings, readings->sensor)};
     size_t report_size =
         sizeof(struct fusion_report) + frame->camera.height * sizeof(struct fusion_row_counts);
     frame->metres = rm_scratch(task, rm_pixel_count(&frame->camera), sizeof(float));
     frame->report = rm_scratch(task, report_size, 1);
     frame->reported = rm_alloc(task, report_size, 1);
-    struct kernel_sensor sensor = rm_kernel_sensor(&settings->camera);
+    struct kernel_sensor sensor = rm_kernel_sensor(readings->sensor);
     struct kernel_sensor camera = rm_kernel_sensor(&frame->camera);
     struct fusion_readings rules = {
-        .is_float = dtype == RM_FLOAT32,
-        .resampled = !rm_sensor_is_ideal(&settings->camera) || settings->downsample > 1,
-        .units_per_metre = dtype == RM_FLOAT32 ? 1 : settings->depth_scale,
+        .is_float = readings->dtype == RM_FLOAT32,
+        .resampled = rm_depth_is_resampled(settings, readings->sensor),
+        .units_per_metre = readings->dtype == RM_FLOAT32 ? 1 : settings->depth_scale,
         /* A GPU's division is not exact, and a reading at a limit is within it. */
         .min_depth = settings->min_depth * (1 - 1e-6),
         .max_depth = settings->max_depth * (1 + 1e-6)};
     return RM_LAUNCH(task, "fusion_convert", rm_fusion_groups(task, frame->camera.height),
-                     RM_BUFFER(raw), RM_VALUE(rules), RM_VALUE(sensor), RM_VALUE(camera),
-                     RM_BUFFER(frame->metres), RM_BUFFER(frame->report));
+                     RM_BUFFER(readings->raw), RM_BUFFER(readings->mask), RM_VALUE(rules),
+                     RM_VALUE(sensor), RM_VALUE(camera), RM_BUFFER(frame->metres),
+                     RM_BUFFER(frame->report));
 }
 
 static struct rm_buffer *smoothed(struct rm_task *task, const struct rm_depth_frame *frame) {

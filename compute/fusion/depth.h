@@ -1,5 +1,5 @@
-/* A depth frame on the device. It lies on an ideal pinhole grid, whatever the sensor's lens. Its
- * buffers are the task's scratch. */
+/* A depth frame on the device. It lies on an ideal pinhole grid, whatever the sensor's lens, or
+ * for a lidar on a spherical one. Its buffers are the task's scratch. */
 #ifndef RM_FUSION_DEPTH_H
 #define RM_FUSION_DEPTH_H
 
@@ -14,8 +14,12 @@ struct rm_surfels {
 
 struct rm_depth_frame {
     const struct rm_depth_settings *settings;
-    struct rm_sensor camera;
-    struct rm_buffer *metres; /* unfiltered */
+    struct rm_sensor camera; /* its grid, with the sensor's noise */
+    /* Unfiltered, and ranges on a spherical grid. 0 is no reading, or one that is masked or too
+     * near; -1 is one beyond max_depth. */
+    struct rm_buffer *metres;
+    /* NULL, or a uchar4 a pixel: red, green, blue, and 255 if the colour is known, else 0. */
+    struct rm_buffer *colors;
     struct rm_surfels levels[RM_MAX_LEVELS];
     struct rm_buffer *report;
     /* As of the last rm_depth_read_report. */
@@ -23,9 +27,23 @@ struct rm_depth_frame {
     uint32_t valid_pixels, out_of_range_pixels;
 };
 
+/* The grid of the settings' own camera. */
 struct rm_sensor rm_depth_camera(const struct rm_depth_settings *settings);
+/* Whether a sensor's grid is other than its own pixels. */
+bool rm_depth_is_resampled(const struct rm_depth_settings *settings,
+                           const struct rm_sensor *sensor);
 
-/* `raw` holds the sensor's pixels, as RM_UINT16 or RM_FLOAT32. */
+/* A sensor's pixels on the device. */
+struct rm_readings {
+    const struct rm_sensor *sensor;
+    const struct rm_buffer *raw;
+    enum rm_dtype dtype;          /* RM_UINT16 or RM_FLOAT32 */
+    const struct rm_buffer *mask; /* a byte each, 0 to leave it out; or NULL */
+};
+
+bool rm_depth_convert_readings(struct rm_task *task, const struct rm_depth_settings *settings,
+                               const struct rm_readings *readings, struct rm_depth_frame *frame);
+/* The same for the settings' own camera, without a mask. */
 bool rm_depth_convert(struct rm_task *task, const struct rm_depth_settings *settings,
                       const struct rm_buffer *raw, enum rm_dtype dtype,
                       struct rm_depth_frame *frame);

@@ -70,7 +70,7 @@ struct rm_scene *rm_scene_new(struct rm_task *task, const struct rm_scene_settin
     copy_history(task, scene, contents->records, frames, &contents->keyframes);
     for (size_t i = 0; i < frames; i++)
         scene->lost_count += contents->records[i].status == RM_LOST;
-    if (frames) {
+    if (contents->last_frame.data) {
         scene->last_frame = resident_copy(task, &contents->last_frame);
         scene->last_dtype = contents->last_frame.dtype;
     }
@@ -116,7 +116,7 @@ bool rm_scene_save(struct rm_task *task, const struct rm_scene *scene,
                                            .frame_count = scene->frame_count,
                                            .keyframes = scene->keyframes};
     const struct rm_sensor *sensor = &scene->settings.depth.camera;
-    if (scene->frame_count)
+    if (scene->last_frame)
         rm_fetch(task, scene->last_frame, scene->last_dtype,
                  RM_SHAPE(sensor->height, sensor->width), &contents->last_frame);
     return rm_finish(task);
@@ -168,7 +168,7 @@ static bool fuse(struct rm_task *task, struct rm_scene *scene, const struct rm_f
                                          .time = record->timestamp,
                                          .max_weight = scene->settings.max_weight,
                                          .frame_number = scene->frame_count - scene->lost_count};
-    if (frame->color)
+    if (frame->color && !frame->camera)
         integration.picture = rm_upload(task, frame->color, rm_shape_count(&frame->depth.shape), 3);
     if (!rm_map_fuse(task, &scene->map, &integration))
         return false;
@@ -209,11 +209,11 @@ static bool place_and_fuse(struct rm_task *task, struct rm_scene *scene,
 bool rm_scene_add(struct rm_task *task, struct rm_scene *scene, const struct rm_frame *frame,
                   const struct rm_frame_record *known) {
     const struct rm_buffer *mark = task->scratch;
-    struct rm_buffer *raw = resident_copy(task, &frame->depth);
+    struct rm_buffer *raw =
+        frame->camera || frame->scan ? NULL : resident_copy(task, &frame->depth);
     struct rm_depth_frame depth = {0};
     bool added =
-        make_room(task, scene) &&
-        rm_depth_convert(task, &scene->settings.depth, raw, frame->depth.dtype, &depth) &&
+        make_room(task, scene) && rm_frame_prepare(task, &scene->settings.depth, frame, &depth) &&
         place_and_fuse(task, scene, frame, &depth, known, &scene->records[scene->frame_count]);
     rm_buffer_retire(task, added ? scene->last_frame : raw);
     if (added) {

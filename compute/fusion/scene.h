@@ -6,6 +6,7 @@
 #ifndef RM_FUSION_SCENE_H
 #define RM_FUSION_SCENE_H
 
+#include "compute/fusion/frame.h"
 #include "compute/fusion/icp.h"
 #include "compute/fusion/map.h"
 
@@ -47,21 +48,12 @@ struct rm_scene {
     enum rm_dtype last_dtype;
 };
 
-struct rm_frame {
-    struct rm_array depth;                   /* RM_UINT16 or RM_FLOAT32, at the sensor's size */
-    const uint8_t *color;                    /* RGB at that size, or NULL */
-    const struct rm_mat4 *world_from_camera; /* or NULL */
-    bool track;                              /* from that pose, rather than take it as given */
-    double timestamp;
-    uint64_t digest;
-};
-
 /* A scene in host memory, but for its map. {0} is an empty one. */
 struct rm_scene_contents {
     const struct rm_frame_record *records;
     size_t frame_count;
     struct rm_keyframes keyframes;
-    struct rm_array last_frame; /* if there are frames */
+    struct rm_array last_frame; /* if it came from the scene's own camera */
 };
 
 struct rm_scene *rm_scene_new(struct rm_task *task, const struct rm_scene_settings *settings,

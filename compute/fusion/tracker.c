@@ -215,7 +215,7 @@ bool rm_tracking_picture(struct rm_task *task, const struct rm_scene *scene,
     struct rm_depth_frame frame;
     struct rm_surfels model;
     struct rm_rows rows;
-    if (!scene->frame_count)
+    if (!scene->last_frame)
         rm_fill(task, tints, 0, rm_buffer_size(tints), 0);
     else if (rm_depth_convert(task, &scene->settings.depth, scene->last_frame, scene->last_dtype,
                               &frame) &&

@@ -1,26 +1,32 @@
-/* From a sensor's readings to the pyramid that tracking uses. A depth of 0 is no reading. */
+/* From a sensor's readings to the pyramid that tracking uses. Only a positive depth counts. */
 #include "kernels/fusion/camera.h"
 
-/* Metres; 0 for no reading and -1 for one out of range. */
-INLINE float reading(global const void *raw, const struct fusion_readings *rules, int at) {
+#define TOO_FAR (-1.0f)
+#define TOO_NEAR (-2.0f)
+
+/* Metres, or one of those two; 0 for no reading and for a masked one. `mask` may be null. */
+INLINE float reading(global const void *raw, global const uchar *mask,
+                     const struct fusion_readings *rules, int at) {
     float value =
         rules->is_float ? ((global const float *)raw)[at] : ((global const ushort *)raw)[at];
-    if (!(value > 0 && value < INFINITY) || value == 65535)
+    if (!(value > 0 && value < INFINITY) || value == 65535 || (mask && !mask[at]))
         return 0;
     float metres = value / rules->units_per_metre;
-    return metres >= rules->min_depth && metres <= rules->max_depth ? metres : -1;
+    return metres < rules->min_depth ? TOO_NEAR : metres > rules->max_depth ? TOO_FAR : metres;
 }
 
 /* Blends the four pixels around a position if they lie on one surface, else takes the nearest. */
-INLINE float reading_between(global const void *raw, const struct fusion_readings *rules,
+INLINE float reading_between(global const void *raw, global const uchar *mask,
+                             const struct fusion_readings *rules,
                              const struct kernel_sensor *sensor, float2 at) {
     int nearest = pixel_index(sensor, at);
     if (nearest < 0)
         return 0;
     if (at.x >= 0 && at.x < sensor->width - 1 && at.y >= 0 && at.y < sensor->height - 1) {
         int first = (int)at.y * sensor->width + (int)at.x, below = first + sensor->width;
-        float2 left = (float2)(reading(raw, rules, first), reading(raw, rules, below));
-        float2 right = (float2)(reading(raw, rules, first + 1), reading(raw, rules, below + 1));
+        float2 left = (float2)(reading(raw, mask, rules, first), reading(raw, mask, rules, below));
+        float2 right =
+            (float2)(reading(raw, mask, rules, first + 1), reading(raw, mask, rules, below + 1));
         float2 low = min(left, right), high = max(left, right);
         float least = min(low.x, low.y);
         if (least > 0 && max(high.x, high.y) < 1.05f * least) {
@@ -28,13 +34,14 @@ INLINE float reading_between(global const void *raw, const struct fusion_reading
             return mix(column.x, column.y, at.y - (int)at.y);
         }
     }
-    return reading(raw, rules, nearest);
+    return reading(raw, mask, rules, nearest);
 }
 
 /* A group a row. As a frame's first kernel it also clears the report, which saves a launch. */
-kernel void fusion_convert(global const void *raw, struct fusion_readings rules,
-                           struct kernel_sensor sensor, struct kernel_sensor camera,
-                           global float *metres, global struct fusion_report *report) {
+kernel void fusion_convert(global const void *raw, global const uchar *mask,
+                           struct fusion_readings rules, struct kernel_sensor sensor,
+                           struct kernel_sensor camera, global float *metres,
+                           global struct fusion_report *report) {
     local uint counts;
     int y = get_group_id(0);
     if (get_local_id(0) == 0)
@@ -44,10 +51,10 @@ kernel void fusion_convert(global const void *raw, struct fusion_readings rules,
     for (int x = get_local_id(0); x < camera.width; x += GROUP) {
         int at = y * camera.width + x;
         float depth = rules.resampled
-                          ? reading_between(raw, &rules, &sensor,
+                          ? reading_between(raw, mask, &rules, &sensor,
                                             sensor_pixel(&sensor, pinhole_ray(&camera, x, y)))
-                          : reading(raw, &rules, at);
-        metres[at] = depth > 0 ? depth : 0;
+                          : reading(raw, mask, &rules, at);
+        metres[at] = depth == TOO_NEAR ? 0 : depth;
         own += (depth > 0) + ((depth < 0) << 16);
     }
     atomic_add(&counts, own);

@@ -17,6 +17,18 @@ struct fusion_readings {
     float units_per_metre, min_depth, max_depth;
 };
 
+/* A photo, as a depth frame's grid sees it. */
+struct fusion_photo {
+    struct kernel_sensor camera;
+    struct kernel_affine color_from_depth;
+    float footprint[2]; /* the photo's pixels that one of the grid's spans, across and down */
+    float typical_depth, max_depth; /* stand in for no reading, and for one beyond the range */
+    rm_i32 cells[2];                /* of its z-buffer, each as large as a pixel of the grid */
+    /* A point is hidden by one whose inverse distance is greater by this much, which makes a pixel
+     * of parallax. No slanted surface then hides itself, unless it passes between the cameras. */
+    float hiding_step;
+};
+
 /* A thumbnail holds the nearest depth of each tile of a frame, in 65535ths of max_depth, or 0. */
 #define FUSION_THUMBNAIL_WIDTH 64
 #define FUSION_THUMBNAIL_HEIGHT 48
