@@ -4,8 +4,9 @@
 
 UNIT_FOLDERS := $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/unit/*/*.c)))))
 UNIT_PROGRAMS := $(UNIT_FOLDERS:%=$(BUILD)/tests/%)
-# Test files that run at once, each with servers of its own; 0 runs them in turn.
-TEST_PROCESSES ?= 2
+# Test files that run at once, each with servers of its own; 0 runs them in turn. More than there
+# are cores, since many tests wait on timers and on the disk.
+TEST_PROCESSES ?= 4
 REFERENCE := $(BUILD)/lib/libraymill-reference.a
 
 $(REFERENCE): $(call objects,$(call sources,tests/reference))
@@ -31,8 +32,13 @@ test-headers:
 	@printf '#include "%s"\n' $(sort $(wildcard compute/*/*.h)) \
 		| $(CC) $(C_OPTIONS) -Werror -fsyntax-only -x c -
 
-test-unit: test-programs test-headers
-	@set -e; for program in $(UNIT_PROGRAMS); do $$program; done
+# The store's goes first, since it mostly waits.
+test-unit: test-programs test-headers \
+	$(addprefix test-unit-,$(filter store,$(UNIT_FOLDERS)) $(UNIT_FOLDERS))
+
+# They run side by side, so each one's output is held until it ends.
+test-unit-%: $(BUILD)/tests/% | test-programs
+	@$< >$<.log 2>&1; status=$$?; cat $<.log; exit $$status
 
 test-integration: all
 	RAYMILL_BIN=$(abspath $(BUILD)/bin) $(PYTHON) -m pytest -n $(TEST_PROCESSES) --dist loadfile \

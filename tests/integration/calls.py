@@ -5,10 +5,11 @@ import json
 import socket
 import time
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import numpy as np
-from harness import Reply, npy_bytes
+from harness import Curl, Reply, npy_bytes
 
 BOUNDARY = "a-boundary-that-no-part-holds"
 ASYNC = {"Prefer": "respond-async"}
@@ -37,21 +38,33 @@ class Call:
 
 
 def _bytes(file):
+    if isinstance(file, Path):
+        return file.read_bytes()
     return npy_bytes(file) if isinstance(file, np.ndarray) else file
+
+
+def _json(value):
+    return json.dumps(value, default=lambda array: array.tolist())
+
+
+def _part(name, file):
+    filename = file.name if isinstance(file, Path) else "f"
+    disposition = f'form-data; name="{name}"; filename="{filename}"'
+    return f"--{BOUNDARY}\r\nContent-Disposition: {disposition}\r\n\r\n".encode() + _bytes(file)
 
 
 def call(method, path, params=None, body=None, parts=()):
     """`params` go where `Curl.request` puts them."""
     if parts:
-        parts = [*parts, *([("params", json.dumps(params).encode())] if params else [])]
-        head = f'--{BOUNDARY}\r\nContent-Disposition: form-data; name="%s"; filename="f"\r\n\r\n'
-        form = b"".join((head % name).encode() + _bytes(file) + b"\r\n" for name, file in parts)
+        parts = [*parts, *([("params", _json(params).encode())] if params else [])]
+        form = b"".join(_part(name, file) + b"\r\n" for name, file in parts)
         kind = {"Content-Type": f"multipart/form-data; boundary={BOUNDARY}"}
         return Call(method, path, form + f"--{BOUNDARY}--\r\n".encode(), kind)
     if body is None and method not in ("GET", "DELETE"):
-        return Call(method, path, json.dumps(params or {}).encode())
-    query = "&".join(f"{key}={quote(json.dumps(value))}" for key, value in (params or {}).items())
-    return Call(method, f"{path}?{query}" if query else path, b"" if body is None else _bytes(body))
+        return Call(method, path, _json(params or {}).encode())
+    query = "&".join(f"{key}={quote(_json(value))}" for key, value in (params or {}).items())
+    request = Call(method, path, b"" if body is None else _bytes(body))
+    return request.with_query(query) if query else request
 
 
 def connect(server):
@@ -66,6 +79,19 @@ def read_reply(opened):
         answer.begin()
         headers = {name.lower(): value for name, value in answer.getheaders()}
         return Reply(answer.status, headers, answer.read())
+
+
+class InProcessCurl(Curl):
+    """Runs curl only for a request that has options or headers for it."""
+
+    def request(self, method, path, params=None, *, body=None, parts=(), **for_curl):
+        if for_curl or self.options:
+            return super().request(method, path, params, body=body, parts=parts, **for_curl)
+        parts = list(parts.items() if isinstance(parts, dict) else parts)
+        request = call(method, path, params, body, parts)
+        with connect(self) as opened:
+            opened.sendall(request.head() + request.body)
+            return read_reply(opened)
 
 
 class Client:

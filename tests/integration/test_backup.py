@@ -12,6 +12,7 @@ from harness import Server
 from tests.integration import tiny
 from tests.integration.calls import Call, Client, eventually
 from tests.integration.cutting_proxy import cutting_proxy
+from tests.integration.faulty import EVERY_STEP
 from tests.integration.stored import flip_bit_in, nats_server, needs_nats, raymill, verify
 
 ROOT_TOKEN = "root-0123456789abcdef"
@@ -105,13 +106,13 @@ def test_a_backup_is_of_one_instant(tmp_path, store):
         client, restored = Client(source), Client(target)
         for name in "az":
             client(tiny.heightmap(name)).ok()
-        for number in range(30):
+        for number in range(30 if EVERY_STEP else 10):
             client(tiny.heightmap(f"m{number}")).ok()
         with ThreadPoolExecutor(1) as pool:
             writing, seen = pool.submit(write, Client(source)), []
             try:
                 eventually(lambda: client.get("/v1/rigs/turn").status == 200)
-                while len(seen) < 4 or seen[-1] < 150:
+                while len(seen) < 4 or seen[-1] < (150 if EVERY_STEP else 70):  # past a snapshot
                     assert not writing.done()
                     succeeds(raymill(source, "backup", tmp_path / "all"))
                     succeeds(raymill(target, "restore", tmp_path / "all", "--replace"))

@@ -87,10 +87,11 @@ def test_a_header_brings_only_the_data_file_beside_it(client, name, tmp_path):
 def test_a_registration_gives_its_overlay(chest):
     views = {"views": [{"carm": {"pixel": 10}}]}
     image = chest.drr(width=64, height=56, **views)["image"]
+    views["search"] = "off"
     assert not chest.register(image, **views)
     found = chest.register(image, **views, outputs="overlay")
     assert found["overlay"].shape == (1, 56, 64, 3) and "world_from_volume" in found.summary
-    frames = chest.register(np.repeat(image, 7, 0), **views, search="off", format="png")
+    frames = chest.register(np.repeat(image, 7, 0), **views, format="png")
     assert len(frames.summary["frames"]) == 7  # more than a header holds
 
 

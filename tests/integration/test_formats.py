@@ -147,6 +147,7 @@ GRID = {**SIZE, "origin": [0, 0], "cell_size": 1, "z_min": 0, "z_max": 256, "dz"
 NEAR_GRID = {**SIZE, "origin": [-1, 1], "cell_size": 0.1, "z_min": 0, "z_max": 2, "dz": 0.05}
 CARM = {"views": [{"carm": {"primary": 20, "pixel": 2}}]}
 POSED = {"views": [{"camera_from_world": [-14, -12, 30, 0, 0, 0, 1]}]}
+REFINED = {**POSED, "search": "off"}
 SCORED = {"poses": [shifted(0), shifted(2)]}
 PAINTED = {"outputs": ["depth", "intensity", "overlay", "colors"]}
 ALIGNED = {"outputs": ["JtJ", "Jtr"], "evaluate_at": "guess"}
@@ -199,7 +200,7 @@ USES = [
         after=[Step("render_drr", {**DRR.params, "labels": [[1]]})],
     ),
     Use(Step("render_drr", {**SIZE, **POSED}, {"calibration": K}), [VOLUME]),
-    Use(Step("register_volume", POSED, {**XRAY, "calibration": K}), [VOLUME]),
+    Use(Step("register_volume", REFINED, {**XRAY, "calibration": K}), [VOLUME]),
     Use(Step("score_poses", {**POSED, **SCORED}, {**XRAY, "calibration": K}), [VOLUME]),
     Use(
         Step("create_scene", {**SCENE.params, "camera": SIZE}, {"calibration": K}),

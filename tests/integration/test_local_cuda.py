@@ -92,14 +92,15 @@ def every_job():
     """By method and path: parameters and parts that are enough for all its outputs."""
     points, photo = dlpack.upload(POINTS, 0), (255 * tiny.noise(2, 12, 16, 3)).astype(np.uint8)
     painted = {"points": points, "photo": photo, "paint": photo[..., 0]}
-    paired, camera = {"points": points, "photo": photo}, {"camera": tiny.CAMERA}
+    paired = {"points": dlpack.upload(POINTS[:64], 0), "photo": photo}
+    camera = {"camera": tiny.CAMERA}
     mounted = {"camera": tiny.CAMERA | {"camera_from_lidar": tiny.shifted(0)}}
     views, x_ray = {"views": [{"carm": {"primary": 30}}]}, {"image": tiny.noise(1, 16, 16)}
-    rig, check = {"rig": "every"}, {"check_only": True}
+    rig, check = {"rig": "every"}, {"check_only": True, "search_degrees": 1}
     surface, prior = 2 + 3 * tiny.noise(9, 8, 8), np.zeros((1, 1, 1), np.float32)
     return {
         "POST /v1/volumes/{name}/drr": ({**view(30, 16), "labels": [[1]]}, {}),
-        "POST /v1/volumes/{name}/register": (views, x_ray),
+        "POST /v1/volumes/{name}/register": ({**views, "search": "off"}, x_ray),
         "POST /v1/volumes/{name}/score": ({**views, "poses": [tiny.shifted(1)]}, x_ray),
         "POST /v1/lidar/project": (mounted, painted),
         "POST /v1/rigs/{name}/project": ({"occlusion": True}, painted),
