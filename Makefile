@@ -1,5 +1,5 @@
 # Targets: all (the default), run, demo, data, test, checks, lint, long, bench, fuzz, cluster,
-# install, clean.
+# install, wheel, deb, clean.
 # Sources are found by folder; mk/ holds the rules of each further program and check.
 
 VERSION := 0.1.0
@@ -7,6 +7,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
+NIFTI_INCLUDE ?= /usr/include/nifti
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -18,13 +19,16 @@ ifeq ($(MAKELEVEL)$(filter -j%,$(MAKEFLAGS)),0)
 MAKEFLAGS += -j$(shell nproc)
 endif
 
-# Before anything asks pkg-config, since the answers depend on it.
-PACKAGE_GROUPS := build $(if $(filter demo run test% check% lint bench% cluster fuzz%,$(MAKECMDGOALS)),run) \
+# Before anything asks pkg-config, since the answers depend on it. The targets that run something or
+# make a package install what they lack. The others, plain `make` among them, only say what it is.
+PACKAGE_GROUPS := $(if $(filter demo run test% check% lint bench% cluster fuzz%,$(MAKECMDGOALS)),run) \
 	$(if $(filter test% check% lint bench% download-data,$(MAKECMDGOALS)),test) \
 	$(if $(filter check%,$(MAKECMDGOALS)),checks) \
-	$(filter lint fuzz cluster test-acceptance,$(MAKECMDGOALS))
+	$(if $(filter %wheel deb test-systems,$(MAKECMDGOALS)),packages) \
+	$(filter lint fuzz cluster test-acceptance test-systems,$(MAKECMDGOALS))
 ifneq ($(MAKECMDGOALS),clean)
-ifneq ($(shell tools/install-packages $(PACKAGE_GROUPS) >&2 && echo ready),ready)
+ifneq ($(shell tools/install-packages $(if $(strip $(PACKAGE_GROUPS)),,--check) build \
+	$(PACKAGE_GROUPS) >&2 && echo ready),ready)
 $(error The packages above are needed)
 endif
 endif
@@ -33,7 +37,7 @@ LIBRARIES := libmicrohttpd jansson libzstd zlib libdeflate libisal libxxhash sql
 	gnutls libtiff-4 libarchive yaml-0.1 liblzf libnats proj libxml-2.0 OpenCL
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	$(if $(WERROR),-Werror)
-INCLUDES := -I. -I$(BUILD)/generated -isystem /usr/include/nifti \
+INCLUDES := -I. -I$(BUILD)/generated -isystem $(NIFTI_INCLUDE) \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 DEFINES := -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=120 -DRAYMILL_VERSION='"$(VERSION)"'
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \

@@ -1,7 +1,7 @@
 """The sample files, made from the demo's scenes: python3 -m demo.samples samples.tar
 
-The build puts the archive in raymilld. At its top are the small files that the manual's examples
-name. Under large/ are the same four scenes in more detail, which the console shows.
+The build puts the archive in raymilld and in the command. At its top are the small files that the
+manual's examples name. Under large/ are the same four scenes in more detail, for the console.
 """
 
 import gzip
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from demo import fusion, heightmap, heightmap_geotiff, lidar
+from demo import example_files, fusion, heightmap, heightmap_geotiff, lidar
 from demo.drr_files import dicom_series, nifti
 from demo.drr_phantom import chest
 from demo.heightmap_scene import observe, town
@@ -71,6 +71,18 @@ def write_small(folder: Path) -> None:
     make_street().scan(LASERS_64[::2], 360).tofile(folder / "scan.bin")
 
 
+def write_examples(folder: Path) -> None:
+    hu, _, affine = chest(6.0)
+    files = {
+        **example_files.for_registration(hu, affine),
+        **example_files.for_calibration(),
+        **example_files.for_motion(make_street().scan(LASERS_64[::2], 360)),
+        **example_files.for_coordinates(town(96, 128)),
+    }
+    for name, content in files.items():
+        _write(folder / name, content)
+
+
 def write_large(folder: Path) -> None:
     hu, _, affine = chest(2.0)
     _write(folder / "chest.nii.gz", nifti(hu, affine))
@@ -78,6 +90,7 @@ def write_large(folder: Path) -> None:
     # Along the arc and halfway back, so that the last frame looks into the room's corner.
     poses = fusion.walk(21)[[*range(0, 21, 2), *range(19, 10, -2)]]
     _write_room(folder / "room", poses, 1000)
+    (folder / "room/depth.txt").unlink()  # the command would take it for TUM's 5000 units a metre
     settings = {"camera": fusion.CAMERA, "depth_scale": 1000, "voxel_size": 0.02, "max_depth": 6}
     scene = {"settings": settings, "world_from_camera": poses.round(6).tolist()}
     _write(folder / "room/scene.json", json.dumps(scene).encode())
@@ -103,6 +116,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_small(folder)
+        write_examples(folder)
         write_large(folder / "large")
         with tarfile.open(sys.argv[1], "w", format=tarfile.USTAR_FORMAT) as archive:
             for path in sorted(folder.iterdir()):

@@ -27,6 +27,10 @@ $(BUILD)/bin/raymill: $(call objects,$(call sources,client/command)) $(CLIENT_OB
 
 all: $(CLIENT_LIBRARY)
 
+$(call objects,client/command/admin/samples.c): $(SAMPLES)
+$(call objects,client/command/admin/samples.c) $(BUILD)/tidy/client/command/admin/samples.c.ok: \
+		C_OPTIONS += -DSAMPLE_ARCHIVE='"$(SAMPLES)"'
+
 $(BUILD)/targets/client_%: LIBS += $(CLIENT_LIBS)
 $(BUILD)/targets/client_arrays: $(CLIENT_OBJECTS)
 $(BUILD)/targets/client_table: $(call objects,client/command/jobs/recording.c \

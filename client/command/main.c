@@ -8,7 +8,7 @@ static const struct command *const commands[] = {
     &drr_command,        &register_command,  &fuse_command,    &project_command, &calibrate_command,
     &drive_command,      &heightmap_command, &change_command,  &volumes_command, &scenes_command,
     &heightmaps_command, &rigs_command,      &drives_command,  &jobs_command,    &info_command,
-    &call_command,       &backup_command,    &restore_command,
+    &call_command,       &backup_command,    &restore_command, &samples_command,
 };
 
 static void print_overview(void) {
@@ -21,6 +21,8 @@ static void print_overview(void) {
     for (size_t i = 0; i < COUNT(commands); i++) {
         if (i && commands[i - 1]->is_task && !commands[i]->is_task)
             puts("\nOn a running server:");
+        if (commands[i] == &samples_command)
+            puts("\nWithout a server:");
         printf("  %-12s%s\n", commands[i]->name, commands[i]->summary);
     }
     print_common_options();

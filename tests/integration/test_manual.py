@@ -5,14 +5,13 @@ status in a comment, such as `# 422`; any other refusal fails the page, although
 """
 
 import re
-import shutil
 import subprocess
 import time
 
 import pytest
 from harness import BIN, ROOT, Server
 
-from tests.integration.client_support import compile_against_library, samples, user_environment
+from tests.integration.client_support import compile_against_library, user_environment
 
 EXAMPLE = re.compile(r"^( *)```(sh|python|c)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,7 +30,6 @@ class Reader:
     def __init__(self, folder, url):
         self.folder = folder
         self.environment = user_environment(RAYMILL_URL=url)
-        self.environment["PATH"] = f"{BIN}:{self.environment['PATH']}"
         self.variables = {}
 
     def run(self, command):
@@ -82,9 +80,10 @@ def empty(server):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, server, tmp_path, monkeypatch):
-    shutil.copytree(samples(), tmp_path, dirs_exist_ok=True)
+    subprocess.run([BIN / "raymill", "samples", "--quiet", tmp_path], check=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RAYMILL_URL", server.url)
+    monkeypatch.setenv("PATH", str(BIN), prepend=":")
     monkeypatch.delenv("RAYMILL_TOKEN", raising=False)
     reader = Reader(tmp_path, server.url)
     try:

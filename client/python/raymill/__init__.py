@@ -30,6 +30,7 @@ from raymill.job import Job
 from raymill.message import Input
 from raymill.operations import Drive, Heightmap, Rig, Scene, Volume
 from raymill.result import Result
+from raymill.server import PrivateServer, serve
 
 __version__ = "0.1.0"
 
@@ -49,6 +50,7 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "PreconditionFailed",
+    "PrivateServer",
     "RaymillWarning",
     "Result",
     "Rig",
@@ -58,4 +60,5 @@ __all__ = [
     "Unauthorized",
     "Unreachable",
     "Volume",
+    "serve",
 ]
