@@ -56,7 +56,7 @@ KERNEL_FOLDERS := $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard kernels/*/*.c
 MODULES := $(patsubst api/%/module.c,%,$(wildcard api/*/module.c))
 # The builds with sanitizers share this one.
 SAMPLES ?= $(BUILD)/samples.tar
-ASSETS := $(SAMPLES) $(wildcard api/openapi.json server/console/*.html server/console/*.css \
+ASSETS := $(SAMPLES) $(wildcard api/*.json server/console/*.html server/console/*.css \
 	server/console/*.js server/console/*.svg)
 GENERATED := $(BUILD)/generated/modules.inc
 

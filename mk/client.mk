@@ -53,3 +53,8 @@ $(BUILD)/tests/cuda_%.so: tests/shims/cuda_%.c
 	@mkdir -p $(@D)
 	@echo "link $@"
 	@$(CC) $(C_OPTIONS) -O1 -fPIC -shared -o $@ $< $(SHIM_FLAGS)
+
+# The Python client's typed parameters, after a change to a route's.
+.PHONY: python-parameters
+python-parameters: all
+	@RAYMILL_BIN=$(abspath $(BUILD)/bin) $(PYTHON) -B tools/python_parameters.py

@@ -7,7 +7,7 @@ CODE_FOLDERS := $(wildcard api bench client compute demo deploy kernels server t
 find_code = $(sort $(shell find $(CODE_FOLDERS) -type f \( $(1) \) -not -path '*/build/*'))
 FORMATTED = $(call find_code,-name '*.[ch]' -o -name '*.cl' -o -name '*.cpp')
 SCRIPTS = $(shell grep -rlIE '^#!/(usr/)?bin/(env )?(ba)?sh' $(CODE_FOLDERS))
-PYTHON_SOURCES = $(filter-out tests/%,$(call find_code,-name '*.py'))
+PYTHON_SOURCES = $(filter-out tests/%,$(call find_code,-name '*.py')) tests/typing/calls.py
 
 lint: lint-format lint-tidy lint-shell lint-python
 

@@ -7,6 +7,13 @@
 #include <ctype.h>
 #include <string.h>
 
+static json_t *load_asset(const char *name) {
+    const struct rm_embedded *asset = api_assets;
+    while (asset->name && strcmp(asset->name, name) != 0)
+        asset++;
+    return asset->name ? json_loadb(asset->text, asset->size, 0, NULL) : NULL;
+}
+
 static json_t *component(const char *section, const char *name) {
     return json_pack("{s:s++}", "$ref", "#/components/", section, name);
 }
@@ -34,18 +41,17 @@ static bool is_listed(const json_t *names, const char *name) {
     return false;
 }
 
-/* Scalars stand in the query as they are, and anything else as JSON. */
+/* What is no scalar is described as text, since generators leave out a parameter with `content`. */
 static json_t *query_parameter(const char *name, json_t *schema, bool required) {
     const json_t *form = json_array_get(json_object_get(schema, "anyOf"), 0);
     const char *type = api_string(form ? form : schema, "type");
-    json_t *parameter = json_pack("{s:s, s:s, s:b, s:O*}", "name", name, "in", "query", "required",
-                                  required, "description", json_object_get(schema, "description"));
-    if (type && strcmp(type, "array") != 0 && strcmp(type, "object") != 0)
-        json_object_set(parameter, "schema", schema);
-    else
-        json_object_set_new(parameter, "content",
-                            json_pack("{s:{s:O}}", "application/json", "schema", schema));
-    return parameter;
+    const char *help = api_string(schema, "description");
+    bool is_scalar = type && strcmp(type, "array") != 0 && strcmp(type, "object") != 0;
+    json_t *own = is_scalar ? json_copy(schema) : json_pack("{s:s}", "type", "string");
+    json_object_del(own, "description");
+    return json_pack("{s:s, s:s, s:b, s:s+, s:o}", "name", name, "in", "query", "required",
+                     required, "description", help,
+                     is_scalar ? "" : " Written as JSON, or a list as a,b.", "schema", own);
 }
 
 static bool is_in_path(const struct api_operation *operation, const char *name) {
@@ -75,6 +81,9 @@ static json_t *parameters_of(const struct api_operation *operation, const json_t
     json_t *schema;
     json_object_foreach(json_object_get(params, "properties"), name, schema) {
         json_t *parameter = query_parameter(name, schema, is_listed(required, name));
+        /* A generated client sends every default, which would then be given twice. */
+        if (has_body(operation))
+            json_object_del(json_object_get(parameter, "schema"), "default");
         if (is_in_path(operation, name))
             json_object_set_new(parameter, "in", json_string("path"));
         json_array_append_new(list, parameter);
@@ -98,7 +107,7 @@ static json_t *file_of(const struct api_input *input) {
 }
 
 static json_t *form_of(const struct api_operation *operation) {
-    json_t *parts = json_pack("{s:o}", "params", component("schemas/", operation->id));
+    json_t *parts = json_pack("{s:o}", "params", api_schema_reference(operation->id));
     json_t *required = json_array();
     for (const struct api_input *input = operation->inputs; input->name; input++) {
         json_t *file = file_of(input);
@@ -121,7 +130,7 @@ static json_t *body_of(const struct api_operation *operation) {
         needs_file |= input->required;
     if (!needs_file)
         json_object_set_new(content, "application/json",
-                            json_pack("{s:o}", "schema", component("schemas/", operation->id)));
+                            json_pack("{s:o}", "schema", api_schema_reference(operation->id)));
     if (takes_raw_body(operation))
         json_object_set_new(content, "application/octet-stream",
                             json_pack("{s:o}", "schema", file_of(operation->inputs)));
@@ -144,32 +153,46 @@ static json_t *outputs_text(const struct api_operation *operation) {
     return text;
 }
 
-static json_t *result_of(const struct api_operation *operation) {
+/* The schema of api/summaries.json that names the operation. */
+static const char *summary_name(json_t *schemas, const struct api_operation *operation) {
+    const char *name;
+    const json_t *schema;
+    json_object_foreach(schemas, name, schema) {
+        if (is_listed(json_object_get(schema, "x-operations"), operation->id))
+            return name;
+    }
+    return "Summary";
+}
+
+/* A generated client reads every answer as the first media type that it knows, and knows none of
+ * the containers' own. So where one of those is the default, plain bytes come first. */
+static json_t *result_of(const struct api_operation *operation, const char *summary) {
     unsigned formats = operation->formats ? operation->formats : API_JSON;
-    if (operation->access == API_EXPORT)
-        formats = API_SAFETENSORS;
     json_t *content = json_object();
+    if ((formats & API_SAFETENSORS && !operation->prefers_json) || !(formats & API_JSON))
+        json_object_set_new(content, "application/octet-stream",
+                            json_pack("{s:o}", "schema", binary("Any of the other containers.")));
     for (const struct api_format_info *info = api_formats; info->name; info++)
         if (formats & info->format)
-            json_object_set_new(content, info->media_type,
-                                info->format == API_JSON
-                                    ? json_pack("{s:o}", "schema", component("schemas/", "Summary"))
-                                    : json_object());
+            json_object_set_new(
+                content, info->media_type,
+                json_pack("{s:o}", "schema",
+                          info->format == API_JSON ? api_schema_reference(summary) : binary(NULL)));
     return json_pack("{s:o, s:o}", "description", outputs_text(operation), "content", content);
 }
 
-static json_t *responses_of(const struct api_operation *operation) {
+static json_t *responses_of(const struct api_operation *operation, const char *summary) {
     json_t *responses =
         json_pack("{s:o, s:o, s:o}", "202", component("responses/", "Accepted"), "4XX",
                   component("responses/", "Problem"), "5XX", component("responses/", "Problem"));
     json_object_set_new(responses, "414", component("responses/", "HeadTooLarge"));
     json_object_set_new(responses, "431", component("responses/", "HeadTooLarge"));
     if (operation->access != API_REMOVE)
-        json_object_set_new(responses, "200", result_of(operation));
+        json_object_set_new(responses, "200", result_of(operation, summary));
     if (!strcmp(operation->method, "GET") && strstr(operation->path, "{name}"))
         json_object_set_new(responses, "304", component("responses/", "NotModified"));
     if (!strcmp(operation->method, "PUT"))
-        json_object_set_new(responses, "201", result_of(operation));
+        json_object_set_new(responses, "201", result_of(operation, summary));
     if (!strcmp(operation->method, "DELETE"))
         json_object_set_new(responses, "204", json_pack("{s:s}", "description", "Removed."));
     return responses;
@@ -181,22 +204,18 @@ static json_t *tag_of(const struct api_operation *operation) {
     return json_stringn(word, strcspn(word, "/"));
 }
 
-static void add_operation(json_t *document, const struct api_operation *operation) {
-    json_t *params = api_object_schema(api_param_tables(operation));
+static void add_operation(json_t *paths, json_t *schemas, const struct api_operation *operation) {
+    json_t *params = api_object_schema(schemas, operation->id, api_param_tables(operation));
     json_t *entry = json_pack("{s:s, s:s*, s:[o], s:o, s:o*, s:o}", "operationId", operation->id,
                               "summary", operation->help, "tags", tag_of(operation), "parameters",
                               parameters_of(operation, params), "requestBody",
                               has_body(operation) ? body_of(operation) : NULL, "responses",
-                              responses_of(operation));
+                              responses_of(operation, summary_name(schemas, operation)));
     /* Beside a file, a required parameter may be in the query instead. */
     if (takes_raw_body(operation))
         json_object_del(params, "required");
-    if (has_body(operation))
-        json_object_set(json_object_get(json_object_get(document, "components"), "schemas"),
-                        operation->id, params);
-    json_decref(params);
+    json_object_set_new(schemas, operation->id, params);
 
-    json_t *paths = json_object_get(document, "paths");
     if (!json_object_get(paths, operation->path))
         json_object_set_new(paths, operation->path, json_object());
     char method[8] = "";
@@ -206,12 +225,11 @@ static void add_operation(json_t *document, const struct api_operation *operatio
 }
 
 json_t *api_openapi(void) {
-    const struct rm_embedded *asset = api_assets;
-    while (asset->name && strcmp(asset->name, "openapi.json") != 0)
-        asset++;
-    json_t *document = asset->name ? json_loadb(asset->text, asset->size, 0, NULL) : NULL;
+    json_t *document = load_asset("openapi.json");
+    json_t *schemas = json_object_get(json_object_get(document, "components"), "schemas");
+    json_object_update_new(schemas, load_asset("summaries.json"));
     json_object_set_new(json_object_get(document, "info"), "version", json_string(RAYMILL_VERSION));
     for (const struct api_operation *const *each = api_operations(); document && *each; each++)
-        add_operation(document, *each);
+        add_operation(json_object_get(document, "paths"), schemas, *each);
     return document;
 }

@@ -4,10 +4,12 @@
 
 #include "api/core/params.h"
 
-/* Every form of one value that api_check_params accepts. */
-json_t *api_value_schema(const struct api_param *row);
+json_t *api_schema_reference(const char *name);
 
-/* An object of those tables' rows; `tables` ends with NULL. */
-json_t *api_object_schema(const struct api_param *const *tables);
+/* An object of those tables' rows, each in every form that api_check_params accepts. `tables` ends
+ * with NULL. The objects within it are added to `components`, under their parameters' names; where
+ * such a name is taken, `owner` goes before it. */
+json_t *api_object_schema(json_t *components, const char *owner,
+                          const struct api_param *const *tables);
 
 #endif

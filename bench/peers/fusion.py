@@ -100,7 +100,11 @@ def poses_in(result: Result) -> list[Any]:
 
 
 def new_scene(bench: Bench, recording: Recording, durable: bool) -> None:
-    settings = {"camera": recording.camera, "depth_scale": DEPTH_SCALE, "voxel_size": VOXEL}
+    settings: dict[str, Any] = {
+        "camera": recording.camera,
+        "depth_scale": DEPTH_SCALE,
+        "voxel_size": VOXEL,
+    }
     bench.client.put_scene("bench", **settings, durable=durable, replace=True)
 
 

@@ -41,8 +41,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     quarter, random = np.tile(town(512, 512), (2, 2)), np.random.default_rng(0)
     truth = np.tile(quarter, (2, 2))
     stack = np.tile([observe(quarter, random) for _ in range(10)], (2, 2))
-    grid = {"width": 2048, "height": 2048, "z_min": 0, "z_max": 128}
-    heightmap = bench.client.put_heightmap("bench", None, **grid, durable=False)
+    heightmap = bench.client.put_heightmap(
+        "bench", width=2048, height=2048, z_min=0, z_max=128, durable=False
+    )
     for index, model in enumerate(stack):
         heightmap.add(str(index), model)
 

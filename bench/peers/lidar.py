@@ -5,6 +5,7 @@ The peers are Open3D, OpenCV and PyTorch, each called in this process.
 
 import io
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 from harness import DATA
@@ -104,7 +105,7 @@ def with_torch(scan: np.ndarray, on_gpu: bool) -> Peer:
 def overlay(bench: Bench) -> Row:
     files = [KITTI.with_suffix(ending).read_bytes() for ending in (".bin", ".txt", ".jpg")]
 
-    def draw(format: str) -> Result:
+    def draw(format: Literal["png", "safetensors"]) -> Result:
         return bench.client.project(*files, layout="kitti", outputs="overlay", format=format)
 
     def check(result: Result) -> str:

@@ -28,8 +28,13 @@ json_t *job_describe(const struct job *job) {
                      job->api.operation->method, "path", job->path, "created", job->created);
 }
 
+/* A caller who waits for the answer is never told the job's id, but can choose the request's. */
+static bool has_id(const struct job *job, const char *id) {
+    return !strcmp(job->id, id) || (!job_is_tracked(job) && !strcmp(job->trace.request_id, id));
+}
+
 static bool matches(const struct job *job, const struct tenant *tenant, const char *id) {
-    return !tenant || (job->tenant == tenant && (!id || !strcmp(job->id, id)));
+    return !tenant || (job->tenant == tenant && (!id || has_id(job, id)));
 }
 
 json_t *job_table_describe(const struct tenant *tenant, const char *id) {
@@ -37,7 +42,7 @@ json_t *job_table_describe(const struct tenant *tenant, const char *id) {
     pthread_mutex_lock(&lock);
     for (const struct job *job = jobs; job; job = job->next_listed)
         if (matches(job, tenant, id))
-            json_object_set_new(found, job->id, job_describe(job));
+            json_object_set_new(found, id ? id : job->id, job_describe(job));
     pthread_mutex_unlock(&lock);
     return found;
 }

@@ -148,7 +148,8 @@ def described_jobs(client):
         for method, operation in methods.items():
             answer = operation["responses"].get("200", {})
             if outputs := re.findall(r"\n- `(\w+)`", answer.get("description", "")):
-                formats = [re.split("[-/.]", media_type)[-1] for media_type in answer["content"]]
+                media_types = [each for each in answer["content"] if "octet" not in each]
+                formats = [re.split("[-/.]", media_type)[-1] for media_type in media_types]
                 yield f"{method.upper()} {path}", outputs, formats
 
 

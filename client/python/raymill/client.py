@@ -2,15 +2,21 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from raymill import message
 from raymill.address import Address
 from raymill.job import Job
-from raymill.message import Call, Inputs
+from raymill.message import Call, Input, Inputs
 from raymill.operations import Drive, Heightmap, Operations, PerCamera, Rig, Scene, Volume
 from raymill.result import Result
+from raymill.signatures import documented
 from raymill.transport import Transport
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    import raymill.parameters as p
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 
@@ -21,6 +27,7 @@ def _listened_socket() -> str | None:
     return next((each for each in addresses if each.startswith("unix:")), None)
 
 
+@documented
 class Client(Operations[Result]):
     """Calls wait for their result; the same calls under `client.submit` return a Job at once.
 
@@ -92,32 +99,53 @@ class Client(Operations[Result]):
                 return
 
     def put_volume(
-        self, name: str, volume: Inputs, labels: Inputs | None = None, **params: Any
+        self,
+        name: str,
+        volume: Inputs,
+        labels: Inputs | None = None,
+        **params: "Unpack[p.PutVolume]",
     ) -> Volume[Result]:
         """Stores a CT file, a DICOM folder, or a [z, y, x] array with `spacing` and `origin`."""
         self.volume(name).put(volume, labels, **params)
         return self.volume(name)
 
-    def put_scene(self, name: str, **params: Any) -> Scene[Result]:
+    def put_scene(
+        self,
+        name: str,
+        *,
+        calibration: Inputs | None = None,
+        depth: Input | None = None,
+        **params: "Unpack[p.CreateScene]",
+    ) -> Scene[Result]:
         """Makes an empty scene for a `camera`, or for the file `calibration`."""
-        self.scene(name).put(**params)
+        self.scene(name).put(calibration, depth, **params)
         return self.scene(name)
 
     def put_heightmap(
-        self, name: str, like: Inputs | None = None, **params: Any
+        self,
+        name: str,
+        like: Inputs | None = None,
+        *,
+        sidecar: Inputs | None = None,
+        crs_file: Input | None = None,
+        **params: "Unpack[p.CreateHeightmap]",
     ) -> Heightmap[Result]:
         """Makes an empty map that covers the rasters `like`, or on the grid of the parameters."""
-        self.heightmap(name).put(like, **params)
+        self.heightmap(name).put(like, sidecar=sidecar, crs_file=crs_file, **params)
         return self.heightmap(name)
 
     def put_rig(
-        self, name: str, calibration: PerCamera = None, photo: PerCamera = None, **params: Any
+        self,
+        name: str,
+        calibration: PerCamera = None,
+        photo: PerCamera = None,
+        **params: "Unpack[p.CreateRig]",
     ) -> Rig[Result]:
         """Stores cameras for `Rig.project`."""
         self.rig(name).put(calibration, photo, **params)
         return self.rig(name)
 
-    def put_drive(self, name: str, **params: Any) -> Drive[Result]:
+    def put_drive(self, name: str, **params: "Unpack[p.CreateDrive]") -> Drive[Result]:
         """Makes an empty drive, for `Drive.add_sweeps`."""
         self.drive(name).put(**params)
         return self.drive(name)

@@ -1,8 +1,9 @@
 """The service's routes as methods. Each class is generic in what a call returns: a Result, or,
-under `client.submit`, a Job."""
+under `client.submit`, a Job. A method's `params` are the class that is named after its route's
+operationId, which `make python-parameters` then writes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from raymill.message import (
     Call,
@@ -15,6 +16,12 @@ from raymill.message import (
     segment,
     with_data_file,
 )
+from raymill.signatures import documented
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    import raymill.parameters as p
 
 R = TypeVar("R")
 PerCamera = Inputs | Mapping[str, Input] | None
@@ -30,17 +37,21 @@ class _Routes(Generic[R]):
         self,
         method: str,
         route: str,
-        params: dict[str, Any],
+        params: Mapping[str, Any],
         main: Parts = (),
         others: Parts = (),
         arrays: bool = False,
     ) -> R:
+        params = dict(params)
         key = params.pop("idempotency_key", None)
         path, alone = self._path + route, not others and can_go_raw(main)
         return self._call(Call(method, path, params, [*main, *others], arrays, key, alone))
 
 
+@documented
 class Resource(_Routes[R]):
+    """What every kind has. These routes take the same parameters as a volume's."""
+
     collection = ""
 
     def __init__(self, call: Callable[[Call], R], name: str):
@@ -50,29 +61,32 @@ class Resource(_Routes[R]):
     def __repr__(self) -> str:
         return f"<raymill.{type(self).__name__} {self.name}>"
 
-    def describe(self, **params: Any) -> R:
+    def describe(self, **params: "Unpack[p.DescribeVolume]") -> R:
         return self._ask("GET", "", params)
 
-    def delete(self, **params: Any) -> R:
+    def delete(self, **params: "Unpack[p.DeleteVolume]") -> R:
         return self._ask("DELETE", "", params)
 
-    def export(self, **params: Any) -> R:
+    def export(self, **params: "Unpack[p.ExportVolume]") -> R:
         """One file, to `save`, that `restore` takes back."""
         return self._ask("GET", "/export", params)
 
-    def restore(self, export: Input, **params: Any) -> R:
+    def restore(self, export: Input, **params: "Unpack[p.Restore]") -> R:
         return self._ask("PUT", "", params, [("export", export)])
 
 
+@documented
 class Volume(Resource[R]):
     collection = "volumes"
 
-    def put(self, volume: Inputs, labels: Inputs | None = None, **params: Any) -> R:
+    def put(
+        self, volume: Inputs, labels: Inputs | None = None, **params: "Unpack[p.PutVolume]"
+    ) -> R:
         """A CT file, a DICOM folder, or a [z, y, x] array with `spacing` and `origin`."""
         main = parts_of(volume=with_data_file(volume))
         return self._ask("PUT", "", params, main, parts_of(labels=with_data_file(labels)))
 
-    def drr(self, calibration: Inputs | None = None, **params: Any) -> R:
+    def drr(self, calibration: Inputs | None = None, **params: "Unpack[p.RenderDrr]") -> R:
         """X-ray images of `width` and `height` for `views` or an `orbit`: `image`."""
         return self._ask("POST", "/drr", params, (), parts_of(calibration=calibration), arrays=True)
 
@@ -81,7 +95,7 @@ class Volume(Resource[R]):
         images: Inputs,
         mask: Inputs | None = None,
         calibration: Inputs | None = None,
-        **params: Any,
+        **params: "Unpack[p.RegisterVolume]",
     ) -> R:
         """The motion that explains X-rays: the summary's `world_from_volume`, with its `verdict`.
 
@@ -95,48 +109,55 @@ class Volume(Resource[R]):
         images: Inputs,
         mask: Inputs | None = None,
         calibration: Inputs | None = None,
-        **params: Any,
+        **params: "Unpack[p.ScorePoses]",
     ) -> R:
         """How well each of `poses` explains the images: `scores`."""
         parts = parts_of(image=images, mask=mask, calibration=calibration)
         return self._ask("POST", "/score", params, (), parts, arrays=True)
 
 
+@documented
 class Scene(Resource[R]):
     collection = "scenes"
 
     def put(
-        self, calibration: Inputs | None = None, depth: Input | None = None, **params: Any
+        self,
+        calibration: Inputs | None = None,
+        depth: Input | None = None,
+        **params: "Unpack[p.CreateScene]",
     ) -> R:
         """An empty scene for a `camera` or its calibration file. A frame can give its size."""
         return self._ask("PUT", "", params, (), parts_of(calibration=calibration, depth=depth))
 
-    def add_frames(self, depth: Inputs, color: Inputs | None = None, **params: Any) -> R:
+    def add_frames(
+        self, depth: Inputs, color: Inputs | None = None, **params: "Unpack[p.AddFrames]"
+    ) -> R:
         """Tracks and fuses one frame, a list or a stack. The summary's `frames` has the poses."""
         return self._ask("POST", "/frames", params, parts_of(depth=depth), parts_of(color=color))
 
-    def trajectory(self, **params: Any) -> R:
+    def trajectory(self, **params: "Unpack[p.GetTrajectory]") -> R:
         return self._ask("GET", "/trajectory", params)
 
-    def mesh(self, **params: Any) -> R:
+    def mesh(self, **params: "Unpack[p.GetMesh]") -> R:
         """`vertices`, `triangles`, `normals` and `colors`, or `format="ply"`."""
         return self._ask("GET", "/mesh", params, arrays=True)
 
-    def render(self, calibration: Inputs | None = None, **params: Any) -> R:
+    def render(self, calibration: Inputs | None = None, **params: "Unpack[p.RenderScene]") -> R:
         """The model from any pose, by default the last."""
         return self._ask(
             "POST", "/render", params, (), parts_of(calibration=calibration), arrays=True
         )
 
-    def query(self, points: Input, **params: Any) -> R:
+    def query(self, points: Input, **params: "Unpack[p.QueryScene]") -> R:
         """`distance`, `gradient` and `weight` at [n, 3] points, or at a cloud's or a mesh's."""
         return self._ask("POST", "/query", params, parts_of(points=points), arrays=True)
 
-    def esdf(self, **params: Any) -> R:
+    def esdf(self, **params: "Unpack[p.SceneEsdf]") -> R:
         """The Euclidean signed distance field over `bounds`."""
         return self._ask("POST", "/esdf", params, arrays=True)
 
 
+@documented
 class Heightmap(Resource[R]):
     collection = "heightmaps"
 
@@ -146,7 +167,7 @@ class Heightmap(Resource[R]):
         *,
         sidecar: Inputs | None = None,
         crs_file: Input | None = None,
-        **params: Any,
+        **params: "Unpack[p.CreateHeightmap]",
     ) -> R:
         """An empty map, on a grid that covers the files `like`, or that the parameters give."""
         others = parts_of(sidecar=sidecar, crs_file=crs_file)
@@ -161,7 +182,7 @@ class Heightmap(Resource[R]):
         y: Input | None = None,
         *,
         sidecar: Inputs | None = None,
-        **params: Any,
+        **params: "Unpack[p.AddObservation]",
     ) -> R:
         """An observation: an elevation model, an array on the map's grid, or a point cloud. A path
         brings its .aux.xml, .msk, .prj and world file; for bytes, give them as `sidecar`."""
@@ -173,17 +194,17 @@ class Heightmap(Resource[R]):
         ]
         return self._ask("PUT", f"/observations/{segment(id)}", params, main, others)
 
-    def subtract(self, id: str) -> R:
-        return self._ask("DELETE", f"/observations/{segment(id)}", {})
+    def subtract(self, id: str, **params: "Unpack[p.SubtractObservation]") -> R:
+        return self._ask("DELETE", f"/observations/{segment(id)}", params)
 
-    def observations(self, **params: Any) -> R:
+    def observations(self, **params: "Unpack[p.ListObservations]") -> R:
         return self._ask("GET", "/observations", params)
 
-    def move(self, **params: Any) -> R:
+    def move(self, **params: "Unpack[p.MoveHeightmap]") -> R:
         """Moves `origin` by whole cells."""
         return self._ask("PATCH", "", params)
 
-    def estimate(self, **params: Any) -> R:
+    def estimate(self, **params: "Unpack[p.EstimateHeightmap]") -> R:
         """`height`, `variance`, `confidence` and `count`, or `format="tiff"`."""
         return self._ask("GET", "/estimate", params, arrays=True)
 
@@ -192,81 +213,110 @@ class Heightmap(Resource[R]):
         later: Input | None = None,
         before: str | Sequence[str] | None = None,
         after: str | Sequence[str] | None = None,
-        **params: Any,
+        **params: "Unpack[p.MeasureChangeToFile]",
     ) -> R:
         """`change` and `significant`, with volumes in the summary: between the observations
         `before` and `after`, or from the map to a `later` surface, such as a GeoTIFF."""
+        given: dict[str, Any] = dict(params)
         for key, ids in (("before", before), ("after", after)):
-            params[key] = ids if ids is None or isinstance(ids, str) else ",".join(ids)
+            given[key] = ids if ids is None or isinstance(ids, str) else ",".join(ids)
         method = "GET" if later is None else "POST"
-        return self._ask(method, "/change", params, parts_of(height=later), arrays=True)
+        return self._ask(method, "/change", given, parts_of(height=later), arrays=True)
 
-    def tile(self, layer: str, z: int, x: int, y: int, **params: Any) -> R:
+    def tile(self, layer: str, z: int, x: int, y: int, **params: "Unpack[p.GetTile]") -> R:
         """A web map's tile as PNG, to `save`: "hillshade", "terrarium" or "terrain-rgb"."""
         return self._ask("GET", f"/tiles/{segment(layer)}/{z:d}/{x:d}/{y:d}.png", params)
 
-    def occupancy(self, prior: Input | None = None, **params: Any) -> R:
+    def occupancy(self, prior: Input | None = None, **params: "Unpack[p.ReadOccupancy]") -> R:
         """`log_odds` and `message` for each voxel."""
         method = "GET" if prior is None else "POST"
         return self._ask(method, "/occupancy", params, parts_of(prior=prior), arrays=True)
 
 
+@documented
 class Rig(Resource[R]):
     collection = "rigs"
 
-    def put(self, calibration: PerCamera = None, photo: PerCamera = None, **params: Any) -> R:
+    def put(
+        self,
+        calibration: PerCamera = None,
+        photo: PerCamera = None,
+        **params: "Unpack[p.CreateRig]",
+    ) -> R:
         """Stores `camera` or `cameras`, or what calibration files say."""
         return self._ask("PUT", "", params, (), parts_of(calibration=calibration, photo=photo))
 
     def project(
-        self, points: Inputs, photo: PerCamera = None, paint: PerCamera = None, **params: Any
+        self,
+        points: Inputs,
+        photo: PerCamera = None,
+        paint: PerCamera = None,
+        **params: "Unpack[p.ProjectRig]",
     ) -> R:
         main, others = parts_of(points=points), parts_of(photo=photo, paint=paint)
         return self._ask("POST", "/project", params, main, others, arrays=True)
 
-    def calibrate(self, points: Inputs, photo: PhotoSeries, **params: Any) -> R:
+    def calibrate(
+        self, points: Inputs, photo: PhotoSeries, **params: "Unpack[p.CalibrateRig]"
+    ) -> R:
         """As the client's `calibrate`, from the rig's extrinsic. The rig stays as it is."""
         return self._ask("POST", "/calibrate", params, (), parts_of(points=points, photo=photo))
 
 
+@documented
 class Drive(Resource[R]):
     collection = "drives"
 
-    def put(self, **params: Any) -> R:
+    def put(self, **params: "Unpack[p.CreateDrive]") -> R:
         """An empty drive. `spin` gives points without times of their own a time."""
         return self._ask("PUT", "", params)
 
-    def add_sweeps(self, points: Inputs, **params: Any) -> R:
+    def add_sweeps(self, points: Inputs, **params: "Unpack[p.AddSweeps]") -> R:
         """One cloud or a list, with `world_from_lidar` and `timestamps`."""
         return self._ask("POST", "/sweeps", params, parts_of(points=points))
 
-    def add_photos(self, photo: Inputs, camera: str | None = None, **params: Any) -> R:
+    def add_photos(
+        self, photo: Inputs, camera: str | None = None, **params: "Unpack[p.AddPhotos]"
+    ) -> R:
         """One photo or a list, of one camera, with `timestamps`."""
         part = "photo" if camera is None else f"photo.{camera}"
         return self._ask("POST", "/photos", params, (), parts_of(**{part: photo}))
 
-    def sweeps(self, **params: Any) -> R:
+    def sweeps(self, **params: "Unpack[p.ListSweeps]") -> R:
         return self._ask("GET", "/sweeps", params)
 
-    def photos(self, **params: Any) -> R:
+    def photos(self, **params: "Unpack[p.ListPhotos]") -> R:
         return self._ask("GET", "/photos", params)
 
-    def depth(self, calibration: PerCamera = None, photo: PerCamera = None, **params: Any) -> R:
+    def depth(
+        self,
+        calibration: PerCamera = None,
+        photo: PerCamera = None,
+        **params: "Unpack[p.RenderDriveDepth]",
+    ) -> R:
         """`depth` as [frames, h, w] at `sweeps` or `timestamps`, for a `rig` or other cameras."""
         parts = parts_of(calibration=calibration, photo=photo)
         return self._ask("POST", "/depth", params, (), parts, arrays=True)
 
-    def map(self, calibration: PerCamera = None, photo: PerCamera = None, **params: Any) -> R:
+    def map(
+        self, calibration: PerCamera = None, photo: PerCamera = None, **params: "Unpack[p.MapDrive]"
+    ) -> R:
         """`vertices`, `colors` and `fields/NAME`, or a `format` of "ply", "pcd" or "las"."""
         parts = parts_of(calibration=calibration, photo=photo)
         return self._ask("POST", "/map", params, (), parts, arrays=True)
 
-    def calibrate(self, calibration: PerCamera = None, photo: PerCamera = None, **params: Any) -> R:
+    def calibrate(
+        self,
+        calibration: PerCamera = None,
+        photo: PerCamera = None,
+        **params: "Unpack[p.CalibrateDrive]",
+    ) -> R:
         """As the client's `calibrate`, from the drive's photos, for a `rig` or another camera."""
         parts = parts_of(calibration=calibration, photo=photo)
         return self._ask("POST", "/calibrate", params, (), parts)
 
 
+@documented
 class Operations(_Routes[R]):
     def volume(self, name: str) -> Volume[R]:
         return Volume(self._call, name)
@@ -289,7 +339,7 @@ class Operations(_Routes[R]):
         calibration: PerCamera = None,
         photo: PerCamera = None,
         paint: PerCamera = None,
-        **params: Any,
+        **params: "Unpack[p.ProjectLidar]",
     ) -> R:
         """A cloud in a camera's image. With `cameras`, files go in dicts by camera name."""
         main = parts_of(points=points)
@@ -297,7 +347,11 @@ class Operations(_Routes[R]):
         return self._ask("POST", "/lidar/project", params, main, others, arrays=True)
 
     def calibrate(
-        self, points: Inputs, photo: PhotoSeries, calibration: PerCamera = None, **params: Any
+        self,
+        points: Inputs,
+        photo: PhotoSeries,
+        calibration: PerCamera = None,
+        **params: "Unpack[p.CalibrateLidar]",
     ) -> R:
         """A camera's `camera_from_lidar`, with its `verdict`, from sweeps and a photo for each.
 
@@ -306,19 +360,25 @@ class Operations(_Routes[R]):
         parts = parts_of(points=points, photo=photo, calibration=calibration)
         return self._ask("POST", "/lidar/calibrate", params, (), parts)
 
-    def range_image(self, points: Inputs, **params: Any) -> R:
+    def range_image(self, points: Inputs, **params: "Unpack[p.LidarRange]") -> R:
         return self._ask("POST", "/lidar/range", params, parts_of(points=points), arrays=True)
 
-    def birdseye(self, points: Inputs, **params: Any) -> R:
+    def birdseye(self, points: Inputs, **params: "Unpack[p.LidarBirdseye]") -> R:
         return self._ask("POST", "/lidar/birdseye", params, parts_of(points=points), arrays=True)
 
-    def filter_depth(self, depth: Input, calibration: Inputs | None = None, **params: Any) -> R:
+    def filter_depth(
+        self, depth: Input, calibration: Inputs | None = None, **params: "Unpack[p.FilterDepth]"
+    ) -> R:
         """`depth`, `vertex` and `normal` for each level of the pyramid."""
         main, others = parts_of(depth=depth), parts_of(calibration=calibration)
         return self._ask("POST", "/depth/filter", params, main, others, arrays=True)
 
     def align_depth(
-        self, source: Input, target: Input, calibration: Inputs | None = None, **params: Any
+        self,
+        source: Input,
+        target: Input,
+        calibration: Inputs | None = None,
+        **params: "Unpack[p.AlignDepth]",
     ) -> R:
         """`target_from_source` between two depth frames."""
         parts = parts_of(source=source, target=target, calibration=calibration)

@@ -1,0 +1,1814 @@
+# Generated from the server's tables by `make python-parameters`. Run that rather than edit this
+# file, also to settle a merge conflict in it.
+# fmt: off
+# ruff: noqa: E501
+"""The keyword arguments of each call, and the dicts within them, for type checkers and editors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Integer = int | np.integer
+Number = float | np.floating | np.integer
+# A dict that was put in a variable first is no TypedDict to a type checker.
+AnyDict = Mapping[str, Any]
+
+
+class Common(TypedDict, total=False):
+    idempotency_key: str | None
+    """A repeat with the same key gets the first answer, and does no work."""
+    if_match: str | None
+    """An `etag`. Nothing is done unless the resource is at that version."""
+    if_none_match: str | None
+    """An `etag`. If the resource is at that version, a read is `not_modified`."""
+    device: object
+    """With "cuda" or "cuda:N", the result's arrays stay on the GPU."""
+
+
+class Restore(Common, total=False):
+    replace: bool | None
+    """Replace what has this name, if it is different."""
+
+
+class AddFrames(Common, total=False):
+    world_from_camera: ArrayLike | None
+    """One pose, one a frame, or one for each of pose_times. Without it, frames are tracked (m)."""
+    camera_from_world: ArrayLike | None
+    """The inverse of world_from_camera."""
+    pose_times: ArrayLike | None
+    """When each pose held, in order. Poses are interpolated to the timestamps (s)."""
+    max_pose_gap: Number | None
+    """With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given (s)."""
+    track: bool | None
+    """Takes the poses as first guesses. A single one is the first frame's. By default False."""
+    timestamps: ArrayLike | None
+    """One a frame; by default its index (s)."""
+    index: Integer | None
+    """The first frame's number. With it, sending frames again is harmless."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class FieldsItem(TypedDict, total=False):
+    offset: Integer | None
+    """From the start of a record (bytes). From 0 to 65535. Required."""
+    name: str | None
+    """Where the fields are a list."""
+    datatype: Integer | None
+    """Instead of type: PointField's code, such as 7 for float32. From 1 to 8."""
+    count: Integer | None
+    """The values in the field. Only the first is read. From 0 to 65535."""
+    type: Literal["float32", "float64", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"] | None
+    """How the value is stored. By default 'float32'."""
+
+
+class Layout(TypedDict, total=False):
+    point_step: Integer | None
+    """The size of a record (bytes). From 3 to 65536. Required."""
+    fields: Mapping[str, FieldsItem | AnyDict] | Sequence[FieldsItem | AnyDict] | None
+    """By name, or as PointCloud2's own list. x, y and z are float32 at 0, 4 and 8 unless listed."""
+    height: Integer | None
+    """The rows of an organised cloud. By default 1."""
+    width: Integer | None
+    """The points in a row. If given, the cloud's length is checked against it."""
+    row_step: Integer | None
+    """The size of a row, with any padding after its width of records (bytes)."""
+    is_dense: bool | None
+    """Has no effect: points that are not finite are dropped."""
+    is_bigendian: bool | None
+    """The byte order of the values. By default False."""
+
+
+class AddObservation(Common, total=False):
+    sigma: Number | None
+    """The deviation of the heights' noise, where there is no variance image. By default it is
+    measured; in a robot map it is a quarter of a cell or dz, whichever is less (m)."""
+    outlier_rate: Number | None
+    """The share of heights that have nothing to do with the surface. From 1e-06 to 0.999999. By
+    default 0.1."""
+    offset: Number | Literal["auto"] | None
+    """Added to every height. auto removes the median difference from the map (m). By default 0."""
+    dry_run: bool | None
+    """Reports, and changes nothing. By default False."""
+    replace: bool | None
+    """Takes the place of an observation with this id. By default False."""
+    highest: bool | None
+    """Takes each cell's highest return as it is. Otherwise a cell's many returns from one surface
+    give their mean."""
+    clearance: Number | None
+    """In a robot map, what hangs this far over the ground is ignored: 2 by default, and 0 ignores
+    nothing (m)."""
+    min_range: Number | None
+    """In a robot map, drops returns this near the sensor, which are of the robot itself (m)."""
+    align: bool | None
+    """Removes the observation's shift in x, y and z against the map, and gives a verdict."""
+    tilt: bool | None
+    """Aligns, and removes a tilt too."""
+    max_shift: Integer | None
+    """How far align searches; 64 by default (cells). From 1 to 10000."""
+    scale: Number | None
+    """The map's units of height for each unit of an image, after the file's own scale. It replaces
+    the conversion of the file's unit."""
+    nodata: Number | None
+    """The stored value that marks holes in the heights, instead of the file's own."""
+    crs: str | None
+    """The file's CRS, as EPSG:CODE or EPSG:CODE+VERTICAL, instead of its own."""
+    classes: ArrayLike | None
+    """The classes of a LAS or LAZ cloud to use, such as 2 for the ground. By default all but noise,
+    7 and 18."""
+    world_from_sensor: ArrayLike | None
+    """The pose of a point cloud. With it, an npy body is points, not heights."""
+    sensor_from_world: ArrayLike | None
+    """The inverse of world_from_sensor."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    intensity_field: str | None
+    """The field to take as intensity, if not intensity, reflectance or the like."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class AddPhotos(Common, total=False):
+    timestamps: ArrayLike | None
+    """One a photo, on the sweeps' clock (s)."""
+    world_from_lidar: ArrayLike | None
+    """The lidar's pose when each was taken; by default the drive's at that time (m)."""
+    lidar_from_world: ArrayLike | None
+    """The inverse of world_from_lidar."""
+    pose_times: ArrayLike | None
+    """When each pose held, in order. Poses are interpolated to the timestamps (s)."""
+    max_pose_gap: Number | None
+    """With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given (s)."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class AddSweeps(Common, total=False):
+    world_from_lidar: ArrayLike | None
+    """One pose a sweep, or one for each of pose_times (m)."""
+    lidar_from_world: ArrayLike | None
+    """The inverse of world_from_lidar."""
+    timestamps: ArrayLike | None
+    """One a sweep, rising. By default its last point's time, or else sweep_duration after the sweep
+    before (s)."""
+    pose_times: ArrayLike | None
+    """When each pose held, in order. Poses are interpolated to the timestamps (s)."""
+    max_pose_gap: Number | None
+    """With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given (s)."""
+    index: Integer | None
+    """The first sweep's number. With it, sending sweeps again is harmless."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    intensity_field: str | None
+    """The field to take as intensity, if not intensity, reflectance or the like."""
+    time_field: str | None
+    """The field with each point's time, to correct for motion during a sweep."""
+    time_scale: Number | None
+    """Seconds in one unit of time_field; 1 unless given (s)."""
+    point_times: Literal["relative", "absolute"] | None
+    """Whether time_field counts from the sweep's timestamp or is on its clock. The default is
+    relative with timestamps, and absolute without."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class CreateSceneCamera(TypedDict, total=False):
+    width: Integer | None
+    """Image width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """Image height (pixels). From 1 to 16384."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
+    """The sensor model; plumb_bob by default."""
+    distortion: ArrayLike | None
+    """The model's coefficients, in OpenCV's order; none by default."""
+    depth_measure: Literal["z", "range"] | None
+    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
+    180 degrees."""
+    xi: Number | None
+    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    alpha: Number | None
+    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    beta: Number | None
+    """Of an extended unified camera; 1 by default."""
+
+
+class Filter(TypedDict, total=False):
+    radius: Integer | None
+    """Of the bilateral filter's window; 0 turns it off (pixels). From 0 to 8. By default 2."""
+    sigma_space: Number | None
+    """The filter's spatial deviation (pixels). From 0.01 to 1000. By default 4."""
+    sigma_range: Number | None
+    """The filter's deviation in depth (m). From 1e-06 to 1000. By default 0.1."""
+    levels: Integer | None
+    """Of the pyramid, each half the size of the last. From 1 to 5. By default 3."""
+    pyramid_range: Number | None
+    """Of 2 x 2 pixels, those this near the first are averaged (m). From 1e-06 to 1000. By default
+    0.3."""
+
+
+class AlignDepthTracker(TypedDict, total=False):
+    iterations: ArrayLike | None
+    """At each level, coarse to fine. The first also serves any coarser levels. By default [6, 5,
+    4]."""
+    min_step: Number | None
+    """A level ends at a smaller step. Half the typical_depth counts as a radian; for pairs, a metre
+    does (rad). From 0 to 1. By default 1e-05."""
+    max_distance: Number | None
+    """Points further apart are no pair (m). From 1e-06 to 1000. By default 0.1."""
+    min_normal_dot: Number | None
+    """Points whose normals have a smaller dot product are no pair. From -1 to 1. By default 0.8."""
+    max_rmse: Number | None
+    """Tracking is lost at a larger RMS residual (m). From 0 to 1000. By default 0.02."""
+    min_inlier_share: Number | None
+    """Tracking is lost if a smaller share of the valid pixels match. From 0 to 1. By default
+    0.15."""
+    min_conditioning: Number | None
+    """Tracking is lost if the scaled system has a smaller eigenvalue. From 0 to 1. By default
+    5e-05."""
+    min_structure: Number | None
+    """Tracking is lost if a smaller share of the surface faces some direction. From 0 to 1. By
+    default 0.0003."""
+    noise_floor: Number | None
+    """A residual's deviation at close range (m). From 1e-06 to 10. By default 0.003."""
+    noise_growth: Number | None
+    """The sensor's deviation is this times the depth squared (1/m). From 0 to 10. By default
+    0.0015."""
+    typical_depth: Number | None
+    """The scene's scale: further readings count less, and it says what motion is a jump. By default
+    sqrt(2 noise_floor / noise_growth), within min_depth and max_depth (m). From 0.0001 to 10000."""
+    robust_width: Number | None
+    """Larger residuals count less, by Huber's loss (deviations). By default 1."""
+    prior: Number | None
+    """The pull towards the first guess, as a share of all pixels' weight. From 0 to 1000. By
+    default 1e-05."""
+
+
+class AlignDepth(Common, total=False):
+    camera: CreateSceneCamera | AnyDict | None
+    """The depth camera, which all frames need."""
+    depth_scale: Number | None
+    """Of integer frames; float frames are metres (units/m). By default 1000."""
+    min_depth: Number | None
+    """Nearer readings are left out (m). From 0 to 10000. By default 0.2."""
+    max_depth: Number | None
+    """Further readings are left out (m). From 0.001 to 10000. By default 4."""
+    downsample: Integer | None
+    """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
+    filter: Filter | AnyDict | None
+    """How frames are smoothed for tracking. Fusion uses them as they are."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    tracker: AlignDepthTracker | AnyDict | None
+    """As a scene's. With iterations of 0 the guess is only evaluated."""
+    target_from_source: ArrayLike | None
+    """The first guess; by default the identity (m)."""
+    source_from_target: ArrayLike | None
+    """The inverse of target_from_source."""
+    evaluate_at: Literal["guess", "result"] | None
+    """The pose of the system given back: for pairs the guess, else the result."""
+    jacobian_at: Literal["source", "target"] | None
+    """Whose point is crossed with the normal in the system given back. By default 'source'."""
+    source_points: ArrayLike | None
+    """[n, 3], in place of a file (m)."""
+    target_points: ArrayLike | None
+    """[n, 3], in place of a file (m)."""
+    target_normals: ArrayLike | None
+    """[n, 3], in place of a file."""
+    format: Literal["safetensors", "json", "npy", "png"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of target_from_source, JtJ, Jtr, jacobian, residual, status."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class Camera(TypedDict, total=False):
+    width: Integer | None
+    """Image width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """Image height (pixels). From 1 to 16384."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
+    """The sensor model; plumb_bob by default."""
+    distortion: ArrayLike | None
+    """The model's coefficients, in OpenCV's order; none by default."""
+    depth_measure: Literal["z", "range"] | None
+    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
+    180 degrees."""
+    xi: Number | None
+    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    alpha: Number | None
+    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    beta: Number | None
+    """Of an extended unified camera; 1 by default."""
+    camera_from_lidar: ArrayLike | None
+    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    lidar_from_camera: ArrayLike | None
+    """The inverse of camera_from_lidar."""
+    nearest_rigid: bool | None
+    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    source_frame: str | None
+    """Of a calibration that places several sensors: the one whose frame the points are in, or that
+    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+
+
+class CalibrateDrive(Common, total=False):
+    rig: str | None
+    """A stored rig, instead of cameras or calibration files."""
+    camera: Camera | AnyDict | None
+    """One camera. It completes and overrides calibration files."""
+    cameras: Mapping[str, Camera | AnyDict] | None
+    """Several cameras, by name."""
+    width: Integer | None
+    """Image width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """Image height (pixels). From 1 to 16384."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
+    """The sensor model; plumb_bob by default."""
+    distortion: ArrayLike | None
+    """The model's coefficients, in OpenCV's order; none by default."""
+    depth_measure: Literal["z", "range"] | None
+    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
+    180 degrees."""
+    xi: Number | None
+    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    alpha: Number | None
+    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    beta: Number | None
+    """Of an extended unified camera; 1 by default."""
+    camera_from_lidar: ArrayLike | None
+    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    lidar_from_camera: ArrayLike | None
+    """The inverse of camera_from_lidar."""
+    nearest_rigid: bool | None
+    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    source_frame: str | None
+    """Of a calibration that places several sensors: the one whose frame the points are in, or that
+    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    camera_name: str | None
+    """Which camera to calibrate, if there are several."""
+    frames: Integer | None
+    """How many of its photos to use, evenly spread. From 1 to 64. By default 10."""
+    time_range: ArrayLike | None
+    """Use only photos from the first of these times to the second (s)."""
+    check_only: bool | None
+    """Keep the given extrinsic, and let the verdict say whether it still holds. By default
+    False."""
+    tolerance_degrees: Number | None
+    """The rig has moved if the camera has turned by more than this (degrees). By default 0.5."""
+    tolerance_m: Number | None
+    """The rig has moved if the camera has shifted by more than this (m). By default 0.15."""
+    search_degrees: Number | None
+    """How far the given extrinsic may be turned from the true one (degrees). From 0.1 to 20. By
+    default 5."""
+    search_m: Number | None
+    """How far the given extrinsic may be shifted from the true one (m). From 0.001 to 2. By default
+    0.2."""
+    seed: Integer | None
+    """Chooses the poses that are tried. The same seed gives the same answer. By default 0."""
+    lidar_position: ArrayLike | None
+    """Where the lidar is in the clouds' coordinates; at their origin unless given (m)."""
+    estimate_skew: bool | None
+    """Where no motion is given, find how the lidar's travel has skewed its sweeps. By default
+    True."""
+    overlay_frame: Integer | None
+    """The frame that the overlays show, from 0. From 0 to 63. By default 0."""
+    format: Literal["safetensors", "json", "npy", "png", "calibration"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of overlay, overlay_before, overlay_after."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class CalibrateLidar(Common, total=False):
+    camera: Camera | AnyDict | None
+    """One camera. It completes and overrides calibration files."""
+    cameras: Mapping[str, Camera | AnyDict] | None
+    """Several cameras, by name."""
+    width: Integer | None
+    """Image width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """Image height (pixels). From 1 to 16384."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
+    """The sensor model; plumb_bob by default."""
+    distortion: ArrayLike | None
+    """The model's coefficients, in OpenCV's order; none by default."""
+    depth_measure: Literal["z", "range"] | None
+    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
+    180 degrees."""
+    xi: Number | None
+    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    alpha: Number | None
+    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    beta: Number | None
+    """Of an extended unified camera; 1 by default."""
+    camera_from_lidar: ArrayLike | None
+    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    lidar_from_camera: ArrayLike | None
+    """The inverse of camera_from_lidar."""
+    nearest_rigid: bool | None
+    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    source_frame: str | None
+    """Of a calibration that places several sensors: the one whose frame the points are in, or that
+    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    check_only: bool | None
+    """Keep the given extrinsic, and let the verdict say whether it still holds. By default
+    False."""
+    tolerance_degrees: Number | None
+    """The rig has moved if the camera has turned by more than this (degrees). By default 0.5."""
+    tolerance_m: Number | None
+    """The rig has moved if the camera has shifted by more than this (m). By default 0.15."""
+    search_degrees: Number | None
+    """How far the given extrinsic may be turned from the true one (degrees). From 0.1 to 20. By
+    default 5."""
+    search_m: Number | None
+    """How far the given extrinsic may be shifted from the true one (m). From 0.001 to 2. By default
+    0.2."""
+    seed: Integer | None
+    """Chooses the poses that are tried. The same seed gives the same answer. By default 0."""
+    lidar_position: ArrayLike | None
+    """Where the lidar is in the clouds' coordinates; at their origin unless given (m)."""
+    estimate_skew: bool | None
+    """Where no motion is given, find how the lidar's travel has skewed its sweeps. By default
+    True."""
+    overlay_frame: Integer | None
+    """The frame that the overlays show, from 0. From 0 to 63. By default 0."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    intensity_field: str | None
+    """The field to take as intensity, if not intensity, reflectance or the like."""
+    twist: ArrayLike | None
+    """The lidar's velocity in its own frame, vx vy vz wx wy wz: once, or for each frame (m/s,
+    degrees/s)."""
+    time_field: str | None
+    """With twist: the field with each point's time."""
+    time_scale: Number | None
+    """Seconds in one unit of time_field; 1 unless given (s)."""
+    photo_time: ArrayLike | None
+    """With time_field: when the photo was taken, on its sweep's clock: once, or for each frame. It
+    is the last point's time unless given (s)."""
+    spin: Literal["clockwise", "counterclockwise"] | None
+    """With twist, for points without times: how the lidar turns, seen from above; clockwise unless
+    given."""
+    sweep_duration: Number | None
+    """With twist, for points without times: the time of one turn; 0.1 unless given (s)."""
+    format: Literal["safetensors", "json", "npy", "png", "calibration"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of overlay, overlay_before, overlay_after."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class CalibrateRig(Common, total=False):
+    check_only: bool | None
+    """Keep the given extrinsic, and let the verdict say whether it still holds. By default
+    False."""
+    tolerance_degrees: Number | None
+    """The rig has moved if the camera has turned by more than this (degrees). By default 0.5."""
+    tolerance_m: Number | None
+    """The rig has moved if the camera has shifted by more than this (m). By default 0.15."""
+    search_degrees: Number | None
+    """How far the given extrinsic may be turned from the true one (degrees). From 0.1 to 20. By
+    default 5."""
+    search_m: Number | None
+    """How far the given extrinsic may be shifted from the true one (m). From 0.001 to 2. By default
+    0.2."""
+    seed: Integer | None
+    """Chooses the poses that are tried. The same seed gives the same answer. By default 0."""
+    lidar_position: ArrayLike | None
+    """Where the lidar is in the clouds' coordinates; at their origin unless given (m)."""
+    estimate_skew: bool | None
+    """Where no motion is given, find how the lidar's travel has skewed its sweeps. By default
+    True."""
+    overlay_frame: Integer | None
+    """The frame that the overlays show, from 0. From 0 to 63. By default 0."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    intensity_field: str | None
+    """The field to take as intensity, if not intensity, reflectance or the like."""
+    twist: ArrayLike | None
+    """The lidar's velocity in its own frame, vx vy vz wx wy wz: once, or for each frame (m/s,
+    degrees/s)."""
+    time_field: str | None
+    """With twist: the field with each point's time."""
+    time_scale: Number | None
+    """Seconds in one unit of time_field; 1 unless given (s)."""
+    photo_time: ArrayLike | None
+    """With time_field: when the photo was taken, on its sweep's clock: once, or for each frame. It
+    is the last point's time unless given (s)."""
+    spin: Literal["clockwise", "counterclockwise"] | None
+    """With twist, for points without times: how the lidar turns, seen from above; clockwise unless
+    given."""
+    sweep_duration: Number | None
+    """With twist, for points without times: the time of one turn; 0.1 unless given (s)."""
+    format: Literal["safetensors", "json", "npy", "png", "calibration"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of overlay, overlay_before, overlay_after."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class CreateDrive(Common, total=False):
+    spin: Literal["none", "clockwise", "counterclockwise"] | None
+    """How the lidar turns, seen from above. It gives points without a time_field a time from their
+    bearing; a sweep's timestamp is then when the lidar faced +x. By default 'none'."""
+    sweep_duration: Number | None
+    """Of one turn, and the step between sweeps that come without times (s). From 0.001 to 2. By
+    default 0.1."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+    replace: bool | None
+    """Replace what has this name, if it is different. By default False."""
+
+
+class Observation(TypedDict, total=False):
+    offset: Number | Literal["auto"] | None
+    """Added to every height (m)."""
+    scale: Number | None
+    """The map's units of height for each unit of an image, after the file's own scale. It replaces
+    the conversion of the file's unit."""
+    nodata: Number | None
+    """The stored value that marks holes in the heights, instead of the file's own."""
+    crs: str | None
+    """The file's CRS, as EPSG:CODE or EPSG:CODE+VERTICAL, instead of its own."""
+    classes: ArrayLike | None
+    """The classes of a LAS or LAZ cloud to use, such as 2 for the ground. By default all but noise,
+    7 and 18."""
+    world_from_sensor: ArrayLike | None
+    """The pose of a point cloud. With it, an npy body is points, not heights."""
+    sensor_from_world: ArrayLike | None
+    """The inverse of world_from_sensor."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    intensity_field: str | None
+    """The field to take as intensity, if not intensity, reflectance or the like."""
+
+
+class CreateHeightmap(Common, total=False):
+    width: Integer | None
+    """Columns. Needed unless a GeoTIFF is sent (cells)."""
+    height: Integer | None
+    """Rows, which run toward -y. Needed unless a GeoTIFF is sent (cells)."""
+    origin: ArrayLike | None
+    """x and y of the top-left corner. By default the GeoTIFF's, or 0, 0 (m)."""
+    cell_size: ArrayLike | None
+    """One number, or x and y. By default the GeoTIFF's, or 1 (m)."""
+    z_min: Number | None
+    """The lowest height. By default the GeoTIFF's, with a margin (m)."""
+    z_max: Number | None
+    """The top of the first layer. By default the GeoTIFF's highest, with a margin (m)."""
+    dz: Number | None
+    """A layer's thickness. Choose it near the observations' noise (m). From 1e-06 to 10000. By
+    default 0.5."""
+    window: Integer | None
+    """Keeps only the newest so many observations; 0 keeps all. From 0 to 65535."""
+    mode: Literal["survey", "robot"] | None
+    """In a survey every observation weighs alike. In a robot map newer scans win, rays clear what
+    they pass through, and unseen cells persist. By default a map is a robot's if it has a window
+    and its first observation is a point cloud."""
+    nodata: str | None
+    """What marks holes in GeoTIFF results: a number, nan, or none to declare nan only if there are
+    holes. By default as in the GeoTIFF, or nan."""
+    crs: str | None
+    """EPSG:CODE, EPSG:CODE+VERTICAL, or the name of a local frame. By default the first
+    template's."""
+    observation: Observation | AnyDict | None
+    """How the templates are read: the parameters that they will be added with."""
+    cover: ArrayLike | None
+    """Boxes that the map covers, as it does templates. Each is the least x, y and z, then the
+    greatest (m)."""
+    durable: bool | None
+    """False keeps no log: the map is gone if its device or node is. By default True."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+    replace: bool | None
+    """Replace what has this name, if it is different. By default False."""
+
+
+class CreateRig(Common, total=False):
+    camera: Camera | AnyDict | None
+    """One camera. It completes and overrides calibration files."""
+    cameras: Mapping[str, Camera | AnyDict] | None
+    """Several cameras, by name."""
+    width: Integer | None
+    """Image width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """Image height (pixels). From 1 to 16384."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
+    """The sensor model; plumb_bob by default."""
+    distortion: ArrayLike | None
+    """The model's coefficients, in OpenCV's order; none by default."""
+    depth_measure: Literal["z", "range"] | None
+    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
+    180 degrees."""
+    xi: Number | None
+    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    alpha: Number | None
+    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    beta: Number | None
+    """Of an extended unified camera; 1 by default."""
+    camera_from_lidar: ArrayLike | None
+    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    lidar_from_camera: ArrayLike | None
+    """The inverse of camera_from_lidar."""
+    nearest_rigid: bool | None
+    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    source_frame: str | None
+    """Of a calibration that places several sensors: the one whose frame the points are in, or that
+    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+    replace: bool | None
+    """Replace what has this name, if it is different. By default False."""
+
+
+class Tracker(TypedDict, total=False):
+    iterations: ArrayLike | None
+    """At each level, coarse to fine. The first also serves any coarser levels. By default [6, 5,
+    4]."""
+    min_step: Number | None
+    """A level ends at a smaller step. Half the typical_depth counts as a radian; for pairs, a metre
+    does (rad). From 0 to 1. By default 1e-05."""
+    max_distance: Number | None
+    """Points further apart are no pair (m). From 1e-06 to 1000. By default 0.1."""
+    min_normal_dot: Number | None
+    """Points whose normals have a smaller dot product are no pair. From -1 to 1. By default 0.8."""
+    max_rmse: Number | None
+    """Tracking is lost at a larger RMS residual (m). From 0 to 1000. By default 0.02."""
+    min_inlier_share: Number | None
+    """Tracking is lost if a smaller share of the valid pixels match. From 0 to 1. By default
+    0.15."""
+    min_conditioning: Number | None
+    """Tracking is lost if the scaled system has a smaller eigenvalue. From 0 to 1. By default
+    5e-05."""
+    min_structure: Number | None
+    """Tracking is lost if a smaller share of the surface faces some direction. From 0 to 1. By
+    default 0.0003."""
+    noise_floor: Number | None
+    """A residual's deviation at close range (m). From 1e-06 to 10. By default 0.003."""
+    noise_growth: Number | None
+    """The sensor's deviation is this times the depth squared (1/m). From 0 to 10. By default
+    0.0015."""
+    typical_depth: Number | None
+    """The scene's scale: further readings count less, and it says what motion is a jump. By default
+    sqrt(2 noise_floor / noise_growth), within min_depth and max_depth (m). From 0.0001 to 10000."""
+    robust_width: Number | None
+    """Larger residuals count less, by Huber's loss (deviations). By default 1."""
+    prior: Number | None
+    """The pull towards the first guess, as a share of all pixels' weight. From 0 to 1000. By
+    default 1e-05."""
+    momentum: Number | None
+    """The share of the last motion that the first guess repeats. From 0 to 1. By default 0.8."""
+    rolling_shutter: Number | Literal["auto"] | None
+    """The share of the frame interval that reading the rows takes; negative if upwards. From -1 to
+    1. By default 'auto'."""
+    keyframe_distance: Number | None
+    """A view this far from all keyframes becomes one (m). From 0.001 to 1000. By default 0.15."""
+    keyframe_angle: Number | None
+    """So does one turned this far from those nearer (degrees). From 1 to 180. By default 12."""
+    recovery_tries: Integer | None
+    """The keyframes tried for a frame that does not track. From 0 to 16. By default 3."""
+
+
+class CreateScene(Common, total=False):
+    camera: CreateSceneCamera | AnyDict | None
+    """The depth camera, which all frames need."""
+    depth_scale: Number | None
+    """Of integer frames; float frames are metres (units/m). By default 1000."""
+    min_depth: Number | None
+    """Nearer readings are left out (m). From 0 to 10000. By default 0.2."""
+    max_depth: Number | None
+    """Further readings are left out (m). From 0.001 to 10000. By default 4."""
+    downsample: Integer | None
+    """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
+    filter: Filter | AnyDict | None
+    """How frames are smoothed for tracking. Fusion uses them as they are."""
+    voxel_size: Number | None
+    """A voxel's side (m). From 1e-05 to 100. By default 0.01."""
+    truncation: Number | None
+    """How far from a surface distances are kept: 1 to 64 voxels, by default 4 (m). From 1e-05 to
+    10000."""
+    max_weight: Number | None
+    """The most that a voxel's past counts against a new reading (frames). From 1 to 1000. By
+    default 100."""
+    tracker: Tracker | AnyDict | None
+    """How frames without a pose are placed."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    durable: bool | None
+    """False keeps no log: the scene is gone if its device or node is. By default True."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+    replace: bool | None
+    """Replace what has this name, if it is different. By default False."""
+
+
+class DeleteVolume(Common, total=False):
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class DescribeVolume(Common, total=False):
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class EstimateHeightmap(Common, total=False):
+    bounds: ArrayLike | None
+    """The least x and y, then the greatest: only the cells that these touch (m)."""
+    footprint: Number | None
+    """The side of the square over which step, roughness and traversability are judged. Three cells
+    are the least, and the default (m)."""
+    max_slope: Number | None
+    """The slope at which traversability is 0 (degrees). From 0.01 to 89. By default 30."""
+    max_step: Number | None
+    """The step at which traversability is 0; 0.2 m by default (m)."""
+    max_roughness: Number | None
+    """The roughness at which traversability is 0; 0.1 m by default (m)."""
+    compression: Literal["deflate", "zstd", "none"] | None
+    """Of a GeoTIFF. zstd is smaller than deflate, but fewer programs read it. none gives plain
+    strips without overviews. By default 'deflate'."""
+    fill: bool | None
+    """Gives a cell without evidence the height that those around it suggest. By default False."""
+    fill_distance: Integer | None
+    """How far fill interpolates, beyond the radius that smoothing closes (cells). From 0 to 250. By
+    default 100."""
+    beta: Number | None
+    """The strength of smoothing. It, tau, rho or radius turns the measured model off, and then the
+    default is 0.5, or 0 with one observation. From 0 to 100."""
+    tau: Number | None
+    """How much neighbouring cells are expected to differ in height; 1 in the given model (m)."""
+    rho: Number | None
+    """The chance of a step between neighbours, which keeps edges sharp; 0.1 in the given model.
+    From 1e-09 to 1."""
+    radius: Integer | None
+    """How far neighbours reach; 1, the default, is the eight around a cell (cells). From 1 to
+    16."""
+    mode_radius: Number | None
+    """The error that confidence allows: 2 dz by default. The given model averages the height within
+    it, and widens the default to 6 sigma, up to 1 m (m)."""
+    format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of height, variance, confidence, count, median, low, high, slope,
+    hillshade, step, roughness, traversability."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class ExportVolume(Common, total=False):
+    format: Literal["safetensors"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class FilterDepth(Common, total=False):
+    camera: CreateSceneCamera | AnyDict | None
+    """The depth camera, which all frames need."""
+    depth_scale: Number | None
+    """Of integer frames; float frames are metres (units/m). By default 1000."""
+    min_depth: Number | None
+    """Nearer readings are left out (m). From 0 to 10000. By default 0.2."""
+    max_depth: Number | None
+    """Further readings are left out (m). From 0.001 to 10000. By default 4."""
+    downsample: Integer | None
+    """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
+    filter: Filter | AnyDict | None
+    """How frames are smoothed for tracking. Fusion uses them as they are."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of depth, vertex, normal."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class GetMesh(Common, total=False):
+    bounds: ArrayLike | None
+    """Only the surface within this box (m)."""
+    format: Literal["safetensors", "json", "npy", "ply"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of vertices, triangles, normals, colors."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class GetTile(Common, total=False):
+    nodata_height: Number | None
+    """Gives pixels without a height this one, where they would be transparent (m). From -10000 to
+    10000."""
+    format: Literal["png"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of tile."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class GetTrajectory(Common, total=False):
+    first: Integer | None
+    """The index to start at. By default 0."""
+    count: Integer | None
+    """The most frames to give; by default all."""
+    format: Literal["json", "tum"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class LidarBirdseye(Common, total=False):
+    bounds: ArrayLike | None
+    """The minima of x, y and perhaps z, then the maxima (m). By default [-50, -50, 50, 50]."""
+    cell_size: Number | None
+    """The side of a cell (m). By default 0.1."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    intensity_field: str | None
+    """The field to take as intensity, if not intensity, reflectance or the like."""
+    time_field: str | None
+    """The field with each point's time, to correct for motion. In npy, time is the fifth column,
+    and a number counts columns from 0."""
+    time_scale: Number | None
+    """Seconds in one unit of time_field; 1 unless given (s)."""
+    photo_time: Number | None
+    """The instant to move points to, on their clock; the last point's unless given (s)."""
+    twist: ArrayLike | None
+    """The lidar's velocity in its own frame: vx vy vz wx wy wz (m/s, degrees/s)."""
+    motion_poses: ArrayLike | None
+    """Instead of twist: world_from_lidar at two instants (m)."""
+    motion_times: ArrayLike | None
+    """Those instants; the first and last point's unless given (s)."""
+    poses: ArrayLike | None
+    """world_from_lidar for each points part, to accumulate sweeps. Two for one timed sweep are its
+    motion_poses (m)."""
+    pose_times: ArrayLike | None
+    """With time_field: the instant of each of poses; its last point's unless given (s)."""
+    photo_pose: ArrayLike | None
+    """world_from_lidar when the photo was taken; the identity unless given (m)."""
+    format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of height, intensity, density, index."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class LidarRange(Common, total=False):
+    width: Integer | None
+    """Columns in a full turn, clockwise from straight behind (pixels). From 1 to 16384. By default
+    2048."""
+    height: Integer | None
+    """Rows, from the top (pixels). From 1 to 16384. By default 64."""
+    fov_up: Number | None
+    """The elevation of the top edge (degrees). From -90 to 90. By default 3."""
+    fov_down: Number | None
+    """The elevation of the bottom edge (degrees). From -90 to 90. By default -25."""
+    min_range: Number | None
+    """Points this near are dropped (m). By default 0.1."""
+    max_range: Number | None
+    """Points beyond this are dropped (m)."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    intensity_field: str | None
+    """The field to take as intensity, if not intensity, reflectance or the like."""
+    time_field: str | None
+    """The field with each point's time, to correct for motion. In npy, time is the fifth column,
+    and a number counts columns from 0."""
+    time_scale: Number | None
+    """Seconds in one unit of time_field; 1 unless given (s)."""
+    photo_time: Number | None
+    """The instant to move points to, on their clock; the last point's unless given (s)."""
+    twist: ArrayLike | None
+    """The lidar's velocity in its own frame: vx vy vz wx wy wz (m/s, degrees/s)."""
+    motion_poses: ArrayLike | None
+    """Instead of twist: world_from_lidar at two instants (m)."""
+    motion_times: ArrayLike | None
+    """Those instants; the first and last point's unless given (s)."""
+    poses: ArrayLike | None
+    """world_from_lidar for each points part, to accumulate sweeps. Two for one timed sweep are its
+    motion_poses (m)."""
+    pose_times: ArrayLike | None
+    """With time_field: the instant of each of poses; its last point's unless given (s)."""
+    photo_pose: ArrayLike | None
+    """world_from_lidar when the photo was taken; the identity unless given (m)."""
+    format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of range, intensity, index."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class ListObservations(Common, total=False):
+    limit: Integer | None
+    """The most to list. From 1 to 10000. By default 1000."""
+    after: str | None
+    """The last page's `next`."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class ListPhotos(Common, total=False):
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class ListSweeps(Common, total=False):
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class MapDrive(Common, total=False):
+    rig: str | None
+    """A stored rig, instead of cameras or calibration files."""
+    camera: Camera | AnyDict | None
+    """One camera. It completes and overrides calibration files."""
+    cameras: Mapping[str, Camera | AnyDict] | None
+    """Several cameras, by name."""
+    width: Integer | None
+    """Image width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """Image height (pixels). From 1 to 16384."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
+    """The sensor model; plumb_bob by default."""
+    distortion: ArrayLike | None
+    """The model's coefficients, in OpenCV's order; none by default."""
+    depth_measure: Literal["z", "range"] | None
+    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
+    180 degrees."""
+    xi: Number | None
+    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    alpha: Number | None
+    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    beta: Number | None
+    """Of an extended unified camera; 1 by default."""
+    camera_from_lidar: ArrayLike | None
+    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    lidar_from_camera: ArrayLike | None
+    """The inverse of camera_from_lidar."""
+    nearest_rigid: bool | None
+    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    source_frame: str | None
+    """Of a calibration that places several sensors: the one whose frame the points are in, or that
+    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    first_sweep: Integer | None
+    """The first sweep to take. By default 0."""
+    last_sweep: Integer | None
+    """The last one; the drive's last unless given."""
+    every: Integer | None
+    """Take one sweep in so many. By default 1."""
+    min_range: Number | None
+    """Leave out points nearer to the lidar, such as the vehicle's own (m). By default 0."""
+    max_range: Number | None
+    """Leave out points farther from it (m)."""
+    voxel_size: Number | None
+    """Keep only the first point in each cube of this size (m)."""
+    colored_only: bool | None
+    """Leave out the points that no photo shows, which are otherwise black. By default False."""
+    max_photo_gap: Number | None
+    """A sweep is coloured from each camera's nearest photo, if it is this near (s). By default
+    0.25."""
+    before: Integer | None
+    """How many earlier sweeps are a sweep's neighbours. From 0 to 50. By default 5."""
+    after: Integer | None
+    """How many later ones are. From 0 to 50. By default 5."""
+    occlusion_margin: Number | None
+    """How far behind a surface a point is hidden by it, as a share of the surface's depth. From
+    0.001 to 100. By default 0.03."""
+    motion_margin: Number | None
+    """A point has moved if another sweep sees this far past it, as a share of its range: 0.01
+    unless given, or 0.03 for a map."""
+    max_gap: Number | None
+    """The widest gap between points that counts as one surface (degrees). By default 3."""
+    format: Literal["safetensors", "json", "npy", "ply", "pcd", "las"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of vertices, colors, fields."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class MeasureChangeToFile(Common, total=False):
+    min_change: Number | None
+    """Counts just the cells that changed by more than this, in place of detected regions. 0 gives
+    plain sums (m)."""
+    polygon: ArrayLike | None
+    """x and y of each corner, in the map's CRS. Only cells within it count toward volumes."""
+    offset: Literal["auto"] | None
+    """auto removes the bias that stable ground shows."""
+    bounds: ArrayLike | None
+    """The least x and y, then the greatest: only the cells that these touch (m)."""
+    compression: Literal["deflate", "zstd", "none"] | None
+    """Of a GeoTIFF. zstd is smaller than deflate, but fewer programs read it. none gives plain
+    strips without overviews. By default 'deflate'."""
+    align: bool | None
+    """Removes the observation's shift in x, y and z against the map, and gives a verdict."""
+    tilt: bool | None
+    """Aligns, and removes a tilt too."""
+    max_shift: Integer | None
+    """How far align searches; 64 by default (cells). From 1 to 10000."""
+    scale: Number | None
+    """The map's units of height for each unit of an image, after the file's own scale. It replaces
+    the conversion of the file's unit."""
+    nodata: Number | None
+    """The stored value that marks holes in the heights, instead of the file's own."""
+    crs: str | None
+    """The file's CRS, as EPSG:CODE or EPSG:CODE+VERTICAL, instead of its own."""
+    classes: ArrayLike | None
+    """The classes of a LAS or LAZ cloud to use, such as 2 for the ground. By default all but noise,
+    7 and 18."""
+    world_from_sensor: ArrayLike | None
+    """The pose of a point cloud. With it, an npy body is points, not heights."""
+    sensor_from_world: ArrayLike | None
+    """The inverse of world_from_sensor."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    intensity_field: str | None
+    """The field to take as intensity, if not intensity, reflectance or the like."""
+    format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of change, significant."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class MoveHeightmap(Common, total=False):
+    origin: ArrayLike | None
+    """The new top-left corner (m). Required."""
+    snap: bool | None
+    """Rounds the move to whole cells instead of refusing it. By default False."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
+class ProjectLidar(Common, total=False):
+    camera: Camera | AnyDict | None
+    """One camera. It completes and overrides calibration files."""
+    cameras: Mapping[str, Camera | AnyDict] | None
+    """Several cameras, by name."""
+    width: Integer | None
+    """Image width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """Image height (pixels). From 1 to 16384."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
+    """The sensor model; plumb_bob by default."""
+    distortion: ArrayLike | None
+    """The model's coefficients, in OpenCV's order; none by default."""
+    depth_measure: Literal["z", "range"] | None
+    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
+    180 degrees."""
+    xi: Number | None
+    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    alpha: Number | None
+    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    beta: Number | None
+    """Of an extended unified camera; 1 by default."""
+    camera_from_lidar: ArrayLike | None
+    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    lidar_from_camera: ArrayLike | None
+    """The inverse of camera_from_lidar."""
+    nearest_rigid: bool | None
+    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    source_frame: str | None
+    """Of a calibration that places several sensors: the one whose frame the points are in, or that
+    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    min_depth: Number | None
+    """Points at or below this depth are dropped: 0.1 unless given, or 2.5 for autoware (m)."""
+    max_depth: Number | None
+    """Points beyond this depth are dropped (m)."""
+    preset: Literal["autoware"] | None
+    """autoware reproduces points2image: its min_depth and its four outputs."""
+    occlusion: bool | None
+    """Remove points that show between the points of a nearer surface. By default False."""
+    occlusion_margin: Number | None
+    """How far behind a surface a point is hidden by it, as a share of the surface's depth. From
+    0.001 to 100. By default 0.03."""
+    motion_margin: Number | None
+    """A point has moved if another sweep sees this far past it, as a share of its range: 0.01
+    unless given, or 0.03 for a map."""
+    max_gap: Number | None
+    """The widest gap between points that counts as one surface (degrees). By default 3."""
+    min_camera_height: Number | None
+    """dense_depth takes ground at least this far below the camera as one surface (m). By default
+    1."""
+    photo_sweep: Integer | None
+    """With poses and occlusion: the points part, from 0, that was taken with the photo. By default
+    it is the last of those nearest to photo_pose. From 0 to 1023."""
+    overlay_radius: Integer | None
+    """Of a point in the overlay: 1 unless given, or 2 from 1,500 pixels of width on (pixels). From
+    0 to 8."""
+    overlay_depths: ArrayLike | None
+    """The depths drawn red and blue: 3 and 60 unless given (m)."""
+    paint_fill: Number | Literal["nan"] | None
+    """What painted holds for a point that no camera sees: 0 unless given."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    intensity_field: str | None
+    """The field to take as intensity, if not intensity, reflectance or the like."""
+    time_field: str | None
+    """The field with each point's time, to correct for motion. In npy, time is the fifth column,
+    and a number counts columns from 0."""
+    time_scale: Number | None
+    """Seconds in one unit of time_field; 1 unless given (s)."""
+    photo_time: Number | None
+    """The instant to move points to, on their clock; the last point's unless given (s)."""
+    twist: ArrayLike | None
+    """The lidar's velocity in its own frame: vx vy vz wx wy wz (m/s, degrees/s)."""
+    motion_poses: ArrayLike | None
+    """Instead of twist: world_from_lidar at two instants (m)."""
+    motion_times: ArrayLike | None
+    """Those instants; the first and last point's unless given (s)."""
+    poses: ArrayLike | None
+    """world_from_lidar for each points part, to accumulate sweeps. Two for one timed sweep are its
+    motion_poses (m)."""
+    pose_times: ArrayLike | None
+    """With time_field: the instant of each of poses; its last point's unless given (s)."""
+    photo_pose: ArrayLike | None
+    """world_from_lidar when the photo was taken; the identity unless given (m)."""
+    format: Literal["safetensors", "json", "npy", "png", "tiff", "ply", "pcd", "las"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of depth, intensity, index, pixels, pixel_depth, pixel_intensity,
+    pixel_index, uv, visible, colors, painted, vertices, fields, overlay, dense_depth, distance,
+    min_height, max_height."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class ProjectRig(Common, total=False):
+    min_depth: Number | None
+    """Points at or below this depth are dropped: 0.1 unless given, or 2.5 for autoware (m)."""
+    max_depth: Number | None
+    """Points beyond this depth are dropped (m)."""
+    preset: Literal["autoware"] | None
+    """autoware reproduces points2image: its min_depth and its four outputs."""
+    occlusion: bool | None
+    """Remove points that show between the points of a nearer surface. By default False."""
+    occlusion_margin: Number | None
+    """How far behind a surface a point is hidden by it, as a share of the surface's depth. From
+    0.001 to 100. By default 0.03."""
+    motion_margin: Number | None
+    """A point has moved if another sweep sees this far past it, as a share of its range: 0.01
+    unless given, or 0.03 for a map."""
+    max_gap: Number | None
+    """The widest gap between points that counts as one surface (degrees). By default 3."""
+    min_camera_height: Number | None
+    """dense_depth takes ground at least this far below the camera as one surface (m). By default
+    1."""
+    photo_sweep: Integer | None
+    """With poses and occlusion: the points part, from 0, that was taken with the photo. By default
+    it is the last of those nearest to photo_pose. From 0 to 1023."""
+    overlay_radius: Integer | None
+    """Of a point in the overlay: 1 unless given, or 2 from 1,500 pixels of width on (pixels). From
+    0 to 8."""
+    overlay_depths: ArrayLike | None
+    """The depths drawn red and blue: 3 and 60 unless given (m)."""
+    paint_fill: Number | Literal["nan"] | None
+    """What painted holds for a point that no camera sees: 0 unless given."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    intensity_field: str | None
+    """The field to take as intensity, if not intensity, reflectance or the like."""
+    time_field: str | None
+    """The field with each point's time, to correct for motion. In npy, time is the fifth column,
+    and a number counts columns from 0."""
+    time_scale: Number | None
+    """Seconds in one unit of time_field; 1 unless given (s)."""
+    photo_time: Number | None
+    """The instant to move points to, on their clock; the last point's unless given (s)."""
+    twist: ArrayLike | None
+    """The lidar's velocity in its own frame: vx vy vz wx wy wz (m/s, degrees/s)."""
+    motion_poses: ArrayLike | None
+    """Instead of twist: world_from_lidar at two instants (m)."""
+    motion_times: ArrayLike | None
+    """Those instants; the first and last point's unless given (s)."""
+    poses: ArrayLike | None
+    """world_from_lidar for each points part, to accumulate sweeps. Two for one timed sweep are its
+    motion_poses (m)."""
+    pose_times: ArrayLike | None
+    """With time_field: the instant of each of poses; its last point's unless given (s)."""
+    photo_pose: ArrayLike | None
+    """world_from_lidar when the photo was taken; the identity unless given (m)."""
+    format: Literal["safetensors", "json", "npy", "png", "tiff", "ply", "pcd", "las"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of depth, intensity, index, pixels, pixel_depth, pixel_intensity,
+    pixel_index, uv, visible, colors, painted, vertices, fields, overlay, dense_depth, distance,
+    min_height, max_height."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class PutVolume(Common, total=False):
+    spacing: ArrayLike | None
+    """For npy and TIFF: a voxel's size along x, y and z, or one for all (mm)."""
+    origin: ArrayLike | None
+    """For npy and TIFF: the centre of the first voxel. By default 0, 0, 0 (mm)."""
+    world_from_voxel: ArrayLike | None
+    """For npy and TIFF: any invertible affine, on (x, y, z) indices (mm)."""
+    series: Integer | None
+    """For DICOM with several series: the SeriesNumber to take."""
+    series_uid: str | None
+    """The same, by SeriesInstanceUID."""
+    phase: Integer | None
+    """For a DICOM series that covers each place several times: which time to take, from 1. From 1
+    to 65536."""
+    frame: Literal["LPS", "RAS"] | None
+    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
+    and 3D Slicer's. By default 'LPS'."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+    replace: bool | None
+    """Replace what has this name, if it is different. By default False."""
+
+
+class QueryScene(Common, total=False):
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    format: Literal["safetensors", "json", "npy"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of distance, gradient, weight."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class ReadOccupancy(Common, total=False):
+    bounds: ArrayLike | None
+    """The least x and y, then the greatest: only the cells that these touch (m)."""
+    format: Literal["safetensors", "json", "npy"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of log_odds, message, pre, visibility, post, evidence."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class LandmarksItem(TypedDict, total=False):
+    point: ArrayLike | None
+    """A point of the volume, in the world's frame, as a viewer of the CT shows it (mm).
+    Required."""
+    pixel: ArrayLike | None
+    """Its column and row in one view, or a list of those with a pair for each view (pixels).
+    Required."""
+    view: Integer | None
+    """The view of a lone pixel, from 0. It is needed if there are several. From 0 to 15."""
+
+
+class BodiesItem(TypedDict, total=False):
+    labels: ArrayLike | None
+    """The labels of the voxels that move as one. Required."""
+    initial: ArrayLike | None
+    """Where this body starts; by default the request's (mm)."""
+    landmarks: Sequence[LandmarksItem | AnyDict] | LandmarksItem | AnyDict | None
+    """Points of the volume and their pixels, which give the pose to start from. In a sequence they
+    are those of the first frame."""
+
+
+class Carm(TypedDict, total=False):
+    primary: Number | None
+    """DICOM's primary angle: the detector moves from the front to the patient's left (LAO). By
+    default 0 (degrees)."""
+    secondary: Number | None
+    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
+    (degrees)."""
+    pixel: ArrayLike | None
+    """A pixel's size at the detector, or its width and height. By default the whole volume fits
+    (mm)."""
+    isocenter: ArrayLike | None
+    """The point at the middle of the image; by default the volume's centre (mm)."""
+    sid: Number | None
+    """Source to detector; by default 1200 (mm)."""
+    sod: Number | None
+    """Source to isocentre; by default 800 (mm)."""
+
+
+class Parallel(TypedDict, total=False):
+    primary: Number | None
+    """DICOM's primary angle: the detector moves from the front to the patient's left (LAO). By
+    default 0 (degrees)."""
+    secondary: Number | None
+    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
+    (degrees)."""
+    pixel: ArrayLike | None
+    """A pixel's size at the detector, or its width and height. By default the whole volume fits
+    (mm)."""
+    isocenter: ArrayLike | None
+    """The point at the middle of the image; by default the volume's centre (mm)."""
+
+
+class ViewsItem(TypedDict, total=False):
+    carm: Carm | AnyDict | None
+    """A C-arm. By default, a head-up frontal view of the whole volume."""
+    parallel: Parallel | AnyDict | None
+    """A parallel beam."""
+    P: ArrayLike | None
+    """A 3x4 projection matrix, of any scale and sign; an affine one is a parallel beam."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix. Focal lengths may be negative (pixels)."""
+    camera_from_world: ArrayLike | None
+    """The extrinsic matrix that goes with K (mm)."""
+    world_from_camera: ArrayLike | None
+    """The inverse of camera_from_world."""
+    sid: Number | None
+    """With K or P: the depth of the detector, where rays stop (mm)."""
+    z_sign: Integer | None
+    """With K: -1 for a camera that looks along -z. By default 1. From -1 to 1."""
+    swap_axes: bool | None
+    """With K: it acts on (row, column, 1)."""
+    hit_fraction: Number | None
+    """Ignored, so that an answer's views can be sent back."""
+
+
+class Spectrum(TypedDict, total=False):
+    energies: ArrayLike | None
+    """The energy of each bin (keV). Required."""
+    weights: ArrayLike | None
+    """Each bin's share of the detected signal, on any scale. Required."""
+
+
+class RegisterVolume(Common, total=False):
+    initial: ArrayLike | None
+    """The world_from_volume to start from; by default the identity (mm)."""
+    landmarks: Sequence[LandmarksItem | AnyDict] | LandmarksItem | AnyDict | None
+    """Points of the volume and their pixels, which give the pose to start from. In a sequence they
+    are those of the first frame."""
+    search: Number | Literal["off", "default", "wide"] | None
+    """How far from the start to look, on each axis: default is 40 mm and 40 degrees, wide 60 mm and
+    any orientation, and a number that many of each. off only refines the start. From 0 to 10000. By
+    default 'default'."""
+    search_mm: Number | None
+    """Replaces the search's reach along each axis (mm). From 0 to 10000."""
+    search_degrees: Number | None
+    """Replaces the search's reach about each axis (degrees). From 0 to 180."""
+    seed: Integer | None
+    """Chooses the rotations that are tried. The same seed gives the same answer. By default 0."""
+    auto_mask: bool | None
+    """Leaves out burnt-in text, and what lies outside a collimator or a round field. By default
+    True."""
+    bodies: Sequence[BodiesItem | AnyDict] | BodiesItem | AnyDict | None
+    """Parts of the volume that each have a pose of their own."""
+    views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
+    """The view that each image was taken from. A DICOM file gives its own, and a carm then
+    overrides it, setting by setting."""
+    frames: Integer | None
+    """For a sequence in separate files: each view has this many image parts in a row. From 1 to
+    1000."""
+    quantity: Literal["transmission", "attenuation"] | None
+    """What the images show, on any scale: transmission has bone dark, attenuation white."""
+    width: Integer | None
+    """If given, checked against the images (pixels). From 1 to 4096."""
+    height: Integer | None
+    """If given, checked against the images (pixels). From 1 to 4096."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    labels: ArrayLike | None
+    """Only voxels with these labels are rendered, such as one bone's."""
+    metric: Literal["both", "ncc", "gradient_ncc"] | None
+    """What scores measure: the normalised cross-correlation of the integrals, of their gradients,
+    or the mean. By default 'both'."""
+    method: Literal["exact", "linear"] | None
+    """exact takes each voxel as a box of constant attenuation; linear samples trilinearly. By
+    default 'exact'."""
+    mu_water: Number | None
+    """Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02 (1/mm). By
+    default 0.037."""
+    mu_air: Number | None
+    """Attenuation at -1000 HU (1/mm). By default 0.00046."""
+    threshold: Number | None
+    """Voxels below it do not attenuate (HU). By default -1000."""
+    spectrum: Spectrum | AnyDict | None
+    """A polychromatic beam, which hardens in water and bone."""
+    frame: Literal["LPS", "RAS"] | None
+    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
+    and 3D Slicer's. By default 'LPS'."""
+    format: Literal["safetensors", "json", "npy", "png"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of overlay."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class PerCameraItem(TypedDict, total=False):
+    sweeps: ArrayLike | None
+    """A frame at the time of each of these sweeps. The default is the drive's last."""
+    timestamps: ArrayLike | None
+    """Instead of sweeps: a frame at each of these times (s)."""
+    time_offset: Number | None
+    """Added to each frame's time (s)."""
+    world_from_lidar: ArrayLike | None
+    """The lidar's pose for all frames or for each; by default the drive's at that time (m)."""
+    lidar_from_world: ArrayLike | None
+    """The inverse of world_from_lidar."""
+    world_from_camera: ArrayLike | None
+    """Instead of that, the camera's own pose (m)."""
+    camera_from_world: ArrayLike | None
+    """The inverse of world_from_camera."""
+
+
+class RenderDriveDepth(Common, total=False):
+    rig: str | None
+    """A stored rig, instead of cameras or calibration files."""
+    camera: Camera | AnyDict | None
+    """One camera. It completes and overrides calibration files."""
+    cameras: Mapping[str, Camera | AnyDict] | None
+    """Several cameras, by name."""
+    width: Integer | None
+    """Image width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """Image height (pixels). From 1 to 16384."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
+    """The sensor model; plumb_bob by default."""
+    distortion: ArrayLike | None
+    """The model's coefficients, in OpenCV's order; none by default."""
+    depth_measure: Literal["z", "range"] | None
+    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
+    180 degrees."""
+    xi: Number | None
+    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    alpha: Number | None
+    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    beta: Number | None
+    """Of an extended unified camera; 1 by default."""
+    camera_from_lidar: ArrayLike | None
+    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    lidar_from_camera: ArrayLike | None
+    """The inverse of camera_from_lidar."""
+    nearest_rigid: bool | None
+    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    source_frame: str | None
+    """Of a calibration that places several sensors: the one whose frame the points are in, or that
+    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    sweeps: ArrayLike | None
+    """A frame at the time of each of these sweeps. The default is the drive's last."""
+    timestamps: ArrayLike | None
+    """Instead of sweeps: a frame at each of these times (s)."""
+    time_offset: Number | None
+    """Added to each frame's time (s)."""
+    world_from_lidar: ArrayLike | None
+    """The lidar's pose for all frames or for each; by default the drive's at that time (m)."""
+    lidar_from_world: ArrayLike | None
+    """The inverse of world_from_lidar."""
+    world_from_camera: ArrayLike | None
+    """Instead of that, the camera's own pose (m)."""
+    camera_from_world: ArrayLike | None
+    """The inverse of world_from_camera."""
+    per_camera: Mapping[str, PerCameraItem | AnyDict] | None
+    """By camera, times and poses that replace those at the top level."""
+    max_pose_gap: Number | None
+    """How far a frame's time may be from the nearest sweep's (s). By default 0.5."""
+    before: Integer | None
+    """How many earlier sweeps are a sweep's neighbours. From 0 to 50. By default 5."""
+    after: Integer | None
+    """How many later ones are. From 0 to 50. By default 5."""
+    occlusion_margin: Number | None
+    """How far behind a surface a point is hidden by it, as a share of the surface's depth. From
+    0.001 to 100. By default 0.03."""
+    motion_margin: Number | None
+    """A point has moved if another sweep sees this far past it, as a share of its range: 0.01
+    unless given, or 0.03 for a map."""
+    max_gap: Number | None
+    """The widest gap between points that counts as one surface (degrees). By default 3."""
+    min_camera_height: Number | None
+    """dense_depth takes ground at least this far below the camera as one surface (m). By default
+    1."""
+    occlusion: bool | None
+    """Remove hidden points from the frame's own sweep too. Those of the others are always removed.
+    By default False."""
+    min_depth: Number | None
+    """Points at or below this depth are dropped (m). By default 0.1."""
+    max_depth: Number | None
+    """Points beyond this depth are dropped (m)."""
+    format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of depth, dense_depth, intensity, overlay."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+_Orbit = TypedDict("_Orbit", {"from": Number | None}, total=False)
+
+
+class Orbit(_Orbit, TypedDict, total=False):
+    # This key is declared above, since it is a reserved word.
+    # from: Number | None
+    # """The first primary angle (degrees). By default 0."""
+    to: Number | None
+    """The primary angle that the orbit stops short of (degrees). By default 360."""
+    count: Integer | None
+    """The number of views. Required."""
+    secondary: Number | None
+    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
+    (degrees)."""
+    pixel: ArrayLike | None
+    """A pixel's size at the detector, or its width and height. By default the whole volume fits
+    (mm)."""
+    isocenter: ArrayLike | None
+    """The point at the middle of the image; by default the volume's centre (mm)."""
+    sid: Number | None
+    """Source to detector; by default 1200 (mm)."""
+    sod: Number | None
+    """Source to isocentre; by default 800 (mm)."""
+
+
+class RenderDrr(Common, total=False):
+    width: Integer | None
+    """The image's width; by default the calibration's, or else 512 (pixels). From 1 to 16384."""
+    height: Integer | None
+    """The image's height; by default the calibration's, or else 512 (pixels). From 1 to 16384."""
+    views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
+    """The views to render. By default, one frontal view."""
+    orbit: Orbit | AnyDict | None
+    """Instead of views: a C-arm that turns about the patient."""
+    quantity: Literal["transmission", "attenuation", "mip"] | None
+    """exp(-integral), the integral of mu, or the largest HU. A PNG shows the integral for the first
+    two. By default 'transmission'."""
+    labels: ArrayLike | None
+    """Lists of label values. Each gives a channel that sees only those voxels."""
+    photons: Number | None
+    """Adds Poisson noise: the mean count of a pixel that nothing shades."""
+    seed: Integer | None
+    """The same seed gives the same noise. By default 0."""
+    method: Literal["exact", "linear"] | None
+    """exact takes each voxel as a box of constant attenuation; linear samples trilinearly. By
+    default 'exact'."""
+    mu_water: Number | None
+    """Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02 (1/mm). By
+    default 0.037."""
+    mu_air: Number | None
+    """Attenuation at -1000 HU (1/mm). By default 0.00046."""
+    threshold: Number | None
+    """Voxels below it do not attenuate (HU). By default -1000."""
+    spectrum: Spectrum | AnyDict | None
+    """A polychromatic beam, which hardens in water and bone."""
+    frame: Literal["LPS", "RAS"] | None
+    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
+    and 3D Slicer's. By default 'LPS'."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of image, channels."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class RenderScene(Common, total=False):
+    world_from_camera: ArrayLike | None
+    """By default the last known pose (m)."""
+    camera_from_world: ArrayLike | None
+    """The inverse of world_from_camera."""
+    camera: CreateSceneCamera | AnyDict | None
+    """By default the scene's, as is its size."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    min_depth: Number | None
+    """By default the scene's (m). From 0 to 10000."""
+    max_depth: Number | None
+    """By default the scene's (m). From 0.001 to 10000."""
+    format: Literal["safetensors", "json", "npy", "png", "tiff", "ply"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of depth, vertex, normal, color, shaded, depth_map, normal_map,
+    tracking."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class SceneEsdf(Common, total=False):
+    bounds: ArrayLike | None
+    """The box that the grid fills. Surfaces outside it count too (m). Required."""
+    voxel_size: Number | None
+    """A cell's side; by default the scene's voxel's (m). From 1e-05 to 100."""
+    max_distance: Number | None
+    """Greater distances are given as this (m). From 1e-05 to 1000. By default 10."""
+    format: Literal["safetensors", "json", "npy"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of distance, observed."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class ScorePoses(Common, total=False):
+    poses: ArrayLike | None
+    """Each is a world_from_volume (mm)."""
+    views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
+    """The view that each image was taken from. A DICOM file gives its own, and a carm then
+    overrides it, setting by setting."""
+    frames: Integer | None
+    """For a sequence in separate files: each view has this many image parts in a row. From 1 to
+    1000."""
+    quantity: Literal["transmission", "attenuation"] | None
+    """What the images show, on any scale: transmission has bone dark, attenuation white."""
+    width: Integer | None
+    """If given, checked against the images (pixels). From 1 to 4096."""
+    height: Integer | None
+    """If given, checked against the images (pixels). From 1 to 4096."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    labels: ArrayLike | None
+    """Only voxels with these labels are rendered, such as one bone's."""
+    metric: Literal["both", "ncc", "gradient_ncc"] | None
+    """What scores measure: the normalised cross-correlation of the integrals, of their gradients,
+    or the mean. By default 'both'."""
+    method: Literal["exact", "linear"] | None
+    """exact takes each voxel as a box of constant attenuation; linear samples trilinearly. By
+    default 'exact'."""
+    mu_water: Number | None
+    """Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02 (1/mm). By
+    default 0.037."""
+    mu_air: Number | None
+    """Attenuation at -1000 HU (1/mm). By default 0.00046."""
+    threshold: Number | None
+    """Voxels below it do not attenuate (HU). By default -1000."""
+    spectrum: Spectrum | AnyDict | None
+    """A polychromatic beam, which hardens in water and bone."""
+    frame: Literal["LPS", "RAS"] | None
+    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
+    and 3D Slicer's. By default 'LPS'."""
+    format: Literal["safetensors", "json", "npy"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of scores."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class SubtractObservation(Common, total=False):
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
