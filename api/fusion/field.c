@@ -81,7 +81,8 @@ static bool lay_out_grid(struct api_job *job, const struct rm_map *map, struct r
         .max_distance = api_number(job->params, "max_distance"),
         .size = {(size_t)sides[0], (size_t)sides[1], (size_t)sides[2]}};
     struct rm_vec3 last = {bounds[3] + spacing, bounds[4] + spacing, bounds[5] + spacing};
-    if (map->block_count && !(rm_map_reaches(map, esdf->first) && rm_map_reaches(map, last)))
+    if ((map->surface.count || map->space.count) &&
+        !(rm_map_reaches(map, esdf->first) && rm_map_reaches(map, last)))
         return rm_fail_param(&job->task, "bounds",
                              "the bounds are out of this scene's reach, which is %.0f m around its "
                              "first pose",
@@ -120,7 +121,7 @@ static bool run_esdf(struct api_job *job) {
     size_t cells = rm_shape_count(&shape), seen = 0;
     if (!esdf.observed)
         esdf.observed = rm_alloc(&job->task, cells, 1);
-    if (!rm_ok(&job->task) || !rm_esdf_compute(&job->task, fusion_scene(job), &esdf))
+    if (!rm_ok(&job->task) || !rm_esdf_compute(&job->task, map, &esdf))
         return false;
     for (size_t i = 0; i < cells; i++)
         seen += esdf.observed[i];

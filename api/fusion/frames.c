@@ -196,6 +196,7 @@ static bool log_files(struct api_job *job, const struct files *files) {
 static bool log_frames(struct api_job *job, const struct rm_frame_record *records, size_t count) {
     const struct upload *upload = job->decoded;
     return api_bundle_set(&job->task, &job->entry, "version", json_integer(FUSION_SAVED_VERSION)) &&
+           api_bundle_set(&job->task, &job->entry, "follows_change", json_true()) &&
            fusion_save_records(&job->task, records, count, &job->entry) &&
            log_files(job, &upload->depth) && log_files(job, &upload->color);
 }
@@ -286,6 +287,8 @@ bool fusion_replay_frames(struct rm_task *task, void *state, const struct api_bu
         return false;
     if (api_integer(entry->summary, "version") != FUSION_SAVED_VERSION || count > batch.count)
         return rm_fail(task, RM_INVALID, "the scene's log has a damaged entry");
+    for (size_t i = 0; i < batch.count; i++)
+        batch.frames[i].averages_only = !api_boolean(entry->summary, "follows_change");
     for (size_t i = 0; i < count && rm_ok(task); i++)
         add_frame(task, scene, &batch.frames[batch.count - count + i], &records[i]);
     return rm_ok(task);

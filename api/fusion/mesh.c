@@ -19,7 +19,7 @@ static bool run(struct api_job *job) {
         return false;
     for (int part = 0; part < RM_MESH_PARTS; part++)
         request.wanted[part] = api_wants(job, outputs[part].name);
-    request.wanted[RM_COLORS] &= map->colors || job->outputs_given;
+    request.wanted[RM_COLORS] &= rm_map_colors(map) || job->outputs_given;
     struct rm_mesh mesh;
     if (!rm_mesh_extract(&job->task, map, &request, &mesh))
         return false;
@@ -34,10 +34,10 @@ static bool run(struct api_job *job) {
     api_report(job, "triangles", json_integer((json_int_t)mesh.triangle_count));
     if (!mesh.triangle_count)
         api_warn(job, "the mesh is empty: %s",
-                 !map->block_count ? "no depth has been fused"
-                 : request.bounds  ? "no surface was seen within the bounds"
-                                   : "no surface was seen over a whole voxel");
-    if (request.wanted[RM_COLORS] && !map->colors)
+                 !map->surface.count ? "no depth has been fused"
+                 : request.bounds    ? "no surface was seen within the bounds"
+                                     : "no surface was seen over a whole voxel");
+    if (request.wanted[RM_COLORS] && !rm_map_colors(map))
         api_warn(job, "the colors are grey: no frame came with a color part");
     return rm_finish(&job->task);
 }

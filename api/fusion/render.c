@@ -61,7 +61,7 @@ static void add_output(struct api_job *job, const struct rm_map *map,
                        const struct rm_map_view *view, size_t output) {
     struct rm_task *task = &job->task;
     const struct rm_scene *scene = fusion_scene(job);
-    if (output == FUSION_COLOR && !map->colors) {
+    if (output == FUSION_COLOR && !rm_map_colors(map)) {
         if (!job->outputs_given)
             return;
         api_warn(job, "the color is grey: no frame came with a color part");
@@ -87,7 +87,7 @@ static bool run(struct api_job *job) {
         return false;
     api_report(job, "frames", json_integer((json_int_t)scene->frame_count));
     api_report(job, "surface_pixels", json_integer((json_int_t)hits));
-    if (!map->block_count)
+    if (!map->surface.count)
         api_warn(job, "the view is empty: no depth has been fused");
     else if (!hits)
         api_warn(job,

@@ -28,7 +28,7 @@ const struct api_param fusion_depth_params[] = {
     {"min_depth", API_NUMBER, "m", "0.2", .min = 0, .max = 1e4,
      .help = "Nearer readings are left out."},
     {"max_depth", API_NUMBER, "m", "4", .min = 1e-3, .max = 1e4,
-     .help = "Further readings are left out."},
+     .help = "Further readings make no surface; in a scene they clear the space up to this."},
     {"downsample", API_INTEGER, NULL, "1", .min = 1, .max = 16,
      .help = "Frames are made this many times smaller each way."},
     {"filter", API_OBJECT, .fallback = "{}", .fields = filter_fields,
@@ -92,6 +92,9 @@ const struct api_param fusion_scene_params[] = {
      .help = "How far from a surface distances are kept: 1 to 64 voxels, by default 4."},
     {"max_weight", API_NUMBER, "frames", "100", .min = 1, .max = 1000,
      .help = "The most that a voxel's past counts against a new reading."},
+    {"decay", API_NUMBER, "s", .min = 1e-3, .max = 1e9,
+     .help = "What is not seen for this long, by the frames' timestamps, becomes unknown again. By "
+             "default nothing does."},
     {"tracker", API_OBJECT, .fallback = "{}", .fields = tracker_fields,
      .help = "How frames without a pose are placed."},
     {0}};
@@ -230,6 +233,7 @@ static bool read_scene_settings(struct rm_task *task, json_t *params,
         .voxel_size = voxel_size,
         .truncation = api_number(params, "truncation"),
         .max_weight = api_number(params, "max_weight"),
+        .decay = api_number(params, "decay"),
         .momentum = api_number(tracker, "momentum"),
         .shutter = api_is(tracker, "rolling_shutter", "auto")
                        ? NAN

@@ -1,7 +1,7 @@
 #ifndef RM_FUSION_CUBES_H
 #define RM_FUSION_CUBES_H
 
-#include "kernels/fusion/types.h"
+#include "kernels/fusion/map_types.h"
 
 #define RM_CUBE_CASES 256
 

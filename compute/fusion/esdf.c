@@ -1,10 +1,7 @@
 #include "compute/fusion/esdf.h"
 
-#include "compute/fusion/keyframes.h"
 #include "compute/fusion/mesh.h"
 #include "compute/runtime/slice.h"
-
-#include <string.h>
 
 #define CELL_STEPS 256
 #define SEARCH_STEPS 100.0 /* for a cell's nearest vertex */
@@ -39,59 +36,23 @@ static bool find_surface(struct rm_task *task, const struct rm_map *map, const s
     return rm_ok(task);
 }
 
-struct keyframe_views {
-    size_t count;
-    struct rm_sensor camera;
-    struct rm_buffer *poses, *thumbnails;
-};
-
-/* The keyframes near enough to have seen into a ball. */
-static bool find_keyframe_views(struct rm_task *task, const struct rm_scene *scene,
-                                const struct rm_map_place *place, struct rm_vec3 centre,
-                                double radius, struct keyframe_views *keyframe_views) {
-    const size_t tile_bytes = FUSION_THUMBNAIL_TILES * sizeof(uint16_t);
-    const struct rm_keyframes *keyframes = &scene->keyframes;
-    struct kernel_affine *poses = rm_alloc(task, keyframes->count, sizeof *poses);
-    char *thumbnails = rm_alloc(task, keyframes->count, tile_bytes);
-    *keyframe_views = (struct keyframe_views){.camera = rm_thumbnail_camera(scene)};
-    double sight = scene->settings.depth.max_depth * rm_longest_ray(&keyframe_views->camera);
-    for (size_t i = 0; i < keyframes->count && rm_ok(task); i++) {
-        const struct rm_mat4 *pose = rm_keyframe_pose(scene, i);
-        if (rm_vec3_length(rm_vec3_subtract(rm_mat4_column(pose, 3), centre)) > radius + sight)
-            continue;
-        struct rm_mat4 grid_from_camera = rm_mat4_multiply(&place->grid_from_world, pose);
-        struct rm_mat4 camera_from_grid = rm_mat4_inverse(&grid_from_camera);
-        poses[keyframe_views->count] = rm_kernel_affine(&camera_from_grid);
-        memcpy(thumbnails + keyframe_views->count++ * tile_bytes,
-               keyframes->thumbnails + i * FUSION_THUMBNAIL_TILES, tile_bytes);
-    }
-    keyframe_views->poses = rm_upload(task, poses, keyframe_views->count, sizeof *poses);
-    keyframe_views->thumbnails = rm_upload(task, thumbnails, keyframe_views->count, tile_bytes);
-    return rm_ok(task);
-}
-
-bool rm_esdf_compute(struct rm_task *task, const struct rm_scene *scene,
-                     const struct rm_esdf *esdf) {
-    const struct rm_map *map = &scene->map;
+bool rm_esdf_compute(struct rm_task *task, const struct rm_map *map, const struct rm_esdf *esdf) {
     struct rm_vec3 half = rm_vec3_scale(
         (struct rm_vec3){esdf->size[0], esdf->size[1], esdf->size[2]}, esdf->spacing / 2);
     struct rm_vec3 centre = rm_vec3_add(esdf->first, half);
     struct rm_map_place place = rm_map_place(map, centre);
     struct surface surface;
-    struct keyframe_views keyframe_views;
-    if (!find_surface(task, map, esdf, &place, &surface) ||
-        !find_keyframe_views(task, scene, &place, centre, rm_vec3_length(half), &keyframe_views))
+    if (!find_surface(task, map, esdf, &place, &surface))
         return false;
 
     struct rm_vec3 first = rm_mat4_point(&place.grid_from_world, esdf->first);
-    struct kernel_sensor camera = rm_kernel_sensor(&keyframe_views.camera);
     struct fusion_field field = {.size = {esdf->size[0], esdf->size[1], esdf->size[2]},
                                  .first = {first.x, first.y, first.z},
                                  .spacing = esdf->spacing / map->voxel_size,
                                  .max_distance = esdf->max_distance / map->voxel_size};
     size_t width = esdf->size[0], rows = esdf->size[1] * esdf->size[2];
     struct rm_work work = rm_whole_job(CELL_STEPS);
-    work.worst_steps = SEARCH_STEPS + (double)keyframe_views.count;
+    work.worst_steps = SEARCH_STEPS;
     size_t band = RM_MIN(rm_divide_up(rm_slice_items(rm_task_device(task), work), width), rows);
     struct rm_buffer *distances = rm_scratch(task, band * width, sizeof(float));
     struct rm_buffer *observed = rm_scratch(task, band * width, 1);
@@ -104,12 +65,10 @@ bool rm_esdf_compute(struct rm_task *task, const struct rm_scene *scene,
         size_t row = slice.first, count = slice.count;
         RM_LAUNCH(
             task, "fusion_esdf", rm_fusion_items(count * rm_divide_up(width, FUSION_ESDF_RUN)),
-            RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(surface.mesh.parts[RM_VERTICES]),
-            RM_BUFFER(surface.mesh.parts[RM_NORMALS]), RM_INT(surface.mesh.vertex_count),
-            RM_BUFFER(surface.boxes), RM_INT(surface.leaf_count), RM_BUFFER(keyframe_views.poses),
-            RM_BUFFER(keyframe_views.thumbnails), RM_INT(keyframe_views.count), RM_VALUE(camera),
-            RM_FLOAT(scene->settings.depth.max_depth), RM_VALUE(field), RM_INT(row), RM_INT(count),
-            RM_BUFFER(distances), RM_BUFFER(observed));
+            RM_MAP_ARGUMENTS(map, &place), RM_SPACE_ARGUMENTS(map, &place),
+            RM_BUFFER(surface.mesh.parts[RM_VERTICES]), RM_BUFFER(surface.mesh.parts[RM_NORMALS]),
+            RM_INT(surface.mesh.vertex_count), RM_BUFFER(surface.boxes), RM_INT(surface.leaf_count),
+            RM_VALUE(field), RM_INT(row), RM_INT(count), RM_BUFFER(distances), RM_BUFFER(observed));
         if (esdf->distance)
             rm_read_image(task, distances, count * width, esdf->distance, row * width);
         rm_read(task, observed, 0, esdf->observed + row * width, count * width);

@@ -2,7 +2,7 @@
 #ifndef RM_FUSION_ESDF_H
 #define RM_FUSION_ESDF_H
 
-#include "compute/fusion/scene.h"
+#include "compute/fusion/map.h"
 #include "compute/runtime/narrow.h"
 
 struct rm_esdf {
@@ -14,7 +14,6 @@ struct rm_esdf {
 };
 
 /* Runs in slices, with checkpoints. */
-bool rm_esdf_compute(struct rm_task *task, const struct rm_scene *scene,
-                     const struct rm_esdf *esdf);
+bool rm_esdf_compute(struct rm_task *task, const struct rm_map *map, const struct rm_esdf *esdf);
 
 #endif

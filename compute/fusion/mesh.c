@@ -24,21 +24,47 @@ static struct fusion_box box_on_grid(const struct rm_map_place *place, const dou
     return box;
 }
 
-/* Turns each slab's counts into where its vertices and triangles start. */
-static bool number_slabs(struct rm_task *task, const struct rm_map *map,
-                         const struct rm_block_order *order, struct rm_buffer *slabs,
+/* For each block, on the device and the host, the last version that its triangles depend on, and
+ * the last that those of its vertices' cubes may. All are NULL for a whole mesh. */
+struct changes {
+    uint32_t since;
+    struct rm_buffer *of_triangles, *of_vertices;
+    struct rm_array triangles, vertices;
+};
+
+static void find_changes(struct rm_task *task, const struct rm_map *map, uint32_t since,
+                         struct changes *changes) {
+    struct rm_shape shape = RM_SHAPE(map->surface.count);
+    changes->since = since;
+    changes->of_triangles = rm_map_spread(task, map, map->surface.pools[RM_POOL_STAMPS]);
+    changes->of_vertices = rm_map_spread(task, map, changes->of_triangles);
+    rm_fetch(task, changes->of_triangles, RM_UINT32, shape, &changes->triangles);
+    rm_fetch(task, changes->of_vertices, RM_UINT32, shape, &changes->vertices);
+}
+
+/* Turns each slab's counts into where its vertices and triangles start, and lists the blocks. */
+static bool number_slabs(struct rm_task *task, const struct rm_block_order *order,
+                         const struct changes *changes, struct rm_buffer *slabs,
                          struct rm_mesh *mesh) {
     struct fusion_slab *counts = rm_alloc(task, rm_buffer_size(slabs), 1);
+    mesh->keys = rm_alloc(task, order->count, sizeof *mesh->keys);
+    mesh->block_triangles = rm_alloc(task, order->count, sizeof *mesh->block_triangles);
     rm_read(task, slabs, 0, counts, rm_buffer_size(slabs));
     if (!rm_finish(task))
         return false;
-    for (size_t i = 0; i < map->block_count * FUSION_BLOCK_SLABS; i++) {
-        size_t block = order->blocks[i / FUSION_BLOCK_SLABS];
-        struct fusion_slab *slab = &counts[block * FUSION_BLOCK_SLABS + i % FUSION_BLOCK_SLABS];
-        struct fusion_slab own = *slab;
-        *slab = (struct fusion_slab){mesh->vertex_count, mesh->triangle_count};
-        mesh->vertex_count += own.vertices;
-        mesh->triangle_count += own.triangles;
+    const uint32_t *versions = changes->triangles.data;
+    for (size_t i = 0; i < order->count; i++) {
+        size_t block = order->blocks[i], first = mesh->triangle_count;
+        for (size_t at = block * FUSION_BLOCK_SLABS; at < (block + 1) * FUSION_BLOCK_SLABS; at++) {
+            struct fusion_slab own = counts[at];
+            counts[at] = (struct fusion_slab){mesh->vertex_count, mesh->triangle_count};
+            mesh->vertex_count += own.vertices;
+            mesh->triangle_count += own.triangles;
+        }
+        if (versions && versions[block] <= changes->since)
+            continue;
+        mesh->keys[mesh->block_count] = order->keys[i];
+        mesh->block_triangles[mesh->block_count++] = (uint32_t)(mesh->triangle_count - first);
     }
     if (RM_MAX(mesh->vertex_count, mesh->triangle_count) > INT32_MAX / 2)
         return rm_fail(task, RM_TOO_LARGE,
@@ -62,31 +88,51 @@ static struct kernel_affine placement_of(const struct rm_mesh_request *request,
     return rm_kernel_affine(&placement);
 }
 
+/* Patches must round alike as the map grows, so theirs is a point that stays. */
+static struct rm_vec3 origin_of(const struct rm_map *map, const struct rm_mesh_request *request,
+                                const struct rm_block_order *order) {
+    struct rm_vec3 low = rm_map_corner(map, order->low, 0),
+                   high = rm_map_corner(map, order->high, 0);
+    if (!map->surface.count || !(rm_is_far(low) || rm_is_far(high)))
+        return (struct rm_vec3){0};
+    return request->since ? rm_map_corner(map, (int32_t[3]){1, 1, 1}, 0)
+                          : rm_vec3_scale(rm_vec3_add(low, high), 0.5);
+}
+
 bool rm_mesh_extract(struct rm_task *task, const struct rm_map *map,
                      const struct rm_mesh_request *request, struct rm_mesh *mesh) {
-    *mesh = (struct rm_mesh){0};
+    const uint32_t *since = request->since;
+    *mesh =
+        (struct rm_mesh){.is_whole = !since || !*since || *since < map->history.oldest_version ||
+                                     *since > map->history.version};
+    struct changes changes = {0};
+    if (since && !mesh->is_whole)
+        find_changes(task, map, *since, &changes);
     struct rm_block_order order;
-    if (!rm_map_order(task, map, &order))
+    if (!rm_table_order(task, &map->surface, changes.vertices.data, changes.since, &order))
         return false;
-    if (rm_is_far(order.low) || rm_is_far(order.high))
-        mesh->origin = rm_vec3_scale(rm_vec3_add(order.low, order.high), 0.5);
+    mesh->origin = origin_of(map, request, &order);
     struct rm_map_place place =
         request->on_grid ? *request->on_grid : rm_map_place(map, mesh->origin);
     struct fusion_box box = box_on_grid(&place, request->bounds);
 
-    size_t slab_count = map->block_count * FUSION_BLOCK_SLABS;
+    size_t slab_count = map->surface.count * FUSION_BLOCK_SLABS;
+    const struct rm_buffer *keys = map->surface.pools[RM_POOL_KEYS];
     struct rm_buffer *cubes =
         rm_upload(task, rm_cubes(), RM_CUBE_CASES, sizeof(struct fusion_cube));
     struct rm_buffer *cases = rm_scratch(task, slab_count, FUSION_SLAB_VOXELS);
     struct rm_buffer *marks = rm_scratch(task, slab_count, FUSION_SLAB_VOXELS * sizeof(uint16_t));
     struct rm_buffer *slabs = rm_scratch(task, slab_count, sizeof(struct fusion_slab));
     RM_LAUNCH_SLICED(task, "fusion_classify", rm_fusion_items(slab_count),
-                     work_of(request, CLASSIFY), RM_MAP_ARGUMENTS(map, &place),
-                     RM_BUFFER(map->keys), RM_INT(slab_count), RM_VALUE(box), RM_BUFFER(cases));
+                     work_of(request, CLASSIFY), RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(keys),
+                     RM_INT(slab_count), RM_BUFFER(changes.of_triangles), RM_UINT(changes.since),
+                     RM_VALUE(box), RM_FLOAT(request->min_weight * FUSION_WEIGHT_STEPS),
+                     RM_BUFFER(cases));
     RM_LAUNCH_SLICED(task, "fusion_count", rm_fusion_items(slab_count), work_of(request, COUNT),
-                     RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(map->keys), RM_INT(slab_count),
-                     RM_BUFFER(cases), RM_BUFFER(cubes), RM_BUFFER(marks), RM_BUFFER(slabs));
-    if (!number_slabs(task, map, &order, slabs, mesh))
+                     RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(keys), RM_INT(slab_count),
+                     RM_BUFFER(changes.of_vertices), RM_UINT(changes.since), RM_BUFFER(cases),
+                     RM_BUFFER(cubes), RM_BUFFER(marks), RM_BUFFER(slabs));
+    if (!number_slabs(task, &order, &changes, slabs, mesh))
         return false;
 
     for (int part = 0; part < RM_MESH_PARTS; part++) {
@@ -96,9 +142,10 @@ bool rm_mesh_extract(struct rm_task *task, const struct rm_map *map,
     }
     struct kernel_affine placement = placement_of(request, &place, mesh->origin);
     RM_LAUNCH_SLICED(task, "fusion_emit", rm_fusion_items(slab_count), work_of(request, EMIT),
-                     RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(map->keys), RM_INT(slab_count),
-                     RM_BUFFER(cases), RM_BUFFER(cubes), RM_BUFFER(marks), RM_BUFFER(slabs),
-                     RM_BUFFER(map->colors), RM_VALUE(placement),
+                     RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(keys), RM_INT(slab_count),
+                     RM_BUFFER(changes.of_vertices), RM_UINT(changes.since), RM_BUFFER(cases),
+                     RM_BUFFER(cubes), RM_BUFFER(marks), RM_BUFFER(slabs),
+                     RM_BUFFER(rm_map_colors(map)), RM_VALUE(placement),
                      RM_BUFFER(mesh->parts[RM_VERTICES]), RM_BUFFER(mesh->parts[RM_NORMALS]),
                      RM_BUFFER(mesh->parts[RM_COLORS]), RM_BUFFER(mesh->parts[RM_TRIANGLES]));
     return rm_ok(task);

@@ -165,11 +165,10 @@ static bool fuse(struct rm_task *task, struct rm_scene *scene, const struct rm_f
                                          .world_from_camera = *pose,
                                          .sweep = record->sweep,
                                          .frames = 1,
+                                         .averages_only = frame->averages_only,
                                          .time = record->timestamp,
                                          .max_weight = scene->settings.max_weight,
                                          .frame_number = scene->frame_count - scene->lost_count};
-    if (frame->color && !frame->camera)
-        integration.picture = rm_upload(task, frame->color, rm_shape_count(&frame->depth.shape), 3);
     if (!rm_map_fuse(task, &scene->map, &integration))
         return false;
     struct rm_keyframes *keyframes = &scene->keyframes;

@@ -34,6 +34,7 @@ struct rm_scene_settings {
     struct rm_depth_settings depth;
     struct rm_icp_settings icp;
     double voxel_size, truncation, max_weight;
+    double decay;    /* seconds; 0 for none */
     double momentum; /* the share of the last motion that the next is expected to repeat */
     double shutter;  /* as in struct rm_tracker_state; NaN to learn it */
     double keyframe_distance, keyframe_angle;

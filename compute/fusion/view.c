@@ -20,7 +20,7 @@ bool rm_map_view_cast(struct rm_task *task, const struct rm_map *map, struct rm_
     struct kernel_sensor sensor = rm_kernel_sensor(camera);
     const char *kernel = rm_sensor_is_ideal(camera) ? "fusion_raycast" : "fusion_raycast_lens";
     bool sees =
-        map->block_count && rm_map_reaches(map, rm_mat4_column(&view->world_from_camera, 3));
+        map->surface.count && rm_map_reaches(map, rm_mat4_column(&view->world_from_camera, 3));
     view->surfels = rm_scratch(task, rm_pixel_count(camera), 4 * sizeof(float));
     struct rm_work work = {0};
     if (view->sliced) {
@@ -57,9 +57,9 @@ struct rm_buffer *rm_map_view_layer(struct rm_task *task, const struct rm_map *m
     struct rm_array form = layer_form(view, layer);
     struct rm_buffer *image = rm_scratch(task, rm_array_bytes(&form), 1);
     RM_LAUNCH(task, "fusion_layer", rm_fusion_pixels(&view->camera), RM_MAP_ARGUMENTS(map, &place),
-              RM_BUFFER(map->colors), RM_BUFFER(view->surfels), RM_VALUE(sensor), RM_VALUE(on_grid),
-              RM_VALUE(in_world), RM_FLOAT(view->min_depth), RM_FLOAT(view->max_depth),
-              RM_INT(layer), RM_BUFFER(image));
+              RM_BUFFER(rm_map_colors(map)), RM_BUFFER(view->surfels), RM_VALUE(sensor),
+              RM_VALUE(on_grid), RM_VALUE(in_world), RM_FLOAT(view->min_depth),
+              RM_FLOAT(view->max_depth), RM_INT(layer), RM_BUFFER(image));
     return image;
 }
 

@@ -37,7 +37,7 @@ INLINE float reading_between(global const void *raw, global const uchar *mask,
     return reading(raw, mask, rules, nearest);
 }
 
-/* A group a row. As a frame's first kernel it also clears the report, which saves a launch. */
+/* A group a row. */
 kernel void fusion_convert(global const void *raw, global const uchar *mask,
                            struct fusion_readings rules, struct kernel_sensor sensor,
                            struct kernel_sensor camera, global float *metres,
@@ -62,8 +62,6 @@ kernel void fusion_convert(global const void *raw, global const uchar *mask,
     if (get_local_id(0) == 0)
         ((global struct fusion_row_counts *)(report + 1))[y] =
             (struct fusion_row_counts){counts & 0xffff, counts >> 16};
-    if (get_global_id(0) == 0)
-        report->listed_blocks = report->added_blocks = report->overflowed = 0;
 }
 
 /* 0 beyond either end of the row. */

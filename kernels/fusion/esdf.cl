@@ -72,31 +72,10 @@ INLINE float disc_distance(float3 offset, float3 normal) {
     return sqrt(height * height + beside * beside);
 }
 
-/* The map keeps no blocks in open space; there, the keyframes say what was seen through. */
-INLINE bool seen_through(global const struct kernel_affine *cameras_from_grid,
-                         global const ushort *thumbnails, int count,
-                         const struct kernel_sensor *thumbnail_camera, float max_depth,
-                         float3 point, int *keyframe) {
-    for (int tried = 0; tried < count; tried++) {
-        struct kernel_affine camera_from_grid = cameras_from_grid[*keyframe];
-        float3 seen = affine_point(&camera_from_grid, point);
-        int tile = pixel_index(thumbnail_camera, pinhole_pixel(thumbnail_camera, seen));
-        if (seen.z > 0 && tile >= 0 &&
-            seen.z <
-                thumbnails[(size_t)*keyframe * FUSION_THUMBNAIL_TILES + tile] * (max_depth / 65535))
-            return true;
-        *keyframe = *keyframe + 1 < count ? *keyframe + 1 : 0;
-    }
-    return false;
-}
-
 /* Rows `first_row` onwards of the field, in metres; NaN where unseen. */
-kernel void fusion_esdf(MAP_ARGUMENTS, global const float *vertices, global const float *normals,
-                        int vertex_count, global const float4 *boxes, int leaf_count,
-                        global const struct kernel_affine *cameras_from_grid,
-                        global const ushort *thumbnails, int keyframe_count,
-                        struct kernel_sensor thumbnail_camera, float max_depth,
-                        struct fusion_field field, int first_row, int row_count,
+kernel void fusion_esdf(MAP_ARGUMENTS, SPACE_ARGUMENTS, global const float *vertices,
+                        global const float *normals, int vertex_count, global const float4 *boxes,
+                        int leaf_count, struct fusion_field field, int first_row, int row_count,
                         global float *distances, global uchar *observed) {
     int runs = (field.size[0] + FUSION_ESDF_RUN - 1) / FUSION_ESDF_RUN;
     int row = get_global_id(0) / runs, start = get_global_id(0) % runs * FUSION_ESDF_RUN;
@@ -104,13 +83,13 @@ kernel void fusion_esdf(MAP_ARGUMENTS, global const float *vertices, global cons
         return;
     int y = (first_row + row) % field.size[1], z = (first_row + row) / field.size[1];
     struct cursor map = NEW_CURSOR;
-    int nearest = -1, keyframe = 0;
+    struct space_cursor free_space = NEW_SPACE_CURSOR;
+    int nearest = -1;
     for (int x = start; x < min(field.size[0], start + FUSION_ESDF_RUN); x++) {
         float3 point = vload3(0, field.first) + (float3)(x, y, z) * field.spacing;
         int voxel = voxel_at(&map, find_voxel(&map, floored(point + 0.5f)));
         float4 sample;
-        bool seen = is_seen(voxel) || seen_through(cameras_from_grid, thumbnails, keyframe_count,
-                                                   &thumbnail_camera, max_depth, point, &keyframe);
+        bool seen = is_seen(voxel) || is_in_free_cell(&free_space, floored(point + 0.5f));
         float distance = NAN;
         if (seen) {
             nearest = nearest_vertex(vertices, vertex_count, boxes, leaf_count, point,

@@ -1,6 +1,7 @@
 /* Reading the map: an open-addressed table of blocks, at most half full. Distances are in voxels.
  */
 #include "kernels/fusion/camera.h"
+#include "kernels/fusion/map_types.h"
 
 #define KEY_MASK ((1 << FUSION_KEY_BITS) - 1)
 
@@ -82,6 +83,26 @@ INLINE bool is_seen(int voxel) {
 
 INLINE float distance_of(const struct cursor *map, int voxel) {
     return (short)voxel * (map->grid.truncation * (1.0f / FUSION_DISTANCE_STEPS));
+}
+
+/* Free space, whose cells are lives. */
+struct space_cursor {
+    struct cursor blocks;
+    global const uchar *cells;
+    int3 offset;
+    int shift;
+};
+
+#define SPACE_ARGUMENTS                                                                            \
+    global const struct fusion_slot *space_slots, global const uchar *cells,                       \
+        struct fusion_space space
+#define NEW_SPACE_CURSOR                                                                           \
+    { {space_slots, 0, space.grid, FUSION_NO_KEY, -1}, cells, vload3(0, space.offset), space.shift }
+
+/* Whether the voxel's cell was seen through. Where the voxel itself was seen, it knows better. */
+INLINE bool is_in_free_cell(struct space_cursor *space, int3 voxel) {
+    int index = find_voxel(&space->blocks, (voxel + space->offset) >> space->shift);
+    return index >= 0 && space->cells[index];
 }
 
 /* The indices of a cube's eight voxels, with one search for each block that it reaches into. */

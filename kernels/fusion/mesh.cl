@@ -18,13 +18,38 @@ INLINE bool leaps(const float distances[8], float truncation) {
     return found;
 }
 
+/* The mean weight of a cube's corners that are not far from every surface, in weight steps. */
+static float cube_weight(struct cursor *map, int3 low) {
+    int indices[8], sum = 0, count = 0;
+    find_cube(map, low, indices);
+    for (int corner = 0; corner < 8; corner++) {
+        int voxel = map->voxels[indices[corner]];
+        bool is_near = (short)voxel < FUSION_DISTANCE_STEPS;
+        sum += is_near ? (uint)voxel >> 16 : 0;
+        count += is_near;
+    }
+    return (float)sum / count;
+}
+
+/* Each pass leaves out the blocks whose `versions`, if there are any, are not after `since`. */
+#define SLAB_ARGUMENTS                                                                             \
+    MAP_ARGUMENTS, global const ulong *keys, int slab_count, global const uint *versions, uint since
+#define IS_LEFT_OUT(slab) (versions && versions[(slab) / FUSION_BLOCK_SLABS] <= since)
+
 /* A cube's case has a bit for each corner behind the surface. It is 0 if it makes no triangles. */
-kernel void fusion_classify(MAP_ARGUMENTS, global const ulong *keys, int slab_count,
-                            struct fusion_box bounds, global uchar *cases) {
+kernel void fusion_classify(SLAB_ARGUMENTS, struct fusion_box bounds, float min_weight,
+                            global uchar *cases) {
     int slab = get_global_id(0);
     if (slab >= slab_count)
         return;
     struct cursor map = NEW_CURSOR;
+    float3 first = convert_float3(slab_voxel(&grid, keys, slab * FUSION_SLAB_VOXELS));
+    if (IS_LEFT_OUT(slab) ||
+        any(first + 8 < vload3(0, bounds.low) || first > vload3(0, bounds.high))) {
+        for (int i = 0; i < FUSION_SLAB_VOXELS / 16; i++)
+            vstore16((uchar16)0, i, cases + slab * FUSION_SLAB_VOXELS);
+        return;
+    }
     for (int i = 0; i < FUSION_SLAB_VOXELS; i++) {
         int index = slab * FUSION_SLAB_VOXELS + i, behind = 0;
         int3 low = slab_voxel(&grid, keys, index);
@@ -35,7 +60,8 @@ kernel void fusion_classify(MAP_ARGUMENTS, global const ulong *keys, int slab_co
             for (int corner = 0; corner < 8; corner++)
                 behind |= (distances[corner] < 0) << corner;
         bool meshed = behind && behind != 255 && !leaps(distances, grid.truncation) &&
-                      all(point >= vload3(0, bounds.low) && point + 1 <= vload3(0, bounds.high));
+                      all(point >= vload3(0, bounds.low) && point + 1 <= vload3(0, bounds.high)) &&
+                      (min_weight == 0 || cube_weight(&map, low) >= min_weight);
         cases[index] = meshed ? behind : 0;
     }
 }
@@ -55,11 +81,11 @@ INLINE int cut_edges(struct cursor *map, global const uchar *cases, int3 voxel) 
 }
 
 /* A voxel's mark is 8 times the vertices before it in its slab, plus its cut edges. */
-kernel void fusion_count(MAP_ARGUMENTS, global const ulong *keys, int slab_count,
-                         global const uchar *cases, global const struct fusion_cube *cubes,
-                         global ushort *marks, global struct fusion_slab *slabs) {
+kernel void fusion_count(SLAB_ARGUMENTS, global const uchar *cases,
+                         global const struct fusion_cube *cubes, global ushort *marks,
+                         global struct fusion_slab *slabs) {
     int slab = get_global_id(0);
-    if (slab >= slab_count)
+    if (slab >= slab_count || IS_LEFT_OUT(slab))
         return;
     struct cursor map = NEW_CURSOR;
     struct fusion_slab counts = {0, 0};
@@ -82,14 +108,13 @@ INLINE uint vertex_number(global const ushort *marks, global const struct fusion
 }
 
 /* Vertices are `placement` times their place on the grid. Any output may be null. */
-kernel void fusion_emit(MAP_ARGUMENTS, global const ulong *keys, int slab_count,
-                        global const uchar *cases, global const struct fusion_cube *cubes,
-                        global const ushort *marks, global const struct fusion_slab *slabs,
-                        global const uchar4 *voxel_colors, struct kernel_affine placement,
-                        global float *vertices, global float *normals, global uchar *colors,
-                        global int *triangles) {
+kernel void fusion_emit(SLAB_ARGUMENTS, global const uchar *cases,
+                        global const struct fusion_cube *cubes, global const ushort *marks,
+                        global const struct fusion_slab *slabs, global const uchar4 *voxel_colors,
+                        struct kernel_affine placement, global float *vertices,
+                        global float *normals, global uchar *colors, global int *triangles) {
     int slab = get_global_id(0);
-    if (slab >= slab_count)
+    if (slab >= slab_count || IS_LEFT_OUT(slab))
         return;
     struct cursor map = NEW_CURSOR;
     size_t written = 3 * (size_t)slabs[slab].triangles;

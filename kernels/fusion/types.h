@@ -34,39 +34,6 @@ struct fusion_photo {
 #define FUSION_THUMBNAIL_HEIGHT 48
 #define FUSION_THUMBNAIL_TILES (FUSION_THUMBNAIL_WIDTH * FUSION_THUMBNAIL_HEIGHT)
 
-/* A voxel is 32 bits: below, a signed distance in 32767ths of the truncation; above, a weight in
- * 64ths, 0 if unseen. A colour is red, green, blue and a count, a byte each. */
-#define FUSION_BLOCK_VOXELS 512
-#define FUSION_DISTANCE_STEPS 32767
-#define FUSION_WEIGHT_STEPS 64
-
-/* A key is a block's z, y and x, 21 bits each and biased to be positive. */
-#define FUSION_KEY_BITS 21
-#define FUSION_KEY_BIAS (1 << 20)
-#define FUSION_NO_KEY (~(rm_u64)0)
-
-struct fusion_slot {
-    rm_u64 key;
-    rm_i32 block;
-    rm_u32 visit; /* the last that listed the block */
-};
-
-/* Kernels place points on the grid: in voxels, from the first voxel of a block near the work, the
- * anchor. That keeps floats small however far the scene reaches. */
-struct fusion_grid {
-    rm_i32 anchor[3];
-    rm_u32 slot_mask;
-    float voxel_size; /* metres */
-    float truncation; /* voxels */
-};
-
-/* One frame's search for the blocks that it updates. */
-struct fusion_visit {
-    rm_u32 number, block_count, block_capacity;
-    rm_i32 pixel_stride;
-    rm_u32 phase; /* moves the sampled pixels from frame to frame */
-};
-
 enum fusion_match {
     FUSION_MATCHED,
     FUSION_NO_INPUT,
@@ -120,9 +87,14 @@ struct fusion_row_counts {
     rm_u16 valid, out_of_range;
 };
 
+/* What a frame did to one of the map's tables of blocks. */
+struct fusion_tally {
+    rm_u32 listed, added, overflowed;
+};
+
 /* All that the host reads back of a frame. The counts of its rows follow it in the buffer. */
 struct fusion_report {
-    rm_u32 listed_blocks, added_blocks, overflowed;
+    struct fusion_tally surface, space;
     struct fusion_icp_state icp[2]; /* launches alternate between them */
     rm_u16 thumbnail[FUSION_THUMBNAIL_TILES];
 };
@@ -136,33 +108,6 @@ enum fusion_layer {
     FUSION_DEPTH_MAP,
     FUSION_NORMAL_MAP,
     FUSION_LAYERS,
-};
-
-/* Corner c of a cube is at (c & 1, c >> 1 & 1, c >> 2). An edge is 4 * its lower corner + axis. */
-struct fusion_cube {
-    rm_u8 triangle_count;
-    rm_u8 edges[15];
-};
-
-/* Meshing takes a block in eight slabs of 64 voxels. */
-#define FUSION_SLAB_VOXELS 64
-#define FUSION_BLOCK_SLABS 8
-
-struct fusion_slab {
-    rm_u32 vertices, triangles; /* how many, and then where they start */
-};
-
-struct fusion_box {
-    float low[3], high[3];
-};
-
-#define FUSION_LEAF_POINTS 16
-#define FUSION_ESDF_RUN 8 /* cells along x that one item takes */
-
-/* In the grid's units. */
-struct fusion_field {
-    rm_i32 size[3];
-    float first[3], spacing, max_distance;
 };
 
 #endif

@@ -3,7 +3,8 @@
 struct rm_vec3 twin_voxel_centre(const struct twin_map *map, size_t index) {
     double at[3];
     for (int axis = 0; axis < 3; axis++) {
-        uint64_t key = map->blocks.keys[index / FUSION_BLOCK_VOXELS];
+        uint64_t key =
+            ((const uint64_t *)map->blocks.pools[RM_POOL_KEYS])[index / FUSION_BLOCK_VOXELS];
         double block =
             (double)((key >> FUSION_KEY_BITS * axis) % (1 << FUSION_KEY_BITS)) - FUSION_KEY_BIAS;
         at[axis] = (8 * block + (double)(index >> 3 * axis & 7) + 0.5) * map->settings->voxel_size;
@@ -21,9 +22,11 @@ struct twin_voxel twin_voxel_at(const struct twin_map *map, struct rm_vec3 point
         place |= voxel % 8 << 3 * axis;
     }
     for (size_t block = 0; block < map->blocks.count; block++) {
-        if (map->blocks.keys[block] != key)
+        if (((const uint64_t *)map->blocks.pools[RM_POOL_KEYS])[block] != key)
             continue;
-        uint32_t voxel = map->blocks.voxels[block * FUSION_BLOCK_VOXELS + place];
+        uint32_t voxel =
+            ((const uint32_t *)
+                 map->blocks.pools[RM_POOL_VOXELS])[block * FUSION_BLOCK_VOXELS + place];
         return (struct twin_voxel){(int16_t)voxel * map->settings->truncation /
                                        FUSION_DISTANCE_STEPS,
                                    (double)(voxel >> 16) / FUSION_WEIGHT_STEPS};

@@ -32,12 +32,13 @@ static void fuse_room(void) {
         for (size_t k = 0; k < bytes; k++)
             color[k] = tint_of(i, k);
         frame.color = color;
+        frame.averages_only = true;
         frame.world_from_camera = &poses[i];
         images[i] = twin_convert(task, &settings.depth, frame.depth.data);
         assert_ok(task, rm_scene_add(task, scene, &frame, NULL));
     }
     map.settings = &scene->settings;
-    assert_ok(task, rm_map_save(task, &scene->map, &map.blocks));
+    assert_ok(task, rm_table_save(task, &scene->map.surface, &map.blocks));
 }
 
 static void free_room(void) {
@@ -56,7 +57,7 @@ static bool voxel_is_the_twins(size_t index) {
             green += (tint_of(i, 3 * pixel + 1) - green) / ++painted;
     }
     return fabs(found.distance - wanted.distance) < 2e-5 && found.weight == wanted.weight &&
-           fabs(map.blocks.colors[4 * index + 1] - green) <= 0.5;
+           fabs(((const uint8_t *)map.blocks.pools[RM_POOL_COLORS])[4 * index + 1] - green) <= 0.5;
 }
 
 /* Exceptions are voxels on a pixel's edge, and blocks that only one frame's band grazed. */
@@ -136,7 +137,7 @@ START_TEST(the_esdf_is_the_distance_to_the_nearest_vertex) {
     struct rm_esdf esdf = {{-0.6, -0.4, 0.9}, 0.15, 10, {WIDTH, HEIGHT, 9}, &sink, observed};
     struct rm_mesh mesh;
     struct rm_array vertices;
-    rm_esdf_compute(task, scene, &esdf);
+    rm_esdf_compute(task, &scene->map, &esdf);
     rm_mesh_extract(task, &scene->map, &(struct rm_mesh_request){.wanted[RM_VERTICES] = true},
                     &mesh);
     rm_mesh_fetch(task, &mesh, RM_VERTICES, &vertices);

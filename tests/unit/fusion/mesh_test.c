@@ -21,23 +21,22 @@ static void mesh_field(double (*field)(struct rm_vec3, struct random *), uint32_
                        struct meshed *out) {
     struct rm_task *task = test_task();
     out->settings = (struct rm_scene_settings){.voxel_size = 1, .truncation = 4};
+    uint64_t *keys = rm_alloc_zeroed(task, BLOCKS, sizeof *keys);
+    uint32_t *voxels = rm_alloc(task, VOXELS, sizeof *voxels);
     out->map = (struct twin_map){&out->settings,
-                                 {.count = BLOCKS,
-                                  .keys = rm_alloc_zeroed(task, BLOCKS, 8),
-                                  .voxels = rm_alloc(task, VOXELS, 4)}};
+                                 {BLOCKS, {[RM_POOL_KEYS] = keys, [RM_POOL_VOXELS] = voxels}}};
     struct random random = random_seeded(seed);
     for (size_t i = 0; i < 3 * BLOCKS; i++)
-        out->map.blocks.keys[i / 3] |= (FUSION_KEY_BIAS - (i / 3 >> i % 3 & 1))
-                                       << FUSION_KEY_BITS * (i % 3);
+        keys[i / 3] |= (FUSION_KEY_BIAS - (i / 3 >> i % 3 & 1)) << FUSION_KEY_BITS * (i % 3);
     for (size_t i = 0; i < VOXELS; i++) {
         struct rm_vec3 at = twin_voxel_centre(&out->map, i);
         bool is_outer = fmax(fabs(at.x), fmax(fabs(at.y), fabs(at.z))) > 7;
         double share = fmax(-1, fmin(1, (is_outer ? 1.5 : field(at, &random)) / 4));
-        out->map.blocks.voxels[i] = 1 << 22 | (uint16_t)(int16_t)(share * FUSION_DISTANCE_STEPS);
+        voxels[i] = 1 << 22 | (uint16_t)(int16_t)(share * FUSION_DISTANCE_STEPS);
     }
     struct rm_map map;
     rm_map_open(task, &map, &out->settings);
-    rm_map_load(task, &map, &out->map.blocks);
+    rm_map_load(task, &map, &(struct rm_map_contents){.surface = out->map.blocks});
     rm_mesh_extract(task, &map, &(struct rm_mesh_request){.wanted = {1, 1, 1, 1}}, &out->mesh);
     for (int part = 0; part < RM_MESH_PARTS; part++)
         rm_mesh_fetch(task, &out->mesh, part, &out->parts[part]);

@@ -46,12 +46,18 @@ START_TEST(the_shutter_is_learnt) {
     }
 }
 
-static void assert_same_blocks(const struct rm_scene *scene, const struct rm_blocks *wanted) {
-    struct rm_blocks found;
+static void assert_same_table(const struct rm_blocks *found, const struct rm_blocks *wanted) {
+    ck_assert_uint_eq(found->count, wanted->count);
+    for (int pool = 0; pool < RM_BLOCK_POOLS; pool++)
+        ck_assert(!wanted->pools[pool] || !memcmp(found->pools[pool], wanted->pools[pool],
+                                                  found->count * rm_pool_bytes(pool)));
+}
+
+static void assert_same_blocks(const struct rm_scene *scene, const struct rm_map_contents *wanted) {
+    struct rm_map_contents found;
     assert_ok(test_task(), rm_map_save(test_task(), &scene->map, &found));
-    ck_assert_uint_eq(found.count, wanted->count);
-    ck_assert(!memcmp(found.keys, wanted->keys, found.count * sizeof *found.keys));
-    ck_assert(!memcmp(found.voxels, wanted->voxels, found.count * FUSION_BLOCK_VOXELS * 4));
+    assert_same_table(&found.surface, &wanted->surface);
+    assert_same_table(&found.space, &wanted->space);
 }
 
 /* The second frame outgrows the first pool. Each step of adding it fails in turn. */
@@ -63,7 +69,7 @@ START_TEST(a_failed_frame_changes_nothing_or_says_so) {
     second.world_from_camera = &far;
     struct rm_scene *whole = empty_scene(&settings);
     struct rm_scene_contents contents;
-    struct rm_blocks before, after;
+    struct rm_map_contents before, after;
     rm_scene_add(task, whole, &first, NULL);
     rm_map_save(task, &whole->map, &before);
     rm_scene_save(task, whole, &contents);
@@ -71,7 +77,7 @@ START_TEST(a_failed_frame_changes_nothing_or_says_so) {
     assert_ok(task, base && rm_map_load(task, &base->map, &before));
     rm_scene_add(task, whole, &second, NULL);
     assert_ok(task, rm_map_save(task, &whole->map, &after));
-    ck_assert_uint_gt(whole->map.block_capacity, base->map.block_capacity);
+    ck_assert_uint_gt(whole->map.surface.capacity, base->map.surface.capacity);
     int survived = 0;
     bool failed = true;
     for (long nth = 1; failed; nth++) {
