@@ -15,17 +15,6 @@
 #define VERSION 1
 enum { BLOB_COLUMNS = 4, POSE_COLUMNS = 13 };
 
-static const char *const spins[] = {"none", "clockwise", "counterclockwise", NULL};
-
-static const struct api_param settings[] = {
-    {"spin", API_STRING, .fallback = "\"none\"", .choices = spins,
-     .help = "How the lidar turns, seen from above. It gives points without a time_field a time "
-             "from their bearing; a sweep's timestamp is then when the lidar faced +x."},
-    {"sweep_duration", API_NUMBER, "s", .fallback = "0.1", .min = 1e-3, .max = 2,
-     .help = "Of one turn, and the step between sweeps that come without times."},
-    {0},
-};
-
 static bool damaged(struct rm_task *task, const char *what) {
     return rm_fail(task, RM_INVALID, "the saved drive is damaged, in its %s", what);
 }
@@ -197,8 +186,8 @@ static void destroy(void *state) {
 
 static struct drive empty_drive(const json_t *checked) {
     struct drive drive = {.sweep_duration = api_number(checked, "sweep_duration")};
-    for (enum drive_spin spin = DRIVE_NO_SPIN; spins[spin]; spin++)
-        if (api_is(checked, "spin", spins[spin]))
+    for (enum drive_spin spin = DRIVE_NO_SPIN; lidar_spins[spin]; spin++)
+        if (api_is(checked, "spin", lidar_spins[spin]))
             drive.spin = spin;
     return drive;
 }
@@ -210,7 +199,7 @@ static void *load(struct rm_task *task, const struct api_bundle *saved) {
         return NULL;
     }
     json_t *checked =
-        api_check_params(task, (const struct api_param *const[]){settings, NULL}, given);
+        api_check_params(task, (const struct api_param *const[]){lidar_spin_params, NULL}, given);
     struct drive *drive = rm_alloc_lasting(task, 1, sizeof *drive);
     if (drive)
         *drive = empty_drive(checked);
@@ -238,8 +227,8 @@ static void *clone_state(struct rm_task *task, const void *state) {
 static bool save(struct rm_task *task, const void *state, struct api_bundle *saved) {
     const struct drive *drive = state;
     return api_bundle_set(task, saved, "settings",
-                          json_pack("{s:s, s:f}", "spin", spins[drive->spin], "sweep_duration",
-                                    drive->sweep_duration)) &&
+                          json_pack("{s:s, s:f}", "spin", lidar_spins[drive->spin],
+                                    "sweep_duration", drive->sweep_duration)) &&
            save_rows(task, drive, saved);
 }
 
@@ -267,9 +256,10 @@ static json_t *describe(const void *state) {
     }
     for (size_t i = 0; i < count + drive->photo_count; i++)
         stored += drive->blobs[i].size;
-    return json_pack("{s:s, s:f, s:I, s:I, s:I, s:o, s:o, s:f, s:I}", "spin", spins[drive->spin],
-                     "sweep_duration", drive->sweep_duration, "sweeps", (json_int_t)count, "points",
-                     (json_int_t)points, "photos", (json_int_t)drive->photo_count, "first_time",
+    return json_pack("{s:s, s:f, s:I, s:I, s:I, s:o, s:o, s:f, s:I}", "spin",
+                     lidar_spins[drive->spin], "sweep_duration", drive->sweep_duration, "sweeps",
+                     (json_int_t)count, "points", (json_int_t)points, "photos",
+                     (json_int_t)drive->photo_count, "first_time",
                      api_json_number(count ? drive->times[0] : NAN), "last_time",
                      api_json_number(count ? drive->times[count - 1] : NAN), "distance", distance,
                      "stored_bytes", (json_int_t)stored);
@@ -298,6 +288,6 @@ const struct api_operation drive_create = {
     .help = "Creates an empty drive, for one lidar's sweeps and the photos taken with them.",
     .access = API_CREATE,
     .kind = &drive_kind,
-    .params = settings,
+    .params = lidar_spin_params,
     .decode = decode_creation,
 };

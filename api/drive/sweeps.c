@@ -5,9 +5,8 @@
 
 #include <xxhash.h>
 
-#define LONGEST_OFFSET_S 2 /* of a point's time from its sweep's */
-#define FASTEST_M_S 150    /* above which the poses or the times are likely in another unit */
-#define LONGEST_PAUSE 300  /* sweeps' durations; times in milliseconds give 500 or more */
+#define FASTEST_M_S 150   /* above which the poses or the times are likely in another unit */
+#define LONGEST_PAUSE 300 /* sweeps' durations; times in milliseconds give 500 or more */
 
 struct sent_sweep {
     struct rm_cloud cloud;
@@ -25,10 +24,8 @@ static void drop_intensity(struct cloud_fields *fields) {
 }
 
 static bool check_counts(struct api_job *job, size_t count) {
-    static const char *const timed[] = {"time_scale", "point_times"};
-    for (size_t i = 0; i < RM_COUNT(timed); i++)
-        if (api_has(job->params, timed[i]) && !api_has(job->params, "time_field"))
-            return rm_fail_param(&job->task, timed[i], "%s needs time_field", timed[i]);
+    if (!lidar_check_point_times(&job->task, job->params))
+        return false;
     size_t times = api_numbers(job->params, "timestamps", NULL, 0);
     if (times && times != count)
         return rm_fail_param(&job->task, "timestamps",
@@ -58,17 +55,12 @@ static bool decode(struct api_job *job) {
     return rm_ok(&job->task);
 }
 
-static bool has_absolute_times(const json_t *params) {
-    return api_has(params, "point_times") ? api_is(params, "point_times", "absolute")
-                                          : !api_has(params, "timestamps");
-}
-
 /* `before` is the time of the sweep before, or NULL. */
 static double time_of(const struct api_job *job, size_t part, const double *before) {
     const struct rm_cloud *cloud = &((const struct sent_sweep *)job->decoded)[part].cloud;
     if (api_has(job->params, "timestamps"))
         return json_number_value(json_array_get(json_object_get(job->params, "timestamps"), part));
-    if (cloud->times && cloud->count && has_absolute_times(job->params))
+    if (cloud->times && cloud->count && lidar_has_absolute_times(job->params))
         return cloud->last_time;
     return before ? *before + ((const struct drive *)job->state)->sweep_duration : 0;
 }
@@ -90,46 +82,19 @@ static struct rm_array plain_points(struct rm_task *task, const struct rm_cloud 
     return (struct rm_array){RM_FLOAT32, RM_SHAPE(cloud->count, stride), points};
 }
 
-static const float *times_from_bearings(struct rm_task *task, const struct drive *drive,
-                                        const struct rm_array *points) {
-    size_t count = points->shape.size[0], stride = points->shape.size[1];
-    float a_radian = (float)(drive->sweep_duration / (2 * M_PI));
-    float *times = rm_alloc(task, count, sizeof *times);
-    for (size_t i = 0; times && i < count; i++) {
-        const float *point = (const float *)points->data + i * stride;
-        float bearing = isnan(point[0]) ? 0 : atan2f(point[1], point[0]);
-        times[i] = (drive->spin == DRIVE_CLOCKWISE ? -bearing : bearing) * a_radian;
-    }
-    return times;
-}
-
-static const float *times_from_field(struct api_job *job, const struct rm_cloud *cloud,
-                                     double sweep_time) {
-    bool absolute = has_absolute_times(job->params);
-    double span = cloud->last_time - cloud->first_time;
-    double first = cloud->first_time - (absolute ? sweep_time : 0);
-    if (cloud->count && !(fmax(-first, first + span) <= LONGEST_OFFSET_S))
-        rm_fail_param(&job->task, "time_field",
-                      "the points of the sweep at %.6f s have times from %.6f to %.6f s, taken as "
-                      "%s; check time_scale, or set point_times=%s",
-                      sweep_time, cloud->first_time, cloud->last_time,
-                      absolute ? "times on its clock" : "offsets from it",
-                      absolute ? "relative" : "absolute");
-    float *times = rm_alloc(&job->task, cloud->count, sizeof *times);
-    for (size_t i = 0; times && i < cloud->count; i++)
-        times[i] = (float)first + (isfinite(cloud->times[i]) ? cloud->times[i] : 0);
-    return times;
-}
-
 static bool pack(struct api_job *job, const struct sent_sweep *sent, double time,
                  struct rm_bytes *blob) {
     const struct drive *drive = job->state;
     struct rm_array points = plain_points(&job->task, &sent->cloud);
     if (!points.data)
         return false;
-    const float *times = sent->cloud.times ? times_from_field(job, &sent->cloud, time)
-                         : drive->spin     ? times_from_bearings(&job->task, drive, &points)
-                                           : NULL;
+    struct rm_cloud plain = {points.data, sent->cloud.count,
+                             .record = {points.shape.size[1], 0, 1, 2, RM_NO_FIELD}};
+    double turn = drive->spin == DRIVE_CLOCKWISE ? -drive->sweep_duration : drive->sweep_duration;
+    const float *times = sent->cloud.times
+                             ? lidar_times_from_field(&job->task, job->params, &sent->cloud, time)
+                         : drive->spin ? lidar_times_from_bearings(&job->task, &plain, turn)
+                                       : NULL;
     if (!rm_ok(&job->task) || !drive_pack_sweep(&job->task, points, times, &sent->fields, blob))
         return false;
     rm_free(&job->task, points.data);
@@ -266,13 +231,7 @@ const struct api_operation drive_add_sweeps = {
             {"index", API_INTEGER, .min = 0, .max = DRIVE_MAX_ITEMS,
              .help = "The first sweep's number. With it, sending sweeps again is harmless."},
             {.type = API_INCLUDE, .fields = cloud_params},
-            {"time_field", API_STRING,
-             .help = "The field with each point's time, to correct for motion during a sweep."},
-            {"time_scale", API_NUMBER, "s", .min = 0, .above_min = true, .max = 1e6,
-             .help = "Seconds in one unit of time_field; 1 unless given."},
-            {"point_times", API_STRING, .choices = API_CHOICES("relative", "absolute"),
-             .help = "Whether time_field counts from the sweep's timestamp or is on its clock. The "
-                     "default is relative with timestamps, and absolute without."},
+            {.type = API_INCLUDE, .fields = lidar_point_time_params},
             {0}},
     .inputs = (const struct api_input[]){LIDAR_POINTS_INPUT, {0}},
     .decode = decode,

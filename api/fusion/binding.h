@@ -14,6 +14,12 @@ bool fusion_apply_calibration(struct api_job *job);
 /* `sides` (height, width), if not NULL, gives a camera the size that it leaves out. */
 bool fusion_read_camera(struct rm_task *task, const json_t *given, const size_t *sides,
                         struct rm_sensor *camera);
+/* The same for an object that is there, which `param` names in errors. */
+bool fusion_read_named_camera(struct rm_task *task, const json_t *given, const char *param,
+                              const size_t *sides, struct rm_sensor *camera);
+/* Refuses a camera that cannot take depth frames. */
+bool fusion_check_depth_camera(struct rm_task *task, const struct rm_sensor *camera,
+                               const struct rm_depth_settings *settings);
 bool fusion_read_depth_settings(struct rm_task *task, const json_t *params, const size_t *sides,
                                 struct rm_depth_settings *settings);
 void fusion_read_icp_settings(const json_t *tracker, int levels, struct rm_icp_settings *settings);
@@ -29,6 +35,9 @@ bool fusion_read_bounds(struct api_job *job, double bounds[6]);
 /* images.c */
 bool fusion_check_image_size(struct rm_task *task, const struct image *image,
                              const struct rm_sensor *camera);
+/* Refuses a picture of depth that was sent as depth. */
+bool fusion_check_depth_steps(struct rm_task *task, const struct image *image,
+                              const struct rm_depth_settings *settings);
 /* Checks an image's size against the camera, and then decodes it if that is still to do. */
 bool fusion_finish_image(struct rm_task *task, struct image *image,
                          const struct rm_depth_settings *settings);

@@ -1,122 +1,28 @@
-/* Adding frames to a scene. A log entry holds the files as they were sent, "depth/N" and "color/N",
- * and the records of those frames that were new: always the last. */
-#include "api/fusion/binding.h"
+/* Adding frames to a scene. A log entry holds the files as they were sent (frames/parts.c), the
+ * `params` if the frames depend on them, and the records of those frames that were new: always the
+ * last. */
+#include "api/fusion/frames/batch.h"
 
+#include "api/lidar/lidar.h"
+#include "compute/fusion/scan.h"
 #include "compute/runtime/cores.h"
 
 #include <string.h>
 #include <xxhash.h>
 
-/* The depth or the colour files, each with one frame or a stack of them. */
-struct files {
-    const char *part;
-    enum image_use use;
-    size_t count;
-    struct image *images; /* some are decoded only once their size has been checked */
-};
-
-struct upload {
-    struct files depth, color;
-};
-
-struct batch {
-    size_t count;
-    struct rm_frame *frames; /* their depth as it was sent */
-    struct rm_mat4 *poses;   /* none, one, or one a frame */
-    size_t pose_count;
-    bool has_timestamps;
-};
-
-static const struct upload no_files = {{"depth", .use = IMAGE_DEPTH},
-                                       {"color", .use = IMAGE_PHOTO}};
-
-/* On entry, only the `bytes` of each image are set. */
-static bool read_headers(struct rm_task *task, const struct files *files) {
-    for (size_t i = 0; i < files->count && rm_ok(task); i++) {
-        struct image *image = &files->images[i];
-        const char *what = files->count > 1 ? rm_format(task, "%s part %zu", files->part, i + 1)
-                           : files->use == IMAGE_DEPTH ? "the depth frame"
-                                                       : "the color frame";
-        if (what && (i == 0 || rm_may_go_on(task)))
-            read_image_header(task, image->bytes, what, files->use, image);
-    }
-    return rm_ok(task);
-}
-
-/* Decodes the files that are still to do. Without a camera to check their sizes against, it leaves
- * those that may not be decoded unchecked. */
-static bool decode_pixels(struct rm_task *task, const struct upload *upload,
-                          const struct rm_sensor *camera) {
-    const struct files *both[] = {&upload->depth, &upload->color};
-    struct image **chosen =
-        rm_alloc(task, upload->depth.count + upload->color.count, sizeof(struct image *));
-    size_t count = 0;
-    for (size_t kind = 0; kind < RM_COUNT(both); kind++)
-        for (size_t i = 0, unusual_pixels = 0; i < both[kind]->count && rm_ok(task); i++) {
-            struct image *image = &both[kind]->images[i];
-            if ((camera ? fusion_check_image_size(task, image, camera)
-                        : image_may_decode_unchecked(image, &unusual_pixels)) &&
-                !image->is_read)
-                chosen[count++] = image;
-        }
-    return read_images_pixels(task, chosen, count);
-}
-
-static bool read_parts(struct api_job *job, struct files *files) {
-    files->images = rm_alloc(&job->task, api_file_count(job, files->part), sizeof *files->images);
-    if (!files->images)
-        return false;
-    for (size_t i = 0; i < job->file_count; i++)
-        if (!strcmp(job->files[i].name, files->part))
-            files->images[files->count++].bytes = job->files[i].bytes;
-    return read_headers(&job->task, files);
-}
+/* A mask that leaves a smaller share of its pixels is likely the wrong way round. */
+#define LEAST_USUAL_MASK 0.05
 
 static bool decode(struct api_job *job) {
     struct upload *upload = job->decoded = rm_alloc(&job->task, 1, sizeof *upload);
-    if (!upload)
-        return false;
-    *upload = no_files;
-    return read_parts(job, &upload->depth) && read_parts(job, &upload->color) &&
-           decode_pixels(&job->task, upload, NULL);
-}
-
-/* Checks the files, and returns how many frames they hold. */
-static size_t finish_files(struct rm_task *task, const struct files *files,
-                           const struct rm_depth_settings *settings) {
-    size_t frames = 0;
-    for (size_t i = 0; i < files->count && rm_ok(task); i++)
-        if (fusion_finish_image(task, &files->images[i], settings))
-            frames += files->images[i].count;
-    return frames;
-}
-
-static bool split_frames(struct rm_task *task, const struct upload *upload,
-                         const struct rm_depth_settings *settings, struct batch *batch) {
-    const struct files *depth = &upload->depth, *color = &upload->color;
-    if (!decode_pixels(task, upload, &settings->camera))
-        return false;
-    *batch = (struct batch){.count = finish_files(task, depth, settings)};
-    size_t pictures = finish_files(task, color, settings);
-    if (color->count && pictures != batch->count)
-        return rm_fail(task, RM_INVALID,
-                       "there are %zu depth frames and %zu color frames; send one for each",
-                       batch->count, pictures);
-    if (!(batch->frames = rm_alloc_zeroed(task, batch->count, sizeof *batch->frames)))
-        return false;
-    for (size_t i = 0, frame = 0; i < depth->count; i++)
-        for (size_t k = 0; k < depth->images[i].count; k++)
-            batch->frames[frame++].depth = image_at(&depth->images[i], k);
-    for (size_t i = 0, frame = 0; i < color->count; i++)
-        for (size_t k = 0; k < color->images[i].count; k++)
-            batch->frames[frame++].color = image_at(&color->images[i], k).data;
-    return true;
+    return upload && fusion_read_parts(job, upload);
 }
 
 static bool add_frame(struct rm_task *task, struct rm_scene *scene, const struct rm_frame *sent,
                       const struct rm_frame_record *known) {
     struct rm_frame frame = *sent;
-    if (!fusion_take_frame(task, &sent->depth, &scene->settings.depth, &frame.depth) ||
+    if ((!sent->scan &&
+         !fusion_take_frame(task, &sent->depth, &scene->settings.depth, &frame.depth)) ||
         !rm_scene_add(task, scene, &frame, known))
         return false;
     if (frame.depth.data != sent->depth.data)
@@ -124,49 +30,99 @@ static bool add_frame(struct rm_task *task, struct rm_scene *scene, const struct
     return true;
 }
 
+static uint64_t with_bytes(uint64_t digest, const void *bytes, size_t size) {
+    return bytes ? XXH3_64bits_withSeed(bytes, size, digest) : digest;
+}
+
+static uint64_t with_camera(uint64_t digest, const struct rm_sensor *camera) {
+    struct kernel_sensor packed = rm_kernel_sensor(camera);
+    return with_bytes(digest, &packed, sizeof packed);
+}
+
+static uint64_t with_sweep(uint64_t digest, const struct rm_lidar_sweep *sweep) {
+    const struct rm_cloud *cloud = &sweep->cloud;
+    digest = with_bytes(digest, cloud->records, rm_cloud_bytes(cloud));
+    return with_bytes(digest, cloud->times, cloud->count * sizeof *cloud->times);
+}
+
 static bool make_digest(void *context, size_t index, void *scratch) {
     (void)scratch;
     const struct batch *batch = context;
     struct rm_frame *frame = &batch->frames[index];
-    uint64_t digest = XXH3_64bits_withSeed(frame->depth.data, rm_array_bytes(&frame->depth),
-                                           2 * frame->depth.dtype + frame->track);
-    if (frame->color)
-        digest =
-            XXH3_64bits_withSeed(frame->color, 3 * rm_shape_count(&frame->depth.shape), digest);
-    if (frame->world_from_camera)
-        digest = XXH3_64bits_withSeed(frame->world_from_camera, sizeof(struct rm_mat4), digest);
-    if (batch->has_timestamps)
-        digest = XXH3_64bits_withSeed(&frame->timestamp, sizeof frame->timestamp, digest);
+    size_t pixels = rm_shape_count(&frame->depth.shape);
+    uint64_t digest = 2 * frame->depth.dtype + frame->track;
+    digest = frame->scan ? with_sweep(digest, &frame->scan->sweep)
+                         : with_bytes(digest, frame->depth.data, rm_array_bytes(&frame->depth));
+    digest = with_bytes(digest, frame->color, 3 * pixels);
+    digest = with_bytes(digest, frame->world_from_camera, sizeof(struct rm_mat4));
+    digest = with_bytes(digest, batch->times ? &frame->timestamp : NULL, sizeof frame->timestamp);
+    digest = with_bytes(digest, frame->mask, pixels);
+    digest = with_bytes(digest, frame->first_from_camera, sizeof(struct rm_mat4));
+    if (frame->camera)
+        digest = with_camera(digest, frame->camera);
+    for (size_t i = 0; i < frame->photo_count; i++) {
+        const struct rm_photo *photo = &frame->photos[i];
+        digest = with_camera(digest, &photo->camera);
+        digest = with_bytes(digest, &photo->color_from_depth, sizeof photo->color_from_depth);
+        digest = with_bytes(digest, photo->pixels, 3 * rm_pixel_count(&photo->camera));
+    }
     frame->digest = digest;
     return true;
+}
+
+/* A rig's first camera is tracked, and the others follow it. */
+static bool follow_first(struct rm_task *task, const json_t *params, const struct batch *batch) {
+    size_t cameras = batch->count / batch->instants;
+    bool tracks = api_boolean(params, "track") ||
+                  !(api_has(params, "world_from_camera") || api_has(params, "world_from_lidar"));
+    struct rm_mat4 *poses = tracks && cameras > 1 ? rm_alloc(task, cameras, sizeof *poses) : NULL;
+    for (size_t i = 0; poses && i < cameras; i++) {
+        struct rm_mat4 lidar_from_camera = rm_mat4_inverse(&batch->camera_from_lidar[i]);
+        poses[i] = rm_mat4_multiply(batch->camera_from_lidar, &lidar_from_camera);
+    }
+    for (size_t i = 0; i < batch->count; i++) {
+        batch->frames[i].track = tracks;
+        batch->frames[i].first_from_camera = poses && i % cameras ? &poses[i % cameras] : NULL;
+    }
+    return rm_ok(task);
+}
+
+/* The pose of one of an instant's cameras, from the lidar's or else from the first camera's. */
+static struct rm_mat4 camera_pose(const struct batch *batch, size_t camera,
+                                  const struct rm_mat4 *given, bool is_lidars) {
+    if (!is_lidars && camera == 0)
+        return *given;
+    struct rm_mat4 world_from_lidar =
+        is_lidars ? *given : rm_mat4_multiply(given, batch->camera_from_lidar);
+    struct rm_mat4 lidar_from_camera = rm_mat4_inverse(&batch->camera_from_lidar[camera]);
+    return rm_mat4_multiply(&world_from_lidar, &lidar_from_camera);
 }
 
 /* Gives the frames their poses, timestamps and digests. */
 static bool describe_frames(struct api_job *job, size_t first_index, struct batch *batch) {
     struct rm_task *task = &job->task;
-    const json_t *times = json_object_get(job->params, "timestamps");
-    if (times && json_array_size(times) != batch->count)
-        return rm_fail_param(task, "timestamps",
-                             "there are %zu frames and %zu timestamps; give one a frame",
-                             batch->count, json_array_size(times));
-    batch->poses = api_item_poses(task, job->params, "world_from_camera", "frame", batch->count,
-                                  &batch->pose_count);
-    if (!rm_ok(task))
+    bool is_lidars = api_has(job->params, "world_from_lidar");
+    size_t cameras = batch->count / batch->instants, given_count, pose_count = 0;
+    const struct rm_mat4 *given =
+        api_item_poses(task, job->params, is_lidars ? "world_from_lidar" : "world_from_camera",
+                       cameras > 1 ? "instant" : "frame", batch->instants, &given_count);
+    struct rm_mat4 *poses = given ? rm_alloc(task, batch->count, sizeof *poses) : NULL;
+    if (!rm_ok(task) || !follow_first(task, job->params, batch))
         return false;
     for (size_t i = 0; i < batch->count; i++) {
         struct rm_frame *frame = &batch->frames[i];
-        frame->track = !batch->poses || api_boolean(job->params, "track");
-        if (i < batch->pose_count)
-            frame->world_from_camera = &batch->poses[i];
-        else if (!frame->track)
-            frame->world_from_camera = batch->poses;
+        size_t instant = i / cameras;
+        if (poses && !frame->first_from_camera && (instant < given_count || !frame->track)) {
+            const struct rm_mat4 *own = &given[instant < given_count ? instant : 0];
+            poses[pose_count] = camera_pose(batch, i % cameras, own, is_lidars);
+            frame->world_from_camera = &poses[pose_count++];
+        }
         frame->timestamp =
-            times ? json_number_value(json_array_get(times, i)) : (double)(first_index + i);
+            batch->times ? batch->times[instant] : (double)(first_index + instant * cameras);
     }
-    batch->has_timestamps = times != NULL;
     if (!rm_share_items(batch->count, 0, make_digest, batch))
         return rm_fail(task, RM_FULL, "the server is out of memory for the frames' digests");
-    return rm_scene_check_poses(task, fusion_scene(job), batch->poses, batch->pose_count);
+    return rm_scene_check_poses(task, fusion_scene(job), poses, pose_count);
 }
 
 static bool check_repeats(struct rm_task *task, const struct rm_scene *scene, size_t first_index,
@@ -184,45 +140,77 @@ static bool check_repeats(struct rm_task *task, const struct rm_scene *scene, si
     return rm_ok(task);
 }
 
-static bool log_files(struct api_job *job, const struct files *files) {
-    for (size_t i = 0; i < files->count && rm_ok(&job->task); i++) {
-        struct rm_bytes bytes = files->images[i].bytes;
-        api_bundle_attach(&job->task, &job->entry, rm_format(&job->task, "%s/%zu", files->part, i),
-                          (struct rm_array){RM_UINT8, RM_SHAPE(bytes.size), (void *)bytes.data});
-    }
-    return rm_ok(&job->task);
+/* Plain frames of the scene's own camera replay from their files and records alone. */
+static bool needs_params(const json_t *params, const struct batch *batch) {
+    for (const struct api_param *row = fusion_frame_camera_params; row->name; row++)
+        if (api_has(params, row->name))
+            return true;
+    return batch->frames->scan;
 }
 
-static bool log_frames(struct api_job *job, const struct rm_frame_record *records, size_t count) {
-    const struct upload *upload = job->decoded;
-    return api_bundle_set(&job->task, &job->entry, "version", json_integer(FUSION_SAVED_VERSION)) &&
-           api_bundle_set(&job->task, &job->entry, "follows_change", json_true()) &&
-           fusion_save_records(&job->task, records, count, &job->entry) &&
-           log_files(job, &upload->depth) && log_files(job, &upload->color);
+static bool log_frames(struct api_job *job, json_t *params, const struct batch *batch,
+                       const struct rm_frame_record *records, size_t count) {
+    struct rm_task *task = &job->task;
+    return api_bundle_set(task, &job->entry, "version", json_integer(FUSION_SAVED_VERSION)) &&
+           api_bundle_set(task, &job->entry, "follows_change", json_true()) &&
+           fusion_save_records(task, records, count, &job->entry) &&
+           fusion_log_parts(task, job->decoded, &job->entry) &&
+           (!needs_params(params, batch) ||
+            api_bundle_set(task, &job->entry, "params", json_incref(params)));
 }
 
-/* One warning stands for all the files of a recording. */
-static void warn_of_files(struct api_job *job, const struct files *files) {
-    for (size_t i = 0; i < files->count; i++)
-        if (fusion_warn_of_image(job, &files->images[i], &fusion_scene(job)->settings.depth))
+/* One warning stands for all the files of a name. */
+static void warn_of_files(struct api_job *job, const struct part_series *series) {
+    if (series->warning)
+        api_warn(job, "%s", series->warning);
+    for (size_t i = 0; i < series->file_count && series->kind != PART_POINTS; i++)
+        if (fusion_warn_of_image(job, &series->files[i], &fusion_scene(job)->settings.depth))
             break;
 }
 
-static bool answer(struct api_job *job, size_t first_index, size_t count) {
+static bool warn_of_scan(struct api_job *job, const char *what,
+                         const struct rm_frame_record *record) {
+    const struct rm_depth_settings *settings = &fusion_scene(job)->settings.depth;
+    bool is_doubtful = record->valid_pixels <= record->out_of_range_pixels;
+    if (is_doubtful)
+        api_warn(job,
+                 "most of the scan of %s is outside min_depth and max_depth, %g to %g m; raise "
+                 "max_depth, and check that its points are in metres, in the lidar's frame",
+                 what, settings->min_depth, settings->max_depth);
+    return is_doubtful;
+}
+
+static void warn_of_readings(struct api_job *job, size_t first_index, const struct batch *batch) {
     const struct rm_scene *scene = fusion_scene(job);
-    const struct rm_frame_record *records = scene->records + first_index;
-    if (!fusion_report_records(job, records, first_index, count))
-        return false;
-    const struct upload *upload = job->decoded;
-    warn_of_files(job, &upload->depth);
-    warn_of_files(job, &upload->color);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct rm_frame_record *record = &scene->records[first_index + i];
         char what[32];
         snprintf(what, sizeof what, "frame %zu", first_index + i);
-        if (fusion_warn_of_readings(job, &scene->settings.depth, what, records[i].valid_pixels,
-                                    records[i].out_of_range_pixels))
+        if (batch->frames[i].scan
+                ? warn_of_scan(job, what, record)
+                : fusion_warn_of_readings(job, &scene->settings.depth, what, record->valid_pixels,
+                                          record->out_of_range_pixels))
             break;
     }
+}
+
+static bool answer(struct api_job *job, size_t first_index, const struct batch *batch) {
+    const struct upload *upload = job->decoded;
+    if (!fusion_report_records(job, fusion_scene(job)->records + first_index, first_index,
+                               batch->count))
+        return false;
+    for (size_t i = 0; i < upload->count; i++)
+        warn_of_files(job, &upload->series[i]);
+    if (batch->is_skewed)
+        api_warn(job, "the scans were not corrected for the lidar's motion, which is unknown; give "
+                      "twist, pose_times, or two scans or more with their timestamps");
+    if (batch->least_kept < LEAST_USUAL_MASK)
+        api_warn(job,
+                 "a mask leaves only %.1f%% of its frame: pixels count where it is nonzero, so it "
+                 "must be 0 on what is to be left out",
+                 100 * batch->least_kept);
+    else
+        warn_of_readings(job, first_index, batch);
     return rm_ok(&job->task);
 }
 
@@ -241,14 +229,14 @@ static void keep_fused_frames(struct api_job *job, size_t frames_before) {
     }
 }
 
-static bool run(struct api_job *job) {
+static bool add_batch(struct api_job *job, json_t *params) {
     struct rm_task *task = &job->task;
     struct rm_scene *scene = fusion_scene(job);
     size_t before = scene->frame_count;
     size_t first =
         api_has(job->params, "index") ? (size_t)api_integer(job->params, "index") : before;
     struct batch batch;
-    if (!split_frames(task, job->decoded, &scene->settings.depth, &batch) ||
+    if (!fusion_make_batch(task, job->decoded, params, &scene->settings, &batch) ||
         !describe_frames(job, first, &batch) || !check_repeats(task, scene, first, &batch))
         return false;
     for (size_t i = before - first; i < batch.count && rm_ok(task); i++) {
@@ -257,33 +245,30 @@ static bool run(struct api_job *job) {
             rm_checkpoint(task, (double)(i + 1) / (double)batch.count);
     }
     if (rm_ok(task) && job->dirty && !job->transient)
-        log_frames(job, scene->records + before, scene->frame_count - before);
-    if (rm_ok(task) && answer(job, first, batch.count))
+        log_frames(job, params, &batch, scene->records + before, scene->frame_count - before);
+    if (rm_ok(task) && answer(job, first, &batch))
         return true;
     keep_fused_frames(job, before);
     return false;
 }
 
-static bool read_logged(struct rm_task *task, const struct api_bundle *entry, struct files *files) {
-    files->images = rm_alloc(task, entry->count, sizeof *files->images);
-    while (rm_ok(task)) {
-        const char *name = rm_format(task, "%s/%zu", files->part, files->count);
-        const struct rm_array *file = name ? api_bundle_find(entry, name) : NULL;
-        if (!file)
-            break;
-        files->images[files->count++].bytes = (struct rm_bytes){file->data, rm_array_bytes(file)};
-    }
-    return read_headers(task, files);
+static bool run(struct api_job *job) {
+    json_t *params = fusion_batch_params(job, job->decoded);
+    bool added = params && add_batch(job, params);
+    json_decref(params);
+    return added;
 }
 
 bool fusion_replay_frames(struct rm_task *task, void *state, const struct api_bundle *entry) {
     struct rm_scene *scene = ((struct fusion_state *)state)->scene;
     size_t count;
     const struct rm_frame_record *records = fusion_load_records(task, entry, &count);
-    struct upload upload = no_files;
+    const json_t *params = json_object_get(entry->summary, "params");
+    struct upload upload;
     struct batch batch;
-    if (!read_logged(task, entry, &upload.depth) || !read_logged(task, entry, &upload.color) ||
-        !split_frames(task, &upload, &scene->settings.depth, &batch))
+    if (!fusion_read_logged_parts(task, entry, params, &upload) ||
+        !fusion_make_batch(task, &upload, params, &scene->settings, &batch) ||
+        !follow_first(task, params, &batch))
         return false;
     if (api_integer(entry->summary, "version") != FUSION_SAVED_VERSION || count > batch.count)
         return rm_fail(task, RM_INVALID, "the scene's log has a damaged entry");
@@ -298,9 +283,10 @@ const struct api_operation fusion_add_frames = {
     .id = "add_frames",
     .method = "POST",
     .path = "/v1/scenes/{name}/frames",
-    .help = "Tracks depth frames, or takes their poses as given, and fuses them.",
+    .help = "Tracks depth frames, or takes their poses or a lidar's as given, and fuses them.",
     .access = API_CHANGE,
     .kind = &fusion_scene_kind,
+    .references = (const struct api_reference[]){{"rig", &lidar_rig_kind}, {0}},
     .params =
         (const struct api_param[]){
             {"world_from_camera", API_POSES, "m", .inverse = "camera_from_world",
@@ -312,13 +298,20 @@ const struct api_operation fusion_add_frames = {
             {"timestamps", API_NUMBERS, "s", .help = "One a frame; by default its index."},
             {"index", API_INTEGER, .min = 0, .max = UINT32_MAX,
              .help = "The first frame's number. With it, sending frames again is harmless."},
+            {.type = API_INCLUDE, .fields = fusion_frame_camera_params},
+            {.type = API_INCLUDE, .fields = fusion_scan_params},
             {0}},
     .inputs =
-        (const struct api_input[]){{"depth", .required = true, .repeated = true, .kind = FILE_IMAGE,
-                                    .help = "A depth frame, or an array of them, [n, h, w]."},
-                                   {"color", .repeated = true, .kind = FILE_IMAGE,
-                                    .help = "For each frame, a picture from the same camera."},
-                                   {0}},
+        (const struct api_input[]){
+            {"depth", .repeated = true, .suffixed = true, .kind = FILE_IMAGE,
+             .help = "A depth frame, or an array of them, [n, h, w]."},
+            {"color", .repeated = true, .suffixed = true, .kind = FILE_IMAGE,
+             .help = "For each frame, a picture of any size."},
+            {"mask", .repeated = true, .suffixed = true, .kind = FILE_IMAGE,
+             .help = "Nonzero where pixels count: one for all frames, or one for each."},
+            {"points", .repeated = true, .kind = FILE_CLOUD,
+             .help = "In place of depth: a lidar's scan, in its own frame."},
+            {0}},
     .decode = decode,
     .run = run,
 };

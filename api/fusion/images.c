@@ -13,7 +13,7 @@ static bool is_8_bit_depth(const struct image *image) {
 
 /* An 8-bit file is usually a picture of depth. It is taken as depth only if depth_scale lets its
  * 255 steps span a fair part of the range, which no scale for 16-bit frames does. */
-static bool check_depth_steps(struct rm_task *task, const struct image *image,
+bool fusion_check_depth_steps(struct rm_task *task, const struct image *image,
                               const struct rm_depth_settings *settings) {
     double reach = UINT8_MAX / settings->depth_scale;
     return !is_8_bit_depth(image) ||
@@ -32,14 +32,14 @@ bool fusion_check_image_size(struct rm_task *task, const struct image *image,
                        "(width x height); %s",
                        image->what, image->width, image->height, camera->width, camera->height,
                        image->use == IMAGE_DEPTH ? "the intrinsics must be those of these frames"
-                                                 : "colour must be registered to the depth camera");
+                                                 : "a mask has the size of its depth frame");
     return true;
 }
 
 bool fusion_finish_image(struct rm_task *task, struct image *image,
                          const struct rm_depth_settings *settings) {
     return fusion_check_image_size(task, image, &settings->camera) &&
-           read_image_pixels(task, image) && check_depth_steps(task, image, settings);
+           read_image_pixels(task, image) && fusion_check_depth_steps(task, image, settings);
 }
 
 bool fusion_warn_of_image(struct api_job *job, const struct image *image,

@@ -1,5 +1,6 @@
 #include "api/fusion/binding.h"
 
+#include "api/lidar/lidar.h"
 #include "compute/fusion/keyframes.h"
 
 #define MAX_TRUNCATION_VOXELS 64
@@ -22,7 +23,7 @@ static const struct api_param filter_fields[] = {
 
 const struct api_param fusion_depth_params[] = {
     {"camera", API_OBJECT, .fields = api_camera_fields,
-     .help = "The depth camera, which all frames need."},
+     .help = "The depth camera. Only a scene with `lidar` needs none."},
     {"depth_scale", API_NUMBER, "units/m", "1000", .min = 1e-3, .max = 1e9,
      .help = "Of integer frames; float frames are metres."},
     {"min_depth", API_NUMBER, "m", "0.2", .min = 0, .max = 1e4,
@@ -85,8 +86,17 @@ static const struct api_param tracker_fields[] = {
      .help = "The keyframes tried for a frame that does not track."},
     {0}};
 
+static const struct api_param lidar_fields[] = {
+    {"width", API_INTEGER, "pixels", "2048", .min = 64, .max = 8192,
+     .help = "Columns in a full turn of a scan's range image, whose pixels are square."},
+    {"max_gap", API_NUMBER, "degrees", "3", .min = 0, .max = 10,
+     .help = "The widest gap between two returns of one surface that is filled."},
+    {.type = API_INCLUDE, .fields = lidar_spin_params},
+    {0}};
+
 const struct api_param fusion_scene_params[] = {
     {.type = API_INCLUDE, .fields = fusion_depth_params},
+    {"lidar", API_OBJECT, .fields = lidar_fields, .help = "How scans become frames."},
     {"voxel_size", API_NUMBER, "m", "0.01", .min = 1e-5, .max = 100, .help = "A voxel's side."},
     {"truncation", API_NUMBER, "m", .min = 1e-5, .max = 1e4,
      .help = "How far from a surface distances are kept: 1 to 64 voxels, by default 4."},
@@ -115,13 +125,18 @@ bool fusion_read_camera(struct rm_task *task, const json_t *given, const size_t 
         return rm_fail_param(
             task, "camera",
             "camera is required: give its width, height and K, or a calibration part");
+    return fusion_read_named_camera(task, given, "camera", sides, camera);
+}
+
+bool fusion_read_named_camera(struct rm_task *task, const json_t *given, const char *param,
+                              const size_t *sides, struct rm_sensor *camera) {
     json_t *whole = json_deep_copy(given);
     for (int axis = 0; sides && axis < 2; axis++) {
         const char *side = axis ? "width" : "height";
         if (!api_has(whole, side))
             json_object_set_new(whole, side, json_integer((json_int_t)sides[axis]));
     }
-    bool read = api_camera(task, whole, "camera", camera);
+    bool read = api_camera(task, whole, param, camera);
     json_decref(whole);
     return read;
 }
@@ -167,11 +182,41 @@ static void read_noise(const json_t *tracker, struct rm_depth_settings *settings
                                     api_number(tracker, "noise_growth")};
     settings->camera.noise = noise;
     /* There, the noise that grows with depth is twice the floor. */
-    double noisy_from = noise.growth > 0 ? sqrt(2 * noise.floor / noise.growth) : INFINITY;
+    double noisy_from = noise.growth > 0 && !settings->lacks_camera
+                            ? sqrt(2 * noise.floor / noise.growth)
+                            : INFINITY;
     settings->typical_depth =
         api_has(tracker, "typical_depth")
             ? api_number(tracker, "typical_depth")
             : fmin(fmax(noisy_from, settings->min_depth), settings->max_depth);
+}
+
+bool fusion_check_depth_camera(struct rm_task *task, const struct rm_sensor *camera,
+                               const struct rm_depth_settings *settings) {
+    if (camera->model == SENSOR_ORTHOGRAPHIC || rm_sensor_measures_range(camera))
+        return rm_fail_param(task, "camera",
+                             "depth frames must hold z through a lens: the models spherical and "
+                             "orthographic, and a depth_measure of range, are only for rendering");
+    if (settings->downsample > RM_MIN(camera->width, camera->height))
+        return rm_fail_param(task, "downsample", "a downsample of %d leaves no pixels of %d x %d",
+                             settings->downsample, camera->width, camera->height);
+    return fusion_check_sight(task, camera, 0, 1);
+}
+
+/* A scene without `lidar` takes scans too, with the defaults. */
+static bool read_lidar_settings(struct rm_task *task, const json_t *given,
+                                struct rm_lidar_settings *settings) {
+    json_t *none = json_object();
+    json_t *lidar = api_check_params(task, (const struct api_param *const[]){lidar_fields, NULL},
+                                     given ? given : none);
+    *settings = (struct rm_lidar_settings){.width = (int)api_integer(lidar, "width"),
+                                           .max_gap = rm_radians(api_number(lidar, "max_gap")),
+                                           .spin = api_is(lidar, "spin", "counterclockwise") -
+                                                   api_is(lidar, "spin", "clockwise"),
+                                           .sweep_duration = api_number(lidar, "sweep_duration")};
+    json_decref(lidar);
+    json_decref(none);
+    return rm_ok(task);
 }
 
 bool fusion_read_depth_settings(struct rm_task *task, const json_t *params, const size_t *sides,
@@ -186,21 +231,16 @@ bool fusion_read_depth_settings(struct rm_task *task, const json_t *params, cons
                                            .sigma_space = api_number(filter, "sigma_space"),
                                            .sigma_range = api_number(filter, "sigma_range"),
                                            .pyramid_range = api_number(filter, "pyramid_range")};
-    const struct rm_sensor *camera = &settings->camera;
-    if (!fusion_read_camera(task, json_object_get(params, "camera"), sides, &settings->camera))
+    settings->lacks_camera = api_has(params, "lidar") && !api_has(params, "camera");
+    if (settings->lacks_camera)
+        settings->camera = (struct rm_sensor){640, 480, 320, 320, 319.5, 239.5, .skew = 0};
+    else if (!fusion_read_camera(task, json_object_get(params, "camera"), sides, &settings->camera))
         return false;
-    if (camera->model == SENSOR_ORTHOGRAPHIC || rm_sensor_measures_range(camera))
-        return rm_fail_param(task, "camera",
-                             "depth frames must hold z through a lens: the models spherical and "
-                             "orthographic, and a depth_measure of range, are only for rendering");
     read_noise(json_object_get(params, "tracker"), settings);
     if (settings->min_depth >= settings->max_depth)
         return rm_fail_param(task, "min_depth", "min_depth (%g m) must be under max_depth (%g m)",
                              settings->min_depth, settings->max_depth);
-    if (settings->downsample > RM_MIN(camera->width, camera->height))
-        return rm_fail_param(task, "downsample", "a downsample of %d leaves no pixels of %d x %d",
-                             settings->downsample, camera->width, camera->height);
-    return fusion_check_sight(task, camera, 0, 1);
+    return fusion_check_depth_camera(task, &settings->camera, settings);
 }
 
 void fusion_read_icp_settings(const json_t *tracker, int levels, struct rm_icp_settings *settings) {
@@ -246,7 +286,8 @@ static bool read_scene_settings(struct rm_task *task, json_t *params,
         return rm_fail_param(task, "truncation",
                              "a truncation of %g m is %g voxels; give 1 to %d voxels, in metres",
                              settings->truncation, voxels, MAX_TRUNCATION_VOXELS);
-    if (!fusion_read_depth_settings(task, params, NULL, &settings->depth))
+    if (!fusion_read_depth_settings(task, params, NULL, &settings->depth) ||
+        !read_lidar_settings(task, json_object_get(params, "lidar"), &settings->depth.lidar))
         return false;
     if (json_object_set_new(tracker, "typical_depth", json_real(settings->depth.typical_depth)))
         return rm_fail(task, RM_FULL, "the server is out of memory");

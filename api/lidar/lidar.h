@@ -32,6 +32,20 @@ struct lidar_sweeps {
     double device_bytes;
 };
 bool lidar_decode_sweeps(struct api_job *job, struct lidar_sweeps *sweeps);
+/* The parameter `twist`, in radians; false if there is none. */
+bool lidar_given_twist(const json_t *params, struct rm_twist *twist);
+
+/* point_times.c: for sweeps that each have a time of their own. */
+
+extern const struct api_param lidar_spin_params[], lidar_point_time_params[];
+extern const char *const lidar_spins[];
+bool lidar_check_point_times(struct rm_task *task, const json_t *params);
+bool lidar_has_absolute_times(const json_t *params);
+/* `turn_seconds` is negative for a lidar that turns clockwise. */
+const float *lidar_times_from_bearings(struct rm_task *task, const struct rm_cloud *cloud,
+                                       double turn_seconds);
+const float *lidar_times_from_field(struct rm_task *task, const json_t *params,
+                                    const struct rm_cloud *cloud, double sweep_time);
 
 /* cameras.c: cameras from parameters, calibration files and photos. */
 

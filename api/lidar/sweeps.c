@@ -138,15 +138,19 @@ static bool read_clouds(struct api_job *job, struct lidar_sweeps *sweeps) {
     return true;
 }
 
+bool lidar_given_twist(const json_t *params, struct rm_twist *twist) {
+    double given[6] = {0};
+    bool has = api_numbers(params, "twist", given, RM_COUNT(given));
+    twist->linear = (struct rm_vec3){given[0], given[1], given[2]};
+    twist->angular = rm_vec3_scale((struct rm_vec3){given[3], given[4], given[5]}, rm_radians(1));
+    return has;
+}
+
 /* `span` is the first and last time of all points. */
 static bool find_twist(struct api_job *job, const double span[2], struct rm_twist *twist) {
-    double given[6], times[2] = {span[0], span[1]};
-    if (api_numbers(job->params, "twist", given, RM_COUNT(given))) {
-        twist->linear = (struct rm_vec3){given[0], given[1], given[2]};
-        twist->angular =
-            rm_vec3_scale((struct rm_vec3){given[3], given[4], given[5]}, rm_radians(1));
+    if (lidar_given_twist(job->params, twist))
         return true;
-    }
+    double times[2] = {span[0], span[1]};
     api_numbers(job->params, "motion_times", times, RM_COUNT(times));
     if (!(times[1] - times[0] >= 1e-9))
         return rm_fail_param(&job->task, "motion_times",

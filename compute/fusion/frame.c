@@ -1,7 +1,11 @@
 #include "compute/fusion/frame.h"
 
+#include "compute/fusion/scan.h"
+
 /* Bounds the z-buffer of a photo whose lens is far wider than the depth camera's. */
 #define MAX_OCCLUDER_SIDE 2048
+/* Bounds the work for one pixel of the grid. */
+#define MAX_FOOTPRINT 32
 
 static double baseline(const struct rm_photo *photo) {
     return rm_vec3_length(rm_mat4_column(&photo->color_from_depth, 3));
@@ -9,7 +13,7 @@ static double baseline(const struct rm_photo *photo) {
 
 /* How many of the photo's pixels one of the grid's spans, and at least 1. */
 static double footprint(double photo_focal, double grid_focal) {
-    return fmax(fabs(photo_focal / grid_focal), 1);
+    return fmin(fmax(fabs(photo_focal / grid_focal), 1), MAX_FOOTPRINT);
 }
 
 static int occluder_cells(int pixels, double photo_focal, double grid_focal) {
@@ -93,11 +97,12 @@ bool rm_frame_prepare(struct rm_task *task, const struct rm_depth_settings *sett
                       const struct rm_frame *frame, struct rm_depth_frame *prepared) {
     struct rm_sensor sensor = frame->camera ? *frame->camera : settings->camera;
     sensor.noise = settings->camera.noise;
-    struct rm_readings readings = {
-        .sensor = &sensor,
-        .raw = rm_upload(task, frame->depth.data, rm_array_bytes(&frame->depth), 1),
-        .dtype = frame->depth.dtype,
-        .mask = frame->mask ? rm_upload(task, frame->mask, rm_pixel_count(&sensor), 1) : NULL};
+    struct rm_readings readings = {&sensor, .dtype = frame->scan ? RM_FLOAT32 : frame->depth.dtype};
+    readings.raw = frame->scan
+                       ? rm_scan_ranges(task, settings, frame->scan, &sensor)
+                       : rm_upload(task, frame->depth.data, rm_array_bytes(&frame->depth), 1);
+    if (frame->mask)
+        readings.mask = rm_upload(task, frame->mask, rm_pixel_count(&sensor), 1);
     if (!rm_depth_convert_readings(task, settings, &readings, prepared))
         return false;
     return !(frame->color || frame->photo_count) || add_colors(task, &readings, frame, prepared);

@@ -6,8 +6,17 @@
 
 #define RM_MAX_LEVELS 5
 
+struct rm_lidar_settings {
+    int width;             /* of a scan's range image */
+    double max_gap;        /* the widest that is filled between two returns */
+    int spin;              /* 1 counterclockwise, -1 clockwise, 0 unknown */
+    double sweep_duration; /* seconds */
+};
+
 struct rm_depth_settings {
     struct rm_sensor camera;
+    bool lacks_camera; /* the scene is a lidar's, and `camera` serves only to look at it */
+    struct rm_lidar_settings lidar;
     double depth_scale; /* units a metre, of integer frames */
     double min_depth, max_depth;
     /* The scene's scale. Every length that is no setting of its own is a share of this one. */

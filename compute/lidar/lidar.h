@@ -71,6 +71,7 @@ struct rm_lidar_sphere {
     int width, height;
     double min_elevation, max_elevation; /* radians, at the image's edges */
 };
+struct rm_lidar_camera rm_lidar_sphere_camera(const struct rm_lidar_sphere *sphere);
 bool rm_lidar_range(struct rm_task *task, const struct rm_lidar_points *points,
                     const struct rm_lidar_sphere *sphere, struct rm_depth_range ranges,
                     struct rm_lidar_zbuffer *zbuffer);
@@ -89,6 +90,11 @@ bool rm_lidar_top(struct rm_task *task, const struct rm_lidar_points *points,
  * Points of one surface are at most `max_gap` radians apart. Call it before any output. */
 bool rm_lidar_occlude(struct rm_task *task, struct rm_lidar_zbuffer *zbuffer, double max_gap,
                       double margin);
+
+/* The depths as float32 scratch, 0 where empty, for a caller that goes on with them on the device.
+ */
+struct rm_buffer *rm_lidar_depth_buffer(struct rm_task *task,
+                                        const struct rm_lidar_zbuffer *zbuffer);
 
 /* Each output below may be NULL. */
 bool rm_lidar_images(struct rm_task *task, const struct rm_lidar_zbuffer *zbuffer,

@@ -24,15 +24,19 @@ bool rm_lidar_project(struct rm_task *task, const struct rm_lidar_points *points
     return lidar_rasterize(task, zbuffer);
 }
 
-bool rm_lidar_range(struct rm_task *task, const struct rm_lidar_points *points,
-                    const struct rm_lidar_sphere *sphere, struct rm_depth_range ranges,
-                    struct rm_lidar_zbuffer *zbuffer) {
+struct rm_lidar_camera rm_lidar_sphere_camera(const struct rm_lidar_sphere *sphere) {
     double rows_a_radian = sphere->height / (sphere->max_elevation - sphere->min_elevation);
-    struct rm_lidar_camera upright = {
+    return (struct rm_lidar_camera){
         .camera = {sphere->width, sphere->height, .fx = sphere->width / (2 * M_PI),
                    .fy = rows_a_radian, .cx = sphere->width / 2.0 - 0.5,
                    .cy = sphere->max_elevation * rows_a_radian - 0.5, .model = SENSOR_SPHERICAL},
         .camera_from_lidar = {{{0, -1, 0, 0}, {0, 0, -1, 0}, {1, 0, 0, 0}, {0, 0, 0, 1}}}};
+}
+
+bool rm_lidar_range(struct rm_task *task, const struct rm_lidar_points *points,
+                    const struct rm_lidar_sphere *sphere, struct rm_depth_range ranges,
+                    struct rm_lidar_zbuffer *zbuffer) {
+    struct rm_lidar_camera upright = rm_lidar_sphere_camera(sphere);
     return rm_lidar_project(task, points, &upright, ranges, 0, zbuffer);
 }
 

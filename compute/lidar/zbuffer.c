@@ -87,6 +87,21 @@ static struct rm_buffer *scratch_for_image(struct rm_task *task, const struct rm
                                              : lidar_scratch_for(task, sink, pixels, WORD);
 }
 
+static bool make_images(struct rm_task *task, const struct rm_lidar_zbuffer *zbuffer,
+                        struct rm_buffer *depths, struct rm_buffer *intensities,
+                        struct rm_buffer *indices) {
+    return RM_LAUNCH(task, "lidar_images", groups(task, zbuffer->view.sensor.height),
+                     RM_BUFFER(zbuffer->points->records), RM_VALUE(zbuffer->points->layout),
+                     RM_VALUE(zbuffer->view), RM_BUFFER(zbuffer->keys), RM_BUFFER(depths),
+                     RM_BUFFER(intensities), RM_BUFFER(indices));
+}
+
+struct rm_buffer *rm_lidar_depth_buffer(struct rm_task *task,
+                                        const struct rm_lidar_zbuffer *zbuffer) {
+    struct rm_buffer *depths = rm_scratch(task, lidar_pixels(zbuffer), WORD);
+    return make_images(task, zbuffer, depths, NULL, NULL) ? depths : NULL;
+}
+
 bool rm_lidar_images(struct rm_task *task, const struct rm_lidar_zbuffer *zbuffer,
                      struct rm_image_sink *depth, struct rm_image_sink *intensity, int32_t *index) {
     if (!depth && !intensity && !index)
@@ -95,10 +110,7 @@ bool rm_lidar_images(struct rm_task *task, const struct rm_lidar_zbuffer *zbuffe
     struct rm_buffer *depths = scratch_for_image(task, depth, pixels);
     struct rm_buffer *intensities = scratch_for_image(task, intensity, pixels);
     struct rm_buffer *indices = lidar_scratch_for(task, index, pixels, WORD);
-    return RM_LAUNCH(task, "lidar_images", groups(task, zbuffer->view.sensor.height),
-                     RM_BUFFER(zbuffer->points->records), RM_VALUE(zbuffer->points->layout),
-                     RM_VALUE(zbuffer->view), RM_BUFFER(zbuffer->keys), RM_BUFFER(depths),
-                     RM_BUFFER(intensities), RM_BUFFER(indices)) &&
+    return make_images(task, zbuffer, depths, intensities, indices) &&
            lidar_read_image(task, depths, depth) &&
            lidar_read_image(task, intensities, intensity) && lidar_read_all(task, indices, index);
 }

@@ -139,6 +139,7 @@ NORMALS = cloud(2, (-0.5, -0.5, 0.7), (1, 1, 0.2))
 
 SIZE = {"width": SIDES[1], "height": SIDES[0]}
 CAMERA = {**SIZE, "K": K.tolist()}
+WALL = np.float32([(1.5, y, z, 0) for y in np.arange(-8, 8) / 8 for z in np.arange(-4, 4) / 8])
 DEPTH = {"camera": CAMERA, "depth_scale": 100}
 GIVEN = {"world_from_camera": shifted(0)}
 MOUNTED = {"camera": {**CAMERA, "camera_from_lidar": shifted(0)}}
@@ -212,6 +213,12 @@ USES = [
         size_only=True,
     ),
     Use(FRAME, [SCENE], [MESH]),
+    Use(Step("add_frames", GIVEN, {"depth": GREY, "mask": MASK}), [SCENE], [MESH], only="mask"),
+    Use(
+        Step("add_frames", {"world_from_lidar": shifted(0)}, {"points": WALL}),
+        [Step("create_scene", {"lidar": {"width": 64}, "voxel_size": 0.2})],
+        [MESH],
+    ),
     Use(Step("render_scene", {"camera": SIZE}, {"calibration": K}), [SCENE, FRAME]),
     Use(Step("query_scene", parts={"points": POINTS}), [SCENE, FRAME]),
     Use(Step("filter_depth", {"depth_scale": 100}, {"depth": GREY, "calibration": K})),

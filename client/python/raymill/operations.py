@@ -130,10 +130,24 @@ class Scene(Resource[R]):
         return self._ask("PUT", "", params, (), parts_of(calibration=calibration, depth=depth))
 
     def add_frames(
-        self, depth: Inputs, color: Inputs | None = None, **params: "Unpack[p.AddFrames]"
+        self,
+        depth: PhotoSeries,
+        color: PhotoSeries | None = None,
+        mask: PhotoSeries | None = None,
+        **params: "Unpack[p.AddFrames]",
     ) -> R:
-        """Tracks and fuses one frame, a list or a stack. The summary's `frames` has the poses."""
-        return self._ask("POST", "/frames", params, parts_of(depth=depth), parts_of(color=color))
+        """Tracks and fuses one frame, a list or a stack. The summary's `frames` has the poses.
+        With a `rig`, files go in dicts by camera name."""
+        others = parts_of(color=color, mask=mask)
+        if isinstance(depth, Mapping):
+            return self._ask("POST", "/frames", params, (), [*parts_of(depth=depth), *others])
+        return self._ask("POST", "/frames", params, parts_of(depth=depth), others)
+
+    def add_scans(
+        self, points: Inputs, color: PhotoSeries | None = None, **params: "Unpack[p.AddFrames]"
+    ) -> R:
+        """Fuses lidar scans at `world_from_lidar`, coloured from the cameras of a `rig`."""
+        return self._ask("POST", "/frames", params, (), parts_of(points=points, color=color))
 
     def trajectory(self, **params: "Unpack[p.GetTrajectory]") -> R:
         return self._ask("GET", "/trajectory", params)

@@ -32,23 +32,52 @@ class Restore(Common, total=False):
     """Replace what has this name, if it is different."""
 
 
-class AddFrames(Common, total=False):
-    world_from_camera: ArrayLike | None
-    """One pose, one a frame, or one for each of pose_times. Without it, frames are tracked (m)."""
-    camera_from_world: ArrayLike | None
-    """The inverse of world_from_camera."""
-    pose_times: ArrayLike | None
-    """When each pose held, in order. Poses are interpolated to the timestamps (s)."""
-    max_pose_gap: Number | None
-    """With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given (s)."""
-    track: bool | None
-    """Takes the poses as first guesses. A single one is the first frame's. By default False."""
-    timestamps: ArrayLike | None
-    """One a frame; by default its index (s)."""
-    index: Integer | None
-    """The first frame's number. With it, sending frames again is harmless."""
-    format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+class CreateSceneCamera(TypedDict, total=False):
+    width: Integer | None
+    """Image width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """Image height (pixels). From 1 to 16384."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
+    """The sensor model; plumb_bob by default."""
+    distortion: ArrayLike | None
+    """The model's coefficients, in OpenCV's order; none by default."""
+    depth_measure: Literal["z", "range"] | None
+    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
+    180 degrees."""
+    xi: Number | None
+    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    alpha: Number | None
+    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    beta: Number | None
+    """Of an extended unified camera; 1 by default."""
+
+
+class ColorCamera(TypedDict, total=False):
+    width: Integer | None
+    """Image width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """Image height (pixels). From 1 to 16384."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
+    """The sensor model; plumb_bob by default."""
+    distortion: ArrayLike | None
+    """The model's coefficients, in OpenCV's order; none by default."""
+    depth_measure: Literal["z", "range"] | None
+    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
+    180 degrees."""
+    xi: Number | None
+    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    alpha: Number | None
+    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    beta: Number | None
+    """Of an extended unified camera; 1 by default."""
+    color_from_depth: ArrayLike | None
+    """Takes the depth camera's coordinates to this one's; the identity unless given (m)."""
+    depth_from_color: ArrayLike | None
+    """The inverse of color_from_depth."""
 
 
 class FieldsItem(TypedDict, total=False):
@@ -79,6 +108,51 @@ class Layout(TypedDict, total=False):
     """Has no effect: points that are not finite are dropped."""
     is_bigendian: bool | None
     """The byte order of the values. By default False."""
+
+
+class AddFrames(Common, total=False):
+    world_from_camera: ArrayLike | None
+    """One pose, one a frame, or one for each of pose_times. Without it, frames are tracked (m)."""
+    camera_from_world: ArrayLike | None
+    """The inverse of world_from_camera."""
+    pose_times: ArrayLike | None
+    """When each pose held, in order. Poses are interpolated to the timestamps (s)."""
+    max_pose_gap: Number | None
+    """With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given (s)."""
+    track: bool | None
+    """Takes the poses as first guesses. A single one is the first frame's. By default False."""
+    timestamps: ArrayLike | None
+    """One a frame; by default its index (s)."""
+    index: Integer | None
+    """The first frame's number. With it, sending frames again is harmless."""
+    camera: CreateSceneCamera | AnyDict | None
+    """Of these depth frames, if it is not the scene's. Its size is theirs unless given."""
+    frame_cameras: Sequence[CreateSceneCamera | AnyDict] | CreateSceneCamera | AnyDict | None
+    """Instead of camera: one for each frame."""
+    color_camera: ColorCamera | AnyDict | None
+    """Of the color parts, if they are not registered to the depth frames."""
+    rig: str | None
+    """A stored rig, whose cameras the parts name: depth.NAME, color.NAME and mask.NAME."""
+    world_from_lidar: ArrayLike | None
+    """In place of world_from_camera: the poses of a lidar, or of the frame that a rig's extrinsics
+    start in (m)."""
+    lidar_from_world: ArrayLike | None
+    """The inverse of world_from_lidar."""
+    twist: ArrayLike | None
+    """The lidar's velocity in its own frame, vx vy vz wx wy wz; by default its poses' (m/s,
+    degrees/s)."""
+    layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
+    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
+    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    time_field: str | None
+    """The field with each point's time, to correct for motion during a sweep."""
+    time_scale: Number | None
+    """Seconds in one unit of time_field; 1 unless given (s)."""
+    point_times: Literal["relative", "absolute"] | None
+    """Whether time_field counts from the sweep's timestamp or is on its clock. The default is
+    relative with timestamps, and absolute without."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
 
 
 class AddObservation(Common, total=False):
@@ -176,28 +250,6 @@ class AddSweeps(Common, total=False):
     """The answer's container. Without it, Accept decides."""
 
 
-class CreateSceneCamera(TypedDict, total=False):
-    width: Integer | None
-    """Image width (pixels). From 1 to 16384."""
-    height: Integer | None
-    """Image height (pixels). From 1 to 16384."""
-    K: ArrayLike | None
-    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
-    model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
-    """The sensor model; plumb_bob by default."""
-    distortion: ArrayLike | None
-    """The model's coefficients, in OpenCV's order; none by default."""
-    depth_measure: Literal["z", "range"] | None
-    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
-    180 degrees."""
-    xi: Number | None
-    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
-    alpha: Number | None
-    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
-    beta: Number | None
-    """Of an extended unified camera; 1 by default."""
-
-
 class Filter(TypedDict, total=False):
     radius: Integer | None
     """Of the bilateral filter's window; 0 turns it off (pixels). From 0 to 8. By default 2."""
@@ -251,13 +303,14 @@ class AlignDepthTracker(TypedDict, total=False):
 
 class AlignDepth(Common, total=False):
     camera: CreateSceneCamera | AnyDict | None
-    """The depth camera, which all frames need."""
+    """The depth camera. Only a scene with `lidar` needs none."""
     depth_scale: Number | None
     """Of integer frames; float frames are metres (units/m). By default 1000."""
     min_depth: Number | None
     """Nearer readings are left out (m). From 0 to 10000. By default 0.2."""
     max_depth: Number | None
-    """Further readings are left out (m). From 0.001 to 10000. By default 4."""
+    """Further readings make no surface; in a scene they clear the space up to this (m). From 0.001
+    to 10000. By default 4."""
     downsample: Integer | None
     """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
     filter: Filter | AnyDict | None
@@ -566,8 +619,8 @@ class CreateDrive(Common, total=False):
     """How the lidar turns, seen from above. It gives points without a time_field a time from their
     bearing; a sweep's timestamp is then when the lidar faced +x. By default 'none'."""
     sweep_duration: Number | None
-    """Of one turn, and the step between sweeps that come without times (s). From 0.001 to 2. By
-    default 0.1."""
+    """Of one turn, and the step between a drive's sweeps that come without times (s). From 0.001 to
+    2. By default 0.1."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
     replace: bool | None
@@ -684,6 +737,21 @@ class CreateRig(Common, total=False):
     """Replace what has this name, if it is different. By default False."""
 
 
+class Lidar(TypedDict, total=False):
+    width: Integer | None
+    """Columns in a full turn of a scan's range image, whose pixels are square (pixels). From 64 to
+    8192. By default 2048."""
+    max_gap: Number | None
+    """The widest gap between two returns of one surface that is filled (degrees). From 0 to 10. By
+    default 3."""
+    spin: Literal["none", "clockwise", "counterclockwise"] | None
+    """How the lidar turns, seen from above. It gives points without a time_field a time from their
+    bearing; a sweep's timestamp is then when the lidar faced +x. By default 'none'."""
+    sweep_duration: Number | None
+    """Of one turn, and the step between a drive's sweeps that come without times (s). From 0.001 to
+    2. By default 0.1."""
+
+
 class Tracker(TypedDict, total=False):
     iterations: ArrayLike | None
     """At each level, coarse to fine. The first also serves any coarser levels. By default [6, 5,
@@ -734,17 +802,20 @@ class Tracker(TypedDict, total=False):
 
 class CreateScene(Common, total=False):
     camera: CreateSceneCamera | AnyDict | None
-    """The depth camera, which all frames need."""
+    """The depth camera. Only a scene with `lidar` needs none."""
     depth_scale: Number | None
     """Of integer frames; float frames are metres (units/m). By default 1000."""
     min_depth: Number | None
     """Nearer readings are left out (m). From 0 to 10000. By default 0.2."""
     max_depth: Number | None
-    """Further readings are left out (m). From 0.001 to 10000. By default 4."""
+    """Further readings make no surface; in a scene they clear the space up to this (m). From 0.001
+    to 10000. By default 4."""
     downsample: Integer | None
     """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
     filter: Filter | AnyDict | None
     """How frames are smoothed for tracking. Fusion uses them as they are."""
+    lidar: Lidar | AnyDict | None
+    """How scans become frames."""
     voxel_size: Number | None
     """A voxel's side (m). From 1e-05 to 100. By default 0.01."""
     truncation: Number | None
@@ -753,6 +824,9 @@ class CreateScene(Common, total=False):
     max_weight: Number | None
     """The most that a voxel's past counts against a new reading (frames). From 1 to 1000. By
     default 100."""
+    decay: Number | None
+    """What is not seen for this long, by the frames' timestamps, becomes unknown again. By default
+    nothing does (s)."""
     tracker: Tracker | AnyDict | None
     """How frames without a pose are placed."""
     select: str | None
@@ -832,13 +906,14 @@ class ExportVolume(Common, total=False):
 
 class FilterDepth(Common, total=False):
     camera: CreateSceneCamera | AnyDict | None
-    """The depth camera, which all frames need."""
+    """The depth camera. Only a scene with `lidar` needs none."""
     depth_scale: Number | None
     """Of integer frames; float frames are metres (units/m). By default 1000."""
     min_depth: Number | None
     """Nearer readings are left out (m). From 0 to 10000. By default 0.2."""
     max_depth: Number | None
-    """Further readings are left out (m). From 0.001 to 10000. By default 4."""
+    """Further readings make no surface; in a scene they clear the space up to this (m). From 0.001
+    to 10000. By default 4."""
     downsample: Integer | None
     """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
     filter: Filter | AnyDict | None
