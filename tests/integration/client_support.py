@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -91,6 +92,7 @@ class _Scripted(BaseHTTPRequestHandler):
         seen.append({"path": self.path, "headers": self.headers, "body": body})
         seen[-1]["port"] = self.client_address[1]
         status, headers, content = script[min(len(seen), len(script)) - 1]
+        time.sleep(self.server.pause)
         self.send_response(status)
         for name, value in {"Content-Length": str(len(content)), **headers}.items():
             self.send_header(name, value)
@@ -104,11 +106,12 @@ class _Scripted(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def scripted_server(*script):
+def scripted_server(*script, pause=0):
     """Gives each (status, headers, body) in turn, then the last for ever; keeps what it has `seen`.
-    Its `remote_url` reaches the same loopback socket by an address that is not called loopback."""
+    Its `remote_url` reaches the same loopback socket by an address that is not called loopback.
+    Each answer takes `pause` seconds."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Scripted) as server:
-        server.script, server.seen = script, []
+        server.script, server.seen, server.pause = script, [], pause
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.remote_url = f"http://0.0.0.0:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

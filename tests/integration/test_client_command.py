@@ -1,11 +1,13 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
 import time
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -290,7 +292,7 @@ def test_each_slip_gets_one_line(raymill, curl):
 def test_every_command_has_help(raymill):
     lines = raymill("--help").decode().split("Tasks")[1].split("Options")[0].splitlines()
     names = [line.split()[0] for line in lines if line.startswith("  ")]
-    assert len(names) == 18
+    assert len(names) >= 19
     assert all(
         raymill(f"{name} -h").startswith(f"Usage: raymill {name}".encode()) for name in names
     )
@@ -336,15 +338,68 @@ def test_retries_and_compresses_over_a_network(folder):
         Shell(folder, RAYMILL_URL=server.url).fails("info", 3, "the queue is full")
 
 
-def test_a_terminal_gets_a_progress_bar(raymill, folder):
+def on_a_terminal(shell, line):
+    """What the command shows there, and each percentage in that."""
     screen, terminal = pty.openpty()
-    raymill.environment["TERM"] = "xterm"
-    process = raymill.start(f"{DRR} -o a.png", stderr=terminal)
+    shell.environment["TERM"] = "xterm"
+    process, shown = shell.start(line, stderr=terminal), b""
+    os.close(terminal)
+    with suppress(OSError):  # which is how a terminal ends
+        while more := os.read(screen, 1 << 16):
+            shown += more
+    os.close(screen)
     process.communicate(timeout=300)
-    shown = os.read(screen, 1 << 16)
-    os.close(screen), os.close(terminal)
-    assert process.returncode == 0 and b"rendering" in shown and b"%" in shown
+    assert process.returncode == 0, shown
+    return shown.decode(), [int(number) for number in re.findall(rb"\] +(\d+)%", shown)]
+
+
+def test_a_terminal_gets_one_bar_that_rises(raymill, folder):
+    shown, shares = on_a_terminal(raymill, f"{DRR} -o a.png")
+    assert "rendering" in shown and shares == sorted(shares)
     assert Image.open(folder / "a.png").size == (48, 40)
+    shown, shares = on_a_terminal(raymill, "heightmap dsm1.tif dsm2.tif dsm3.tif -o a.tif")
+    assert "estimating" in shown and shares == sorted(shares) and len(set(shares)) > 4
+
+
+def test_a_long_job_shows_its_time_left(folder):
+    def job(status, progress):
+        described = {"id": "a", "status": status, "progress": progress}
+        return *EMPTY_JSON[:2], json.dumps(described).encode()
+
+    script = [job("running", share / 20) for share in range(1, 14)] + [job("succeeded", 1)]
+    with scripted_server(*script, pause=0.1) as server:
+        shell = Shell(folder, RAYMILL_URL=server.url)
+        shown, shares = on_a_terminal(shell, "drr --name a --json")
+    assert re.search(r"% running, \d+ s left", shown) and shares == sorted(shares)
+
+
+def test_errors_name_options_and_verbs(raymill, folder, name):
+    raymill.fails(f"drr --name {name} -o a.png", 1, f"with raymill volumes put {name}")
+    raymill.fails("drr ct.nii.gz --size 99999 -o a.png", 1, "raymill: --size must be")
+    raymill.fails("drr ct.nii.gz --sid -3 -o a.png", 1, "raymill: --sid must be")
+    raymill.fails("drr ct.npy -o a.png", 1, "needs --spacing")
+    raymill.fails("fuse room --voxel-size -1 -o a.ply", 1, "raymill: --voxel-size must be")
+    raymill.fails("heightmap dsm1.tif --cell-size 1e-5 -o a.tif", 1, "raise --cell-size")
+    raymill.fails("project scan.pcd -o a.png", 1, "with --set", "a --calibration file")
+    raymill(f"volumes put {name} ct.nii.gz")
+    raymill.fails(f"volumes put {name} ct.npy --set spacing=1,1,1", 1, "add --replace,")
+    raymill.fails(f"drr ct.npy --spacing 1,1,1 --name {name} --json", 1, "--create replace=true")
+    raymill.fails("drr --name sid --json", 1, "no volume 'sid'")
+    raymill.fails(f"call GET /v1/volumes/{name}-b", 1, "PUT /v1/volumes/")
+
+
+def test_a_wildcard_after_o_does_not_cost_the_first_input(raymill, folder):
+    survey = (folder / "dsm1.tif").read_bytes()
+    for line in "heightmap -o dsm1.tif dsm2.tif dsm3.tif", "change dsm2.tif dsm3.tif -o dsm1.tif":
+        raymill.fails(line, 2, "dsm1.tif looks like one of the inputs")
+    assert (folder / "dsm1.tif").read_bytes() == survey
+    (folder / "dsm0.tif").touch()
+    for outputs in "", "--outputs slope", "":  # over an empty file, and then over each result
+        raymill(f"heightmap -o dsm0.tif dsm2.tif {outputs}")
+    for number in 9, 10:
+        np.save(folder / f"{number}.npy", np.ones((4, 4), np.float32))
+    raymill.fails("heightmap -o 10.npy 9.npy --cell-size 1", 2, "looks like one of the inputs")
+    raymill("heightmap 9.npy --cell-size 1 -o 10.npy")
 
 
 def test_an_interrupt_leaves_nothing_behind(folder):

@@ -24,11 +24,14 @@ bool succeeded(struct session *session, enum raymill_status status, const char *
                     error);
     case RAYMILL_SERVER_FAULT:
     case RAYMILL_DAMAGED:
-        return fail(session, EXIT_SERVER, "%s", error);
-    default:
-        return about && status == RAYMILL_REFUSED && !strstr(error, basename(about))
+        return fail(session, EXIT_SERVER, "%s", in_own_words(session, error));
+    case RAYMILL_REFUSED:
+        error = in_own_words(session, error);
+        return about && !strstr(error, basename(about)) && strncmp(error, "--", 2) != 0
                    ? fail(session, EXIT_INPUT, "%s: %s", about, error)
                    : fail(session, EXIT_INPUT, "%s", error);
+    default:
+        return fail(session, EXIT_INPUT, "%s", error);
     }
 }
 
@@ -42,6 +45,7 @@ struct raymill_request request_of(struct session *session, const struct call *ca
         .arrays = call->arrays,
         .output = call->output,
     };
+    session->sent_params = call->params;
     if (call->main_input && request.input_count == 1 &&
         (!request.params || strlen(request.params) < LONGEST_QUERY))
         call->inputs.items->name = NULL;
@@ -70,7 +74,8 @@ bool perform(struct session *session, const struct call *call, struct raymill_re
     if (!connect_to_server(session))
         return false;
     struct raymill_request request = request_of(session, call);
-    if (call->long_running && session->progress.shown)
+    session->progress.is_polled = call->long_running && session->progress.shown;
+    if (session->progress.is_polled)
         return perform_watched(session, &request, subject_of(call), result);
     return succeeded(session, raymill_call(session->client, &request, result), subject_of(call));
 }
@@ -81,7 +86,8 @@ json_t *summary_of(struct session *session, const struct raymill_result *result,
     const json_t *warnings = json_object_get(summary, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         const char *text = json_string_value(json_array_get(warnings, i));
-        warn(session, "%s%s%s", about ? about : "", about ? ": " : "", text ? text : "");
+        warn(session, "%s%s%s", about ? about : "", about ? ": " : "",
+             text ? in_own_words(session, text) : "");
     }
     return summary ? summary : json_object();
 }

@@ -193,6 +193,8 @@ bool parse_options(struct session *session, int argc, char **argv) {
                         letter ? format(session, "-%c", optopt) : argv[optind - 1],
                         code == ':' ? "needs a value" : "is not an option here", command->name);
         }
+        if (code == 'o')
+            session->after_output = argv[optind];
         if (!take(session, parser.rows[index], parser.rows[index]->value ? optarg : NULL))
             return false;
     }

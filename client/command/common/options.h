@@ -12,7 +12,9 @@ struct option_row {
     const char *value; /* its name in the help; NULL for a switch */
     const char *help;
     enum destination destination;
-    const char *key; /* dotted; NULL where the value is KEY=VALUE */
+    /* Dotted; NULL where the value is KEY=VALUE. With TO_NONE, the parameters that the command
+     * makes of it, between spaces, so that errors name the option. */
+    const char *key;
     char letter;
 };
 

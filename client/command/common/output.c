@@ -82,24 +82,6 @@ bool same_file(const char *first, const char *second) {
     return !stat(first, &a) && !stat(second, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-static bool is_an_input(const struct session *session, const char *path) {
-    static const char *const file_options[] = {"photo", "calibration", "labels",    "mask",  "grid",
-                                               "views", "params",      "landmarks", "bodies"};
-    for (size_t i = 0; i < session->argument_count; i++)
-        if (same_file(path, session->arguments[i]))
-            return true;
-    for (size_t i = 0; i < COUNT(file_options); i++) {
-        const json_t *values = json_object_get(session->given, file_options[i]);
-        for (size_t j = 0; j < json_array_size(values); j++) {
-            const char *value = json_string_value(json_array_get(values, j));
-            const char *equals = strchr(value, '='); /* CAMERA=FILE */
-            if (same_file(path, value) || (equals && same_file(path, equals + 1)))
-                return true;
-        }
-    }
-    return false;
-}
-
 bool prepare_result(struct session *session, const char *formats) {
     const char *path = option(session, "output"), *container = output_format(session);
     if (!path && option(session, "json"))
@@ -111,10 +93,7 @@ bool prepare_result(struct session *session, const char *formats) {
         return fail(session, EXIT_USAGE,
                     "cannot write %s: %s makes %s; change the ending, or give --format", path,
                     session->command->name, formats);
-    if (is_an_input(session, path))
-        return fail(session, EXIT_USAGE, "%s is both an input and the output; move or rename it",
-                    path);
-    return open_output(session, path);
+    return may_overwrite(session, path) && open_output(session, path);
 }
 
 static bool write_result(struct session *session, const char *container,

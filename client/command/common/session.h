@@ -22,18 +22,22 @@ enum exit_code {
 struct progress {
     bool shown, drawn;
     const char *label;
-    size_t done, total; /* of a step that takes several requests */
-    double drawn_at;
+    size_t done, total;          /* of a step that takes several requests */
+    bool is_polled;              /* the request is a job, which tells how far it has run */
+    double start, end, fraction; /* of the whole task: the step's span, and how far it has come */
+    double started_at, drawn_at;
 };
 
 struct session {
     const struct command *command;
     char **arguments;
     size_t argument_count;
-    json_t *given;    /* each option's values as typed, by long name */
-    json_t *params;   /* of the request that gives the result */
-    json_t *creation; /* of the resource that the task makes */
-    json_t *item;     /* of each view or observation */
+    const char *after_output;  /* the word that follows -o FILE, or NULL */
+    json_t *given;             /* each option's values as typed, by long name */
+    json_t *params;            /* of the request that gives the result */
+    json_t *creation;          /* of the resource that the task makes */
+    json_t *item;              /* of each view or observation */
+    const json_t *sent_params; /* the latest request's, only to compare with those */
 
     struct raymill_client *client;
     pid_t private_server;
@@ -76,7 +80,12 @@ static inline bool failed(void) {
 void print_object(struct session *session, const json_t *object);
 void print_value(const json_t *value);
 
-/* progress.c */
+/* wording.c. A server's message, with the command's options in place of parameters and routes. */
+const char *in_own_words(struct session *session, const char *text);
+
+/* progress.c. One bar covers the whole task. A step takes it on to `end`, or to its very end. */
+void progress_part(struct session *session, const char *label, size_t done, size_t total,
+                   double end);
 void progress_step(struct session *session, const char *label, size_t done, size_t total);
 void progress_clear(struct session *session);
 /* For raymill_options. False once a signal has asked to stop. */
@@ -138,6 +147,9 @@ void print_calibration(struct session *session, const json_t *found);
  * to -o, if that is open, and shows it. Gives a new reference, or NULL. */
 json_t *fetch_estimate(struct session *session, struct call call,
                        void (*print)(struct session *session, const json_t *found));
+
+/* overwriting.c */
+bool may_overwrite(struct session *session, const char *path);
 
 /* output.c. An output appears under its name only when it is whole. */
 bool open_output(struct session *session, const char *path);

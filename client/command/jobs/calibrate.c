@@ -163,7 +163,8 @@ static bool run_calibrate(struct session *session) {
         done = fail(session, EXIT_INPUT, "the calibration is %s%s: %s",
                     json_string_value(json_object_get(found, "verdict")),
                     option(session, "save") ? ", so it was not saved" : "",
-                    json_string_value(json_array_get(json_object_get(found, "reasons"), 0)));
+                    in_own_words(session, json_string_value(json_array_get(
+                                              json_object_get(found, "reasons"), 0))));
     json_decref(found);
     return done;
 }

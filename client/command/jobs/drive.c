@@ -84,7 +84,7 @@ static bool store_drive(struct session *session, const char *path, const struct 
         set_default(sweep_params, "layout", json_string("nuscenes"));
     bool done = ask(session, (struct call){"PUT", path, .params = session->creation}, NULL);
     for (size_t first = 0; done && first < drive->count; first += BATCH_SWEEPS) {
-        progress_step(session, "storing", first, drive->count);
+        progress_part(session, "storing", first, drive->count, 0.4);
         done = send_batch(session, path, drive, first, sweep_params, false) &&
                (!with_photos || send_batch(session, path, drive, first, photo_params, true));
     }

@@ -27,8 +27,12 @@ static void print_line(struct session *session, const char *indent, const char *
 
 static void print_each(struct session *session, const char *indent, const char *key,
                        const json_t *list) {
-    for (size_t i = 0; i < json_array_size(list); i++)
-        print_line(session, indent, key, json_array_get(list, i));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_t *item = json_array_get(list, i);
+        json_t *own = json_string(in_own_words(session, json_string_value(item)));
+        print_line(session, indent, key, own ? own : item);
+        json_decref(own);
+    }
 }
 
 static void print_text(struct session *session, const char *indent, const char *key,

@@ -125,7 +125,7 @@ static bool send_frames(struct session *session, const char *scene,
     json_object_set_new(report, "trajectory", outcomes);
     for (size_t first = 0, count; first < recording->count; first += count) {
         count = batch_size(recording, first);
-        progress_step(session, "fusing", first, recording->count);
+        progress_part(session, "fusing", first, recording->count, 0.9);
         if (!send_batch(session, scene, recording->frames + first, count, outcomes))
             return false;
     }

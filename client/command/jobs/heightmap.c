@@ -82,7 +82,7 @@ static bool cover_all(struct session *session, struct models models) {
     json_t *boxes = json_array();
     struct raymill_result crs = {0};
     for (size_t i = 0; i < models.count && !session->exit_code; i++) {
-        progress_step(session, "finding the grid", i, models.count);
+        progress_part(session, "finding the grid", i, models.count, 0.15);
         json_t *grid = grid_of(session, models.paths[i], i == 0, &crs);
         const json_t *bounds = json_object_get(grid, "bounds");
         if (grid && i > 0)
@@ -173,7 +173,7 @@ bool add_observations(struct session *session, const char *map, struct models mo
         const char *id = observation_id(session, models.paths[i], summaries);
         struct call call = {"PUT", format(session, "%s/observations/%s", map, id),
                             .params = session->item};
-        progress_step(session, "adding", i, models.count);
+        progress_part(session, "adding", i, models.count, 0.7);
         json_t *summary;
         if (!attach(session, &call, "height", models.paths[i]) || !ask(session, call, &summary))
             return false;

@@ -6,9 +6,10 @@
 enum { DEFAULT_SIDE = 512, MOST_ANGLES = 360 };
 
 static const struct option_row view_options[] = {
-    {"primary", "DEGREES",
-     .help = "C-arm angle toward the patient's left; a,b gives two views (0)"},
-    {"secondary", "DEGREES", .help = "C-arm angle toward the head, for all views or each (0)"},
+    {"primary", "DEGREES", .help = "C-arm angle toward the patient's left; a,b gives two views (0)",
+     .key = "primary"},
+    {"secondary", "DEGREES", .help = "C-arm angle toward the head, for all views or each (0)",
+     .key = "secondary"},
     {"sid", "MM", "source to detector (1200)", TO_ITEM, .key = "sid"},
     {"sod", "MM", "source to isocenter (800)", TO_ITEM, .key = "sod"},
     {"pixel", "MM", "pixel size at the detector (fits the volume)", TO_ITEM, .key = "pixel"},
@@ -114,7 +115,7 @@ static const char *store_volume(struct session *session, size_t count) {
         if (!(count == 1 ? add_volume : add_file_or_folder)(session, &call.inputs, "volume",
                                                             session->arguments[i]))
             return NULL;
-    progress_step(session, "reading the CT", 0, 0);
+    progress_part(session, "reading the CT", 0, 0, 0.15);
     const char *labels = option(session, "labels");
     if (labels && !add_volume(session, &call.inputs, "labels", labels))
         return NULL;
@@ -146,8 +147,9 @@ const struct command drr_command = {
     "  raymill drr ct.nii.gz --orbit 360 --quantity attenuation -o orbit.npy\n",
     TABLES(result_options, view_options,
            (const struct option_row[]){
-               {"size", "WxH", .help = "in pixels (512x512)"},
-               {"orbit", "COUNT", .help = "that many views, once round the patient"},
+               {"size", "WxH", .help = "in pixels (512x512)", .key = "width height"},
+               {"orbit", "COUNT", .help = "that many views, once round the patient",
+                .key = "orbit.count"},
                {"parallel", NULL, .help = "parallel rays instead of a point source"},
                {0}},
            volume_options, resource_options),
@@ -161,7 +163,8 @@ static bool check_converged(struct session *session, const json_t *found) {
     const char *reason = json_string_value(json_array_get(json_object_get(found, "reasons"), 0));
     return !json_is_false(json_object_get(found, "converged")) ||
            fail(session, EXIT_INPUT, "the registration did not converge to a good pose: %s",
-                reason ? reason : "check the views and --quantity, or start nearer with --initial");
+                reason ? in_own_words(session, reason)
+                       : "check the views and --quantity, or start nearer with --initial");
 }
 
 /* Numbers are in the request already. A JSON file holds a pose, or an earlier answer. */

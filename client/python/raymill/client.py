@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from raymill import message
 from raymill.address import Address
+from raymill.connection import Answer
 from raymill.job import Job
 from raymill.message import Call, Input, Inputs
 from raymill.operations import Drive, Heightmap, Operations, PerCamera, Rig, Scene, Volume
-from raymill.result import Result
+from raymill.progress import Bar, is_watched
+from raymill.result import Result, warn
 from raymill.signatures import documented
 from raymill.transport import Transport
 
@@ -27,6 +29,18 @@ def _listened_socket() -> str | None:
     return next((each for each in addresses if each.startswith("unix:")), None)
 
 
+def _warn_if_filled(kept: dict[str, Any]) -> None:
+    """The server takes the same creation again as a repeat, but a notebook's cell means it anew."""
+    keys = "frames", "observations", "sweeps", "photos"
+    if held := [
+        f"{kept[key]} {key[:-1] if kept[key] == 1 else key}" for key in keys if kept.get(key)
+    ]:
+        warn(
+            f"'{kept['name']}' already exists, and keeps its {' and '.join(held)}; "
+            "pass replace=True for an empty one"
+        )
+
+
 @documented
 class Client(Operations[Result]):
     """Calls wait for their result; the same calls under `client.submit` return a Job at once.
@@ -35,7 +49,8 @@ class Client(Operations[Result]):
     With a server on this machine, arrays travel through shared memory, unless `local` is false or
     $RAYMILL_LOCAL is 0. Results from other machines travel as zstd with `pack=delta`; `compress`
     overrides that. `timeout` bounds each silence of the server, and `retry_seconds` the retries
-    that are safe. Threads may share it.
+    that are safe. A call that lasts over a second shows a bar on a terminal or in a notebook;
+    `progress` overrides that. Threads may share it.
     """
 
     def __init__(
@@ -47,6 +62,7 @@ class Client(Operations[Result]):
         timeout: float | None = None,
         retry_seconds: float = 60,
         local: bool | None = None,
+        progress: bool | None = None,
     ):
         super().__init__(self._wait_for)
         url = url or os.environ.get("RAYMILL_URL") or _listened_socket() or DEFAULT_URL
@@ -55,6 +71,7 @@ class Client(Operations[Result]):
         self._transport = Transport(Address(url, local), token.strip(), timeout, retry_seconds)
         self.url = self._transport.address.url
         self.compress = not self._transport.address.is_near if compress is None else compress
+        self.progress = is_watched() if progress is None else progress
         self.submit: Operations[Job] = Operations(self._queue)
 
     def __repr__(self) -> str:
@@ -69,25 +86,34 @@ class Client(Operations[Result]):
     def close(self) -> None:
         self._transport.close()
 
+    def _exchange(self, call: Call, request: message.Message) -> Answer:
+        if not self.progress:
+            return self._transport.exchange(request)
+        with Bar(call.path.rpartition("/")[2][:24]) as bar:
+            return self._transport.exchange(request, bar)
+
     def _wait_for(self, call: Call) -> Result:
         request = message.build(call, self.compress, self._transport.address.is_local)
-        return Result(self._transport.exchange(request), request.gpu)
+        result = Result(self._exchange(call, request), request.gpu)
+        if result.status == 200 and call.creates:
+            _warn_if_filled(result.summary)
+        return result
 
     def _queue(self, call: Call) -> Job:
         request = message.build(call, self.compress)
         request.headers["Prefer"] = "respond-async"
-        answer = self._transport.exchange(request)
+        answer = self._exchange(call, request)
         if answer.status != 202:
             raise ValueError(f"{call.method} {call.path} is no job: it was done at once")
         device = None if request.gpu is None else f"cuda:{request.gpu}"
-        return Job(self._wait_for, Result(answer).summary["id"], device)
+        return Job(self._wait_for, Result(answer).summary["id"], device, self.progress)
 
     def info(self) -> dict[str, Any]:
         """The server's version, devices and limits."""
         return self.request("GET", "/v1/info").summary
 
     def job(self, id: str) -> Job:
-        return Job(self._wait_for, id)
+        return Job(self._wait_for, id, None, self.progress)
 
     def each(self, collection: str) -> Iterator[dict[str, Any]]:
         """All of "volumes", "scenes", "heightmaps", "rigs", "drives" or "jobs", page by page."""

@@ -5,6 +5,7 @@ import select
 import socket
 import ssl
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from raymill.message import File, Message, Piece
 
 _SMALL = 16384  # bytes that are cheaper to copy than to send on their own
 _LONGEST_HEAD = 1 << 20
+_WATCHED_BYTES, _WATCHED_SECONDS = 4 << 20, 0.5  # between two reports of progress
 # A thread that sleeps wakes late, with cold caches. So where the server says that it pays, answers
 # that come this soon are awaited without sleeping.
 _EAGER_SECONDS = 0.005
@@ -53,6 +55,7 @@ class Connection:
         self._watcher.register(self._socket, select.POLLIN)
         self._is_eager = False
         self._last_wait = 0.0
+        self.watch: Callable[[float], None] | None = None  # the message's
         self.reusable = True
         self.reused = False  # it has carried an earlier answer
         self.sent_whole = False  # the latest request; a server acts on no less
@@ -80,7 +83,7 @@ class Connection:
         size = sum(map(len, body))
         head += f"Content-Length: {size}\r\n\r\n" if size or head[0] == "P" else "\r\n"
         try:
-            self._send(head.encode(), body)
+            self._send(head.encode(), body, size)
             self.sent_whole = True
         except (ConnectionError, ssl.SSLEOFError):  # refused early: the answer says why
             self.reusable = False
@@ -88,13 +91,31 @@ class Connection:
         if self._is_eager and self._last_wait < _EAGER_SECONDS:
             while not ready(0) and now() - sent_at < _EAGER_SECONDS:
                 pass
+        if self.watch and not self._ahead:
+            self._await_answer(self.watch)
         answer = self._receive()
         self._idle_since = now()
         self._last_wait = self._idle_since - sent_at
         self.reused = True
         return answer
 
-    def _send(self, waiting: bytes, body: list[Piece]) -> None:
+    def _await_answer(self, watch: Callable[[float], None]) -> None:
+        timeout, since = self._socket.gettimeout(), time.monotonic()
+        self._socket.settimeout(min(timeout or _WATCHED_SECONDS, _WATCHED_SECONDS))
+        try:
+            while True:
+                try:
+                    self._ahead = self._socket.recv(_SMALL)
+                    return
+                except TimeoutError as error:
+                    if error.errno or (timeout and time.monotonic() - since >= timeout):
+                        raise
+                watch(1)
+        finally:
+            self._socket.settimeout(timeout)
+
+    def _send(self, waiting: bytes, body: list[Piece], size: int) -> None:
+        sent = 0
         for given in body:
             piece = given.download() if isinstance(given, Span) else given
             if not isinstance(piece, File) and len(piece) + len(waiting) < _SMALL:
@@ -102,16 +123,21 @@ class Connection:
                 continue
             self._socket.sendall(waiting)
             waiting = b""
-            if isinstance(piece, File):
-                self._send_file(piece)
-            else:
-                self._socket.sendall(piece)
+            step = _WATCHED_BYTES if self.watch else max(len(piece), 1)
+            for start in range(0, len(piece), step):
+                if self.watch:
+                    self.watch((sent + start) / size)
+                if isinstance(piece, File):
+                    self._send_file(piece, start, min(step, len(piece) - start))
+                else:
+                    self._socket.sendall(piece[start : start + step])
+            sent += len(piece)
         if waiting:
             self._socket.sendall(waiting)
 
-    def _send_file(self, piece: File) -> None:
+    def _send_file(self, piece: File, start: int, count: int) -> None:
         with piece.path.open("rb") as file:
-            if piece.size and self._socket.sendfile(file, 0, piece.size) != piece.size:
+            if self._socket.sendfile(file, start, count) != count:
                 raise EOFError(f"{piece.path} shrank while it was being sent")
 
     def _take_until(self, mark: bytes) -> bytes:

@@ -7,16 +7,24 @@ from typing import Any
 
 from raymill import errors
 from raymill.message import Call, segment
+from raymill.progress import Bar
 from raymill.result import Result
 
 
 class Job:
     """`job.result()` waits for it; so does `await job`, without blocking the event loop."""
 
-    def __init__(self, call: Callable[[Call], Result], id: str, device: object = None):
+    def __init__(
+        self,
+        call: Callable[[Call], Result],
+        id: str,
+        device: object = None,
+        shows_bar: bool = False,
+    ):
         self._call = call
         self._path = f"/v1/jobs/{segment(id)}"
         self._device = device
+        self._shows_bar = shows_bar
         self.id = id
 
     def __repr__(self) -> str:
@@ -32,17 +40,24 @@ class Job:
     def result(
         self, timeout: float | None = None, progress: Callable[[float], object] | None = None
     ) -> Result:
-        """What the direct call would have returned or raised. `progress` is told 0 to 1."""
+        """What the direct call would have returned or raised. `progress` is told 0 to 1, in
+        place of the bar."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while True:
-            left = max(0.0, deadline - time.monotonic())
-            job = self.describe(wait=min(left, 0.25 if progress else 1))
-            if progress:
-                progress(job["progress"])
-            if not _is_pending(job):
-                return self._call(Call("GET", self._path + "/result", {"device": self._device}))
-            if left == 0:
-                raise errors.Timeout(f"job {self.id} is still {job['status']} after {timeout} s")
+        with Bar("job") as bar:
+            while True:
+                left = max(0.0, deadline - time.monotonic())
+                job = self.describe(wait=min(left, 0.25 if progress or self._shows_bar else 1))
+                if progress:
+                    progress(job["progress"])
+                if not _is_pending(job):
+                    break
+                if left == 0:
+                    raise errors.Timeout(
+                        f"job {self.id} is still {job['status']} after {timeout} s"
+                    )
+                if self._shows_bar and not progress:
+                    bar.update(job["status"], job["progress"])
+        return self._call(Call("GET", self._path + "/result", {"device": self._device}))
 
     def cancel(self) -> None:
         """Cancels it, or drops its result."""

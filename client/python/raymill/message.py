@@ -8,15 +8,33 @@ import stat
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Protocol
 from urllib.parse import quote
 
 import numpy as np
 
 from raymill import cuda, dlpack
+from raymill.inputs import plain
 
-Input = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray
-"""A file's path, a file's content, or an array, which may be on a GPU."""
+
+class _Tensor(Protocol):
+    def __array__(self) -> Any: ...
+
+
+class _Image(Protocol):
+    @property
+    def __array_interface__(self) -> Any: ...
+
+
+class _NibabelImage(Protocol):
+    @property
+    def dataobj(self) -> Any: ...
+
+
+_Content = bytes | bytearray | memoryview | IO[Any]
+Input = str | os.PathLike[str] | _Content | np.ndarray | _Tensor | _Image | _NibabelImage
+"""A file's path or content, an open file, an image of PIL or nibabel, or an array, which may be on
+a GPU."""
 
 Inputs = Input | Sequence[Input]
 Parts = Sequence[tuple[str, Input]]
@@ -53,6 +71,7 @@ class Call:
     arrays: bool = False  # the route answers with arrays
     idempotency_key: str | None = None
     has_main_alone: bool = False  # its one part is the main input, and so may go without its name
+    creates: bool = False  # an empty resource
 
 
 @dataclass
@@ -63,6 +82,7 @@ class Message:
     body: list[Piece]
     compressed: bool = False  # the answer is to be
     gpu: int | None = None  # that is to hold the answer's arrays
+    watch: Callable[[float], None] | None = None  # is told the share sent, until the answer comes
 
     def changes_something(self) -> bool:
         """An asynchronous request does, since it stores a job."""
@@ -205,21 +225,33 @@ def elevation_parts(name: str, inputs: Inputs | None) -> Parts:
 
 
 def _npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
-    if dtype.kind not in "biuf":
+    if any(
+        each.base.kind not in "biuf" for each in [dtype[n] for n in dtype.names or ()] or [dtype]
+    ):
         raise TypeError(f"cannot send an array of {dtype}; it must hold plain numbers")
-    text = f"{{'descr': '{dtype.str}', 'fortran_order': False, 'shape': {shape}}}"
+    descr = dtype.descr if dtype.names else dtype.str
+    text = f"{{'descr': {descr!a}, 'fortran_order': False, 'shape': {shape}}}"
     text += " " * (-(len(text) + 11) % 64) + "\n"
     return b"\x93NUMPY\x01\x00" + len(text).to_bytes(2, "little") + text.encode()
 
 
 def _npy_pieces(array: np.ndarray) -> list[Piece]:
+    if array.ndim == 1 and array.dtype == np.uint8:  # a file's content, as np.fromfile gives it
+        return [np.ascontiguousarray(array).data]
+    if names := array.dtype.names:  # in one byte order, and without the gaps of a choice of fields
+        array = array.astype([(n, array.dtype[n].newbyteorder("<")) for n in names], copy=False)
     header = _npy_header(array.dtype, array.shape)
-    return [header, np.ascontiguousarray(array).data.cast("B")] if array.size else [header]
+    return (
+        [header, np.frombuffer(np.ascontiguousarray(array), np.uint8).data]
+        if array.size
+        else [header]
+    )
 
 
 def _pieces(given: Input) -> list[Piece]:
     if type(given) is np.ndarray:
         return _npy_pieces(given)
+    given = plain(given)
     if isinstance(given, bytes | bytearray | memoryview):
         return [memoryview(given).cast("B")]
     if isinstance(given, str | os.PathLike):
@@ -234,7 +266,9 @@ def _pieces(given: Input) -> list[Piece]:
         array = dlpack.take(given)
         return [_npy_header(array.dtype, array.shape), array.span]
     if not hasattr(given, "__array__"):
-        raise TypeError(f"an input is a path, bytes or an array, not a {type(given).__name__}")
+        raise TypeError(
+            f"an input is a path, bytes, a file or an array, not a {type(given).__name__}"
+        )
     return _npy_pieces(np.asarray(given))
 
 
@@ -247,14 +281,18 @@ def _query(params: Mapping[str, Any], dumps: Dumps) -> str:
     return "&".join([f"{quote(key, safe='')}={quote(value, safe=',:[]')}" for key, value in fields])
 
 
+def _file_name(given: Input) -> str:
+    path = getattr(given, "name", None) if hasattr(given, "read") else given
+    return Path(path).name if isinstance(path, str | os.PathLike) else ""
+
+
 def _form(params: Mapping[str, Any], parts: Parts, dumps: Dumps) -> tuple[str, list[Piece]]:
     boundary = secrets.token_hex(16)
     opening = f"--{boundary}\r\nContent-Disposition: form-data; name="
     # A large piece may go through shared memory, which must hold none of the form's framing.
     body: list[Piece] = [f'{opening}"params"\r\n\r\n'.encode(), dumps(params).encode()]
     for name, given in parts:
-        filename = Path(given).name if isinstance(given, str | os.PathLike) else name
-        filename = quote(os.fsencode(filename))
+        filename = quote(os.fsencode(_file_name(given) or name))
         body.append(f'\r\n{opening}"{quote(name)}"; filename="{filename}"\r\n\r\n'.encode())
         body += _pieces(given)
     body.append(f"\r\n--{boundary}--\r\n".encode())
@@ -278,10 +316,7 @@ def _encode(
 
 def can_go_raw(parts: Parts) -> bool:
     """An SRTM tile is placed by its file name, which only a part has."""
-    if len(parts) != 1:
-        return False
-    given = parts[0][1]
-    return not (isinstance(given, Path) and ".hgt" in given.name.lower())
+    return len(parts) == 1 and ".hgt" not in _file_name(parts[0][1]).lower()
 
 
 def build(call: Call, compress: bool, local: bool = False) -> Message:

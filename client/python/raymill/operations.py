@@ -45,7 +45,8 @@ class _Routes(Generic[R]):
         params = dict(params)
         key = params.pop("idempotency_key", None)
         path, alone = self._path + route, not others and can_go_raw(main)
-        return self._call(Call(method, path, params, [*main, *others], arrays, key, alone))
+        creates = (method, route) == ("PUT", "") and not (main and main[0][0] == "export")
+        return self._call(Call(method, path, params, [*main, *others], arrays, key, alone, creates))
 
 
 @documented

@@ -5,17 +5,21 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from raymill import dlpack, errors, safetensors
+from raymill import dlpack, errors, pictures, ply, safetensors
 from raymill.connection import Answer
 
+_FORMATS = {".png": "png", ".npy": "npy", ".npz": "npz", ".json": "json", ".ply": "ply"}
+_FORMATS |= {".tif": "tiff", ".tiff": "tiff", ".pcd": "pcd", ".las": "las"}
 
-def _warn(text: str) -> None:
+
+def warn(text: str) -> None:
     """Points at the first line outside this package."""
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__package__") == __package__:
@@ -35,10 +39,27 @@ def _summary_in_png(png: memoryview) -> Any:
 
 
 class Result(Mapping[str, np.ndarray]):
-    """Arrays by name, with the JSON `summary`. For PNG, TIFF and PLY, see `save` and `content`.
-    After a call with `device="cuda"`, each array is a CudaArray."""
+    """Arrays by name, with the JSON `summary`. A notebook shows it as a picture. For files, see
+    `save` and `content`. After a call with `device="cuda"`, each array is a CudaArray."""
 
     def __init__(self, answer: Answer, gpu: int | None = None):
+        for text in self._open(answer):
+            warn(text)
+        if gpu is not None:
+            for name, values in self._arrays.items():
+                if isinstance(values, np.ndarray):
+                    self._arrays[name] = dlpack.upload(values, gpu)
+
+    def __getstate__(self) -> tuple[int, dict[str, str], bytearray, int]:
+        """A copy has its arrays on the host."""
+        return self.status, self._answer.headers, bytearray(self._answer.whole()), self.wire_size
+
+    def __setstate__(self, state: tuple[int, dict[str, str], bytearray, int]) -> None:
+        status, headers, body, wire_size = state
+        self._open(Answer(status, headers, memoryview(body), wire_size))
+
+    def _open(self, answer: Answer) -> Sequence[str]:
+        """Gives the warnings."""
         self._answer = answer
         self._arrays: dict[str, Any] = {}
         self.status: int = answer.status
@@ -48,15 +69,9 @@ class Result(Mapping[str, np.ndarray]):
         try:
             self._read(answer)
             # A batch's summary takes longer to parse than its small images take to render.
-            warned = [] if self._summary_text.endswith(',"warnings":[]}') else self.warnings
+            return [] if self._summary_text.endswith(',"warnings":[]}') else self.warnings
         except (ValueError, KeyError) as error:
             raise errors.ServerError(f"the answer is damaged: {error}", answer.status) from error
-        if gpu is not None:
-            for name, values in self._arrays.items():
-                if isinstance(values, np.ndarray):
-                    self._arrays[name] = dlpack.upload(values, gpu)
-        for text in warned:
-            _warn(text)
 
     def _read(self, answer: Answer) -> None:
         if "safetensors" in self.media_type:
@@ -87,6 +102,27 @@ class Result(Mapping[str, np.ndarray]):
     def __repr__(self) -> str:
         arrays = [f"{name}: {array.dtype}{list(array.shape)}" for name, array in self.items()]
         return f"<raymill.Result {', '.join(arrays) or self.media_type}>"
+
+    def _repr_png_(self) -> bytes | None:
+        return self._png(preview=True)
+
+    def _repr_json_(self) -> dict[str, Any] | None:
+        return self.summary if "json" in self.media_type else None
+
+    def _png(self, preview: bool) -> bytes | None:
+        if "png" in self.media_type:
+            return self.content
+        if "vertices" in self and self["vertices"].shape[0]:
+            normals, colors = (
+                np.asarray(self[k]) if k in self else None for k in ("normals", "colors")
+            )
+            return pictures.png(pictures.splat(np.asarray(self["vertices"]), normals, colors))
+        if not (name := pictures.main_image({name: array.shape for name, array in self.items()})):
+            return None
+        array = (
+            self.floats(name) if name in self.summary.get("scaling", {}) else np.asarray(self[name])
+        )
+        return pictures.png(pictures.sheet(name, array, self.summary.get("quantity"), preview))
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -131,7 +167,34 @@ class Result(Mapping[str, np.ndarray]):
         values = stored * scaling["scale"] + scaling["offset"]
         return np.where(stored == scaling["nodata"], np.nan, values).astype(np.float32)
 
+    def _converted(self, format: str) -> bytes | None:
+        file = io.BytesIO()
+        if format == "png":
+            return self._png(preview=False)
+        if format == "json":
+            return json.dumps(self.summary).encode()
+        if format == "ply" and "vertices" in self:
+            return ply.write(self)
+        if format == "npz" and self:
+            arrays: dict[str, Any] = {name: np.asarray(array) for name, array in self.items()}
+            np.savez(file, **arrays)
+        if format == "npy" and self:
+            first, *others = self
+            np.save(file, np.asarray(self[first]))
+            if others:
+                warn(f"an npy file holds only {first}; an npz file would hold {others} too")
+        return file.getvalue() or None
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the answer in the `format` it was asked in."""
+        """Writes the answer as it came, or, where the path's ending asks for it, its arrays as
+        png, ply, npy or npz, or its summary as json."""
+        format, content = _FORMATS.get(Path(os.fsdecode(path)).suffix.lower()), None
+        if format and format not in self.media_type and "calibration" not in self.media_type:
+            content = self._converted(format)
+            if content is None:
+                warn(
+                    f"{path} is given {self.media_type}, not {format}: "
+                    f'ask the call for format="{format}"'
+                )
         with open(path, "wb") as file:
-            file.write(self._answer.whole())
+            file.write(self._answer.whole() if content is None else content)

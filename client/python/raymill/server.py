@@ -94,6 +94,11 @@ class PrivateServer(Client):
         log = self._log.fileno()
         return os.pread(log, os.fstat(log).st_size, 0).decode(errors="replace")
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy, as for a pool's worker, is a plain client of the same server."""
+        state = {key: value for key, value in vars(self).items() if key not in ("_log", "_stop")}
+        return object.__new__, (Client,), state
+
     def __enter__(self) -> "PrivateServer":
         return self
 

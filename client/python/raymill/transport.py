@@ -2,18 +2,21 @@
 
 import io
 import itertools
+import json
 import os
 import random
 import re
 import secrets
 import shutil
 import time
+from functools import partial
 from typing import Any
 
 from raymill import errors
 from raymill.address import Address
 from raymill.connection import Answer, BadAnswer, Connection
 from raymill.message import Message
+from raymill.progress import Bar
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 5.0
@@ -99,6 +102,7 @@ class Transport:
         return f"{line} HTTP/1.1\r\n{self._headers}{more}"
 
     def _send_on(self, connection: Connection, head: str, message: Message) -> Answer:
+        connection.watch = message.watch
         try:
             answer = connection.exchange(head, message)
             if answer.headers.get("content-encoding") == "zstd":
@@ -138,15 +142,28 @@ class Transport:
         refusal.retry_after = int(asked) if asked.isdecimal() else 0
         raise refusal
 
-    def exchange(self, message: Message) -> Answer:
+    def _report(self, bar: Bar, request_id: str, sent: float) -> None:
+        """Once the request is sent, asks for its progress on another connection."""
+        if sent < 1:
+            return bar.update("sending", sent)
+        question = Message("GET", f"/v1/jobs/{request_id}", {}, [])
+        try:
+            job = json.loads(bytes(self._attempt(self._head(question), question, False).whole()))
+            bar.update("running", job["progress"])
+        except (errors.Error, ValueError, KeyError):  # as while it is decoded, or on another node
+            bar.update("running", 0)
+
+    def exchange(self, message: Message, bar: Bar | None = None) -> Answer:
         """A successful answer. 429 and 503 did no work, so they are tried again. A change whose
         outcome is unknown is tried again only if it has a key."""
         if self._process != os.getpid():  # a forked child must not talk on its parent's sockets
             self.close()
             self._start_in_this_process()
         changes, keyed = message.changes_something(), "Idempotency-Key" in message.headers
-        if changes:  # so that it can be found in the log even if its answer is lost
+        if changes or bar:  # so that it can be found before it is answered, or if that is lost
             message.headers["X-Request-Id"] = f"{self._id_prefix}-{next(self._id_numbers)}"
+        if bar:
+            message.watch = partial(self._report, bar, message.headers["X-Request-Id"])
         head, deadline, least = self._head(message), None, _FIRST_PAUSE
         doubt: errors.Error | None = None
         while True:
