@@ -163,7 +163,7 @@ INLINE float corner_share(float3 t, int corner) {
 }
 
 /* Central differences, or one-sided ones beside an unseen voxel. */
-static float3 voxel_gradient(struct cursor *map, int3 voxel) {
+INLINE float3 voxel_gradient(struct cursor *map, int3 voxel) {
     int index = find_voxel(map, voxel), centre = voxel_at(map, index);
     int inside[3] = {voxel.x & 7, voxel.y & 7, voxel.z & 7};
     float slopes[3];
@@ -182,7 +182,7 @@ static float3 voxel_gradient(struct cursor *map, int3 voxel) {
 }
 
 /* Unlike the trilinear field's own gradient, this one is continuous from cube to cube. */
-static float3 smooth_gradient(struct cursor *map, int3 low, float3 t) {
+INLINE float3 smooth_gradient(struct cursor *map, int3 low, float3 t) {
     float3 gradient = 0;
     for (int corner = 0; corner < 8; corner++)
         if (corner_share(t, corner) > 0)
@@ -192,7 +192,7 @@ static float3 smooth_gradient(struct cursor *map, int3 low, float3 t) {
 
 #define UNPAINTED 200.0f
 
-static uchar3 sample_color(struct cursor *map, global const uchar4 *colors, int3 low, float3 t) {
+INLINE uchar3 sample_color(struct cursor *map, global const uchar4 *colors, int3 low, float3 t) {
     float4 sum = 0;
     for (int corner = 0; corner < 8 && colors; corner++) {
         int index = find_voxel(map, low + cube_corner(corner));

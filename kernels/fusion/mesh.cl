@@ -19,7 +19,7 @@ INLINE bool leaps(const float distances[8], float truncation) {
 }
 
 /* The mean weight of a cube's corners that are not far from every surface, in weight steps. */
-static float cube_weight(struct cursor *map, int3 low) {
+INLINE float cube_weight(struct cursor *map, int3 low) {
     int indices[8], sum = 0, count = 0;
     find_cube(map, low, indices);
     for (int corner = 0; corner < 8; corner++) {
