@@ -78,31 +78,36 @@ INLINE struct axis either(ints first, struct axis a, struct axis b) {
                          first ? a.stride : b.stride, first ? a.origin : b.origin};
 }
 
-/* The axes are renamed so that a ray moves fastest along x. */
+INLINE void put_faster_first(struct axis *first, struct axis *second) {
+    ints faster = second->span > first->span;
+    struct axis fastest = either(faster, *second, *first);
+    *second = either(faster, *first, *second);
+    *first = fastest;
+}
+
+/* The axes are renamed so that a ray moves fastest along x. They are no array, which Mesa's rusticl
+ * compiles wrongly. */
 INLINE struct ray ray_of(const struct drr_rays *rays, const struct drr_layout *layout, ints u,
                          ints v) {
-    struct axis axes[3];
     floats span[3], squared_mm = 0;
 #pragma unroll
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < 3; i++)
         span[i] = from_fixed(at_pixel(rays->span[i], u, v));
-        axes[i] =
-            axis_of(at_pixel(rays->start[i], u, v), span[i], layout->size[i], layout->stride[i]);
-    }
+    struct axis x =
+        axis_of(at_pixel(rays->start[0], u, v), span[0], layout->size[0], layout->stride[0]);
+    struct axis y =
+        axis_of(at_pixel(rays->start[1], u, v), span[1], layout->size[1], layout->stride[1]);
+    struct axis z =
+        axis_of(at_pixel(rays->start[2], u, v), span[2], layout->size[2], layout->stride[2]);
 #pragma unroll
     for (int i = 0; i < 9; i += 3) {
         floats mm = layout->mm_from_voxel[i] * span[0] + layout->mm_from_voxel[i + 1] * span[1] +
                     layout->mm_from_voxel[i + 2] * span[2];
         squared_mm += mm * mm;
     }
-#pragma unroll
-    for (int i = 1; i < 3; i++) {
-        ints faster = axes[i].span > axes[0].span;
-        struct axis fastest = either(faster, axes[i], axes[0]);
-        axes[i] = either(faster, axes[0], axes[i]);
-        axes[0] = fastest;
-    }
-    return (struct ray){axes[0], axes[1], axes[2], sqrt(squared_mm)};
+    put_faster_first(&x, &y);
+    put_faster_first(&x, &z);
+    return (struct ray){x, y, z, sqrt(squared_mm)};
 }
 
 INLINE ints lies_in_face(struct axis axis) {
