@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from demo import example_files, fusion, heightmap, heightmap_geotiff, lidar
+from demo import example_files, fusion, heightmap, heightmap_geotiff, lidar, mesh_files
 from demo.drr_files import dicom_series, nifti
 from demo.drr_phantom import chest
 from demo.heightmap_scene import observe, town
@@ -52,6 +52,7 @@ def write_small(folder: Path) -> None:
     _write(folder / "ct.nii.gz", nifti(hu, affine))
     _write(folder / "ct_labels.nii.gz", nifti(labels, affine))
     np.save(folder / "ct.npy", hu)
+    _write(folder / "screw.stl", mesh_files.stl(mesh_files.screw(40, 9)))
     with zipfile.ZipFile(folder / "ct_dicom.zip", "w") as archive:
         for index, file in enumerate(dicom_series(hu, affine)):
             archive.writestr(zipfile.ZipInfo(f"{index}.dcm"), file)

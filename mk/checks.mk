@@ -13,7 +13,7 @@ integration_tests = $(1:%=tests/integration/test_%.py)
 
 # Those that parse requests, files and stored data, and those that fail allocations and so may leak.
 ADDRESS_TESTS := $(call integration_tests,requests limits extremes ranges formats drr_volumes \
-	drr_dicom drr_volume_files drr_xrays heightmap_files heightmap_crs \
+	drr_dicom drr_volume_files drr_xrays drr_realism heightmap_files heightmap_crs \
 	drive_command cloud_writers lidar_files lidar_cases calibration_files heightmap_geotiff stored_formats damage faults client_library client_command \
 	local local_callers local_cuda)
 # Those of the jobs' results, the parsers and the tools, in which requests seldom overlap.

@@ -1,13 +1,15 @@
 #include "api/drr/drr.h"
 
+#include "api/drr/realism/realism.h"
+
 #define MAX_ENERGIES 1024
 
 static const struct api_param spectrum_fields[] = {
-    {"energies", API_NUMBERS, "keV", .required = true, .min = RM_SPECTRUM_MIN_KEV,
-     .max = RM_SPECTRUM_MAX_KEV, .min_count = 1, .max_count = MAX_ENERGIES,
-     .help = "The energy of each bin."},
-    {"weights", API_NUMBERS, .required = true, .min = 0, .max = 1e30, .min_count = 1,
-     .max_count = MAX_ENERGIES, .help = "Each bin's share of the detected signal, on any scale."},
+    {"energies", API_NUMBERS, "keV", .min = RM_SPECTRUM_MIN_KEV, .max = RM_SPECTRUM_MAX_KEV,
+     .min_count = 1, .max_count = MAX_ENERGIES, .help = "The energy of each bin."},
+    {"weights", API_NUMBERS, .min = 0, .max = 1e30, .min_count = 1, .max_count = MAX_ENERGIES,
+     .help = "Each bin's share of the detected signal, on any scale."},
+    {.type = API_INCLUDE, .fields = drr_tube_params},
     {0},
 };
 
@@ -21,11 +23,16 @@ const struct api_param drr_beam_params[] = {
      .help = "Attenuation at -1000 HU."},
     {"threshold", API_NUMBER, "HU", "-1000", .help = "Voxels below it do not attenuate."},
     {"spectrum", API_OBJECT, .fields = spectrum_fields,
-     .help = "A polychromatic beam, which hardens in water and bone."},
+     .help = "A polychromatic beam, which hardens in water and bone: energies and weights, or a "
+             "tube's kvp."},
     {0},
 };
 
 static bool read_spectrum(struct rm_task *task, const json_t *given, struct rm_spectrum *spectrum) {
+    if (drr_names_a_tube(given))
+        return drr_read_tube(task, given, spectrum);
+    if (!api_has(given, "energies") && !api_has(given, "weights"))
+        return rm_fail_param(task, "spectrum", "the spectrum needs a kvp, or energies and weights");
     double kev[MAX_ENERGIES], weights[MAX_ENERGIES];
     size_t count = api_numbers(given, "energies", kev, MAX_ENERGIES);
     size_t weight_count = api_numbers(given, "weights", weights, MAX_ENERGIES);

@@ -1,4 +1,4 @@
-#include "api/drr/drr.h"
+#include "api/drr/realism/realism.h"
 #include "compute/picture/tone.h"
 
 #include "api/formats/registry.h"
@@ -6,10 +6,12 @@
 
 #define MAX_CHANNELS 256
 #define LABELLED_RAY_COST 3 /* in plain rays, for up to DRR_CHANNELS channels */
+#define REALISM_RAY_COST 2  /* times the same ray without it */
 #define STRIPED_PIXELS 8    /* across a voxel, from which its faces show in a picture */
 
 struct plan {
     struct rm_drr_settings settings;
+    struct rm_realism *realism; /* NULL for the CT alone */
     size_t view_count, channel_count;
     struct rm_view *views;
     uint32_t (*label_sets)[DRR_LABEL_WORDS];
@@ -72,7 +74,8 @@ static bool decode(struct api_job *job) {
                                  .seed = (uint64_t)api_integer(params, "seed")};
     plan->view_count = drr_view_count(params);
     return decode_channels(job, plan) && check_request(job, plan) &&
-           drr_read_beam(job, &plan->settings);
+           drr_read_beam(job, &plan->settings) &&
+           drr_read_realism(job, &plan->settings, plan->view_count, &plan->realism);
 }
 
 static struct api_cost cost(const struct api_job *job) {
@@ -84,8 +87,20 @@ static struct api_cost cost(const struct api_job *job) {
         api_is(job->params, "dtype", "float16") || api_is(job->params, "dtype", "uint16") ? 2 : 4;
     /* A slice with channels has a quarter of the rays, for nine planes and a copy of eight. */
     double slice_values = RM_DRR_MAX_SLICE_RAYS * (plan->channel_count ? 4 : 1);
-    return (struct api_cost){.device_bytes = 6 * fmin(pixels * images, slice_values),
-                             .result_bytes = bytes * pixels * images};
+    double slice_bytes = 6 * fmin(pixels * images, slice_values);
+    return (struct api_cost){
+        .device_bytes =
+            slice_bytes +
+            drr_realism_bytes(plan->realism, slice_bytes,
+                              pixels * (double)(1 + RM_MIN(plan->channel_count, DRR_CHANNELS))),
+        .result_bytes = bytes * pixels * images};
+}
+
+static bool render(struct rm_task *task, const struct rm_volume *volume, const struct plan *plan,
+                   const struct rm_drr_batch *batch, struct rm_drr_images *images) {
+    return plan->realism
+               ? rm_realism_render(task, volume, &plan->settings, plan->realism, batch, images)
+               : rm_drr_render(task, volume, &plan->settings, batch, images);
 }
 
 /* Rendered planes lie as the output's do, unless they are bands, or some of several views'
@@ -116,7 +131,7 @@ static bool render_channels(struct rm_task *task, const struct rm_volume *volume
         struct rm_drr_images images = {0};
         batch.label_set = plan->label_sets[batch.first_channel];
         batch.channels = RM_MIN(plan->channel_count - batch.first_channel, DRR_CHANNELS);
-        if (rm_drr_render(task, volume, &plan->settings, &batch, &images))
+        if (render(task, volume, plan, &batch, &images))
             read_channels(task, plan, &batch, images.values);
         rm_release_since(task, mark);
     }
@@ -135,7 +150,8 @@ static bool render_slice(struct rm_task *task, const void *state, size_t first, 
                                  .rows = RM_MIN(plan->band_rows, height - first_row),
                                  .count_hits = true};
     struct rm_drr_images images = {0};
-    rm_drr_render(task, state, &plan->settings, &batch, &images);
+    struct rm_mark mark = rm_mark_of(task);
+    render(task, state, plan, &batch, &images);
     if (plan->image)
         rm_read_image(task, images.values, count * batch.rows * width, plan->image,
                       (view * height + first_row) * width);
@@ -143,7 +159,7 @@ static bool render_slice(struct rm_task *task, const void *state, size_t first, 
         return false;
     for (size_t i = 0; i < count; i++)
         plan->hits[first + i] = rm_drr_hits(&images, i);
-    rm_drr_images_free(task, &images);
+    rm_release_since(task, mark);
     return !plan->channels || render_channels(task, state, plan, batch);
 }
 
@@ -152,7 +168,10 @@ static size_t cut_into_slices(struct api_job *job, struct plan *plan) {
     size_t width = plan->settings.width, height = plan->settings.height;
     const struct rm_device_info *device = rm_task_device(&job->task);
     size_t rays_a_pixel = 1 + LABELLED_RAY_COST * rm_divide_up(plan->channel_count, DRR_CHANNELS);
-    plan->band_rows = rm_drr_band_rows(device, job->state, &plan->settings, rays_a_pixel);
+    rays_a_pixel *= plan->realism ? REALISM_RAY_COST : 1;
+    plan->band_rows = plan->realism && rm_spreads(&plan->realism->spread)
+                          ? height
+                          : rm_drr_band_rows(device, job->state, &plan->settings, rays_a_pixel);
     plan->bands = rm_divide_up(height, plan->band_rows);
     if (plan->bands > 1)
         return 1;
@@ -174,6 +193,8 @@ static struct rm_image_sink *add_output(struct api_job *job, struct plan *plan, 
     if (sink && sink->dtype == RM_UINT16 && !is_one_read) {
         double range[2];
         rm_drr_value_range(job->state, &plan->settings, range);
+        if (plan->realism)
+            rm_realism_widen_range(job->state, &plan->settings, plan->realism, range);
         rm_image_sink_set_range(sink, range[0], range[1]);
     }
     return sink;
@@ -197,7 +218,8 @@ static void explain_blanks(struct api_job *job, const struct plan *plan, size_t 
             : depth > view->sid ? "beyond the detector: check that sid is in millimetres"
                                 : "out of view: check frame, and that lengths are millimetres");
     const struct rm_attenuation *attenuation = &plan->settings.attenuation;
-    if (plan->settings.quantity != DRR_MIP && !rm_drr_attenuates(volume, attenuation))
+    if (plan->settings.quantity != DRR_MIP && !rm_drr_attenuates(volume, attenuation) &&
+        !(plan->realism && plan->realism->matter.material_count))
         api_warn(job, "nothing attenuates: the densest voxel is %g HU, and the threshold is %g",
                  volume->highest_hu, attenuation->threshold_hu);
     for (size_t channel = 0; channel < plan->channel_count; channel++)
@@ -267,7 +289,9 @@ static bool summarise(struct api_job *job, const struct plan *plan) {
     explain_blanks(job, plan, blank, first_blank);
     explain_cut_rays(job, plan);
     explain_stripes(job, plan);
-    return api_report(job, "frame", json_string(drr_frame_name(job->params))) &&
+    return drr_report_tube(job) &&
+           drr_report_realism(job, plan->realism, &plan->settings, plan->views, plan->view_count) &&
+           api_report(job, "frame", json_string(drr_frame_name(job->params))) &&
            api_report(job, "method", json_string(api_string(job->params, "method"))) &&
            api_report(job, "quantity", json_string(quantities[plan->settings.quantity]));
 }
@@ -276,7 +300,8 @@ static bool run(struct api_job *job) {
     struct plan *plan = job->decoded;
     const struct rm_volume *volume = job->state;
     size_t width = plan->settings.width, height = plan->settings.height, count = plan->view_count;
-    if (api_has(job->params, "labels") && !drr_check_labelled(job))
+    if ((api_has(job->params, "labels") && !drr_check_labelled(job)) ||
+        !drr_prepare_realism(job, plan->realism))
         return false;
     for (size_t channel = 0; channel < plan->channel_count; channel++)
         rm_volume_add_overlaps(volume, plan->label_sets[channel]);
@@ -337,6 +362,7 @@ static const struct api_param params[] = {
     {"seed", API_INTEGER, .fallback = "0", .min = 0, .max = 9007199254740991.0,
      .help = "The same seed gives the same noise."},
     {.type = API_INCLUDE, .fields = drr_beam_params},
+    {.type = API_INCLUDE, .fields = drr_realism_params},
     {.type = API_INCLUDE, .fields = drr_frame_params},
     {.type = API_INCLUDE, .fields = calibration_params},
     {0},
@@ -350,7 +376,7 @@ const struct api_operation drr_render = {
     .access = API_READ,
     .kind = &drr_volume_kind,
     .params = params,
-    .inputs = (const struct api_input[]){API_CALIBRATION_INPUT, {0}},
+    .inputs = (const struct api_input[]){API_CALIBRATION_INPUT, DRR_MESH_INPUT, {0}},
     .outputs =
         (const struct api_output[]){
             {"image", true, "float32 [views, height, width]: the quantity."},

@@ -9,8 +9,17 @@ struct cloud_source;
 struct ct_image;
 struct entries;
 struct image;
+struct mesh_file;
 
-enum file_kind { FILE_UNTYPED, FILE_IMAGE, FILE_CLOUD, FILE_VOLUME, FILE_CAMERA, FILE_KINDS };
+enum file_kind {
+    FILE_UNTYPED,
+    FILE_IMAGE,
+    FILE_CLOUD,
+    FILE_VOLUME,
+    FILE_CAMERA,
+    FILE_MESH,
+    FILE_KINDS
+};
 
 /* A format is of each kind that it has a reader for. The bytes are a user's, so a reader checks
  * every size, and fails the task with a message that names the fault. They last as long as the
@@ -41,6 +50,8 @@ struct file_format {
     /* Adds the file's keys and values, without regard to their meaning: see
      * calibration/entries.h. */
     bool (*read_camera)(struct entries *entries, struct rm_bytes bytes);
+    /* Sets the triangles: see mesh/mesh.h. */
+    bool (*read_mesh)(struct rm_task *task, struct rm_bytes bytes, struct mesh_file *mesh);
 
     /* read_volume sets the shape and type from a file's first bytes alone, even as it fails for
      * lack of the rest. A compressed file is then unpacked no further than they need. */

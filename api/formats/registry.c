@@ -24,6 +24,7 @@
     ROW(pcd_format)                  \
     ROW(xyz_format)                  \
     ROW(bare_records_format)         \
+    ROW(stl_format)                  \
     ROW(calibration_xml_format)      \
     ROW(calibration_text_format)     \
     ROW(calibration_matrix_format)   \
@@ -40,7 +41,7 @@ static bool is_of(const struct file_format *format, enum file_kind kind) {
     return (kind == FILE_IMAGE && format->read_image) ||
            (kind == FILE_CLOUD && format->read_cloud) ||
            (kind == FILE_VOLUME && (format->read_volume || format->read_volume_parts)) ||
-           (kind == FILE_CAMERA && format->read_camera);
+           (kind == FILE_CAMERA && format->read_camera) || (kind == FILE_MESH && format->read_mesh);
 }
 
 const struct file_format *format_at(enum file_kind kind, size_t index) {
@@ -75,7 +76,8 @@ const char *format_kind_name(enum file_kind kind) {
     static const char *const names[FILE_KINDS] = {[FILE_IMAGE] = "image",
                                                   [FILE_CLOUD] = "cloud",
                                                   [FILE_VOLUME] = "volume",
-                                                  [FILE_CAMERA] = "camera"};
+                                                  [FILE_CAMERA] = "camera",
+                                                  [FILE_MESH] = "mesh"};
     return names[kind];
 }
 

@@ -1,5 +1,6 @@
-/* How bindings read files: read_image, read_cloud, read_volume and read_camera. A binding asks for
- * a kind of file, and the table in registry.c finds the format from the file's content. */
+/* How bindings read files: read_image, read_cloud, read_volume, read_mesh and read_camera. A
+ * binding asks for a kind of file, and the table in registry.c finds the format from the file's
+ * content. */
 #ifndef API_FORMATS_REGISTRY_H
 #define API_FORMATS_REGISTRY_H
 
@@ -7,6 +8,7 @@
 #include "api/formats/cloud/cloud.h"
 #include "api/formats/format.h"
 #include "api/formats/image/image.h"
+#include "api/formats/mesh/mesh.h"
 #include "api/formats/volume/volume.h"
 
 /* The index-th format of that kind, or NULL after the last. */

@@ -129,26 +129,29 @@ bool rm_drr_render(struct rm_task *task, const struct rm_volume *volume,
     size_t tiles = tile_count(settings->width, rows, line_pixels, lines);
 
     *images = (struct rm_drr_images){
-        .values = rm_scratch(
-            task, batch->count * (size_t)exposure.channels * rows * settings->width, sizeof(float)),
+        .values =
+            rm_scratch(task, batch->count * (size_t)exposure.channels * rows * settings->width,
+                       (settings->quantity == DRR_TISSUE ? 2 : 1) * sizeof(float)),
         .rays = rays,
         .tiles = tiles};
     const struct rm_spectrum *spectrum = &settings->spectrum;
-    struct rm_buffer *views = NULL, *energies = NULL, *channels = NULL, *hits = NULL;
+    struct rm_buffer *views = NULL, *hits = NULL;
     if (batch->count > 1)
         views = rm_upload(task, rays, batch->count, sizeof *rays);
     if (spectrum->count)
-        energies = rm_upload(task, spectrum->energies, spectrum->count, sizeof(struct drr_energy));
+        images->energies = rm_upload(task, spectrum->energies, DRR_PADDED_ENERGIES(spectrum->count),
+                                     sizeof(struct drr_energy));
     if (batch->label_set) {
         images->channels_of_label = choose_labels(task, volume, batch->label_set, &exposure);
-        channels = rm_upload(task, images->channels_of_label, volume->label_end, 1);
+        images->channels = rm_upload(task, images->channels_of_label, volume->label_end, 1);
     }
+    images->exposure = exposure;
     if (batch->count_hits)
         hits = rm_scratch(task, batch->count * tiles, sizeof(uint32_t));
     RM_LAUNCH(task, kernel_names[kernel][volume->layout.is_float],
               rm_grid2(tiles * group, batch->count, group, 1), RM_BUFFER(volume->voxels),
-              RM_BUFFER(volume->labels), RM_BUFFER(channels), RM_VALUE(volume->layout),
-              RM_VALUE(rays[0]), RM_BUFFER(views), RM_VALUE(exposure), RM_BUFFER(energies),
+              RM_BUFFER(volume->labels), RM_BUFFER(images->channels), RM_VALUE(volume->layout),
+              RM_VALUE(rays[0]), RM_BUFFER(views), RM_VALUE(exposure), RM_BUFFER(images->energies),
               RM_BUFFER(images->values), RM_BUFFER(hits));
     if (hits) {
         images->tile_hits = rm_alloc(task, rm_buffer_size(hits), 1);

@@ -39,6 +39,9 @@ struct rm_drr_images {
     uint8_t *channels_of_label;
     uint32_t *tile_hits;
     size_t tiles;
+    /* What the kernel was given, for others that carry on from its values. */
+    struct drr_exposure exposure;
+    struct rm_buffer *energies, *channels;
 };
 
 #define RM_DRR_MAX_BATCH 4096

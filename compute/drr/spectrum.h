@@ -9,7 +9,8 @@
 #define RM_SPECTRUM_MAX_KEV 1000
 
 struct rm_spectrum {
-    const struct drr_energy *energies; /* in the task's memory */
+    const struct drr_energy *energies; /* in the task's memory, and padded */
+    const double *kev;
     size_t count;
 };
 
@@ -20,5 +21,7 @@ bool rm_spectrum_make(struct rm_task *task, const double *kev, const double *wei
 double rm_spectrum_highest_mu(const struct rm_spectrum *spectrum);
 /* Bone's attenuation over water's at 70 keV, the effective energy assumed of the CT scanner. */
 double rm_bone_density(void);
+/* The energy at which water has that mu per millimetre. False if it is beyond the tables. */
+bool rm_energy_of_water(double mu, double *kev);
 
 #endif

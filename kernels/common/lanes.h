@@ -3,13 +3,15 @@
  * PoCL leaves loops scalar.
  *
  * Code on these types chooses with ?: or select, and branches only on any_lane. A true comparison
- * is 1 on a GPU and -1 on a CPU, so never use it as a number. */
+ * is 1 on a GPU and -1 on a CPU, so never use it as a number.
+ *
+ * A program whose work items cannot keep in step defines ONE_LANE first, and has one everywhere. */
 #ifndef KERNELS_COMMON_LANES_H
 #define KERNELS_COMMON_LANES_H
 
 #include "kernels/common/shared.h"
 
-#if RM_GPU
+#if RM_GPU || defined(ONE_LANE)
 #define LANES 1
 #define LANE_NUMBERS 0
 #define WIDE(name) name
@@ -34,7 +36,7 @@ typedef WIDE(long) longs;
 /* load_lanes and store_lanes move consecutive elements, and load_strided every `step`-th. gather
  * and gather_ints read an element for each lane of `at`. lesser and greater are min and max, for
  * values that are not NaN. least_lane and sum_lanes reduce the lanes to one value. */
-#if RM_GPU
+#if RM_GPU || defined(ONE_LANE)
 #define load_lanes(from) (*(from))
 #define store_lanes(values, to) (*(to) = (values))
 #define gather_as(type, from, at) ((type)(from)[at])

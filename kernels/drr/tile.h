@@ -18,12 +18,15 @@ INLINE void store(const struct shot *shot, int channel, int u, int row, float al
                   float peak_hu) {
     const struct drr_exposure *exposure = shot->exposure;
     int view = get_group_id(1), plane = view * channel_count(shot) + channel;
-    /* Each channel has noise of its own, by bits that no seed has. */
-    ulong seed = exposure->seed +
-                 (shot->medium.is_labelled ? (exposure->first_channel + channel + 1UL) << 54 : 0);
-    if (u < exposure->width && row < exposure->rows)
-        shot->images[((size_t)plane * exposure->rows + row) * exposure->width + u] = detect(
-            all, bone, peak_hu, exposure, shot->spectrum, seed, view, u, row + exposure->first_row);
+    if (u >= exposure->width || row >= exposure->rows)
+        return;
+    size_t pixel = ((size_t)plane * exposure->rows + row) * exposure->width + u;
+    if (shot->spectrum && exposure->quantity == DRR_TISSUE)
+        vstore2((float2)(all, bone), pixel, shot->images);
+    else
+        shot->images[pixel] = detect(all, bone, peak_hu, exposure, shot->spectrum,
+                                     seed_of(exposure, shot->medium.is_labelled, channel), view, u,
+                                     row + exposure->first_row);
 }
 
 /* Takes off the first channel's tally. An index would move them all from registers to memory. */

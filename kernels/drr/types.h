@@ -26,7 +26,8 @@
 #define DRR_CHANNELS 8       /* sets of labels that one walk gathers */
 
 enum drr_method { DRR_EXACT, DRR_LINEAR };
-enum drr_quantity { DRR_TRANSMISSION, DRR_ATTENUATION, DRR_MIP };
+/* DRR_TISSUE needs a spectrum. It is two floats a pixel, a tally's sums of all and of bone. */
+enum drr_quantity { DRR_TRANSMISSION, DRR_ATTENUATION, DRR_MIP, DRR_TISSUE };
 
 /* Voxel (x, y, z) is element first + dot(stride, (x, y, z)). */
 struct drr_layout {
@@ -69,6 +70,8 @@ struct drr_exposure {
 struct drr_energy {
     float log_weight, water_mu, bone_mu;
 };
+/* A spectrum is filled up to whole vectors, with energies of no weight. */
+#define DRR_PADDED_ENERGIES(count) (((count) + RM_CPU_LANES - 1) / RM_CPU_LANES * RM_CPU_LANES)
 
 /* How pixels become the values that are compared: integrals, up to a scale and an offset. */
 enum drr_reading { DRR_AS_INTEGRAL, DRR_AS_TRANSMISSION, DRR_AS_MASK };

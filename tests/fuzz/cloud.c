@@ -1,4 +1,4 @@
-/* Every cloud format, as records, as vectors and as a survey. */
+/* Every cloud format, as records, as vectors and as a survey, and every mesh format. */
 #include "api/formats/registry.h"
 #include "compute/heightmap/cloud_grid.h"
 
@@ -38,10 +38,20 @@ static void read_as_survey(struct rm_bytes bytes) {
     rm_task_release(&task);
 }
 
+static void read_as_solid(struct rm_bytes bytes) {
+    struct rm_task task = {.host_limit = 256 * RM_MIB};
+    struct mesh_file file;
+    struct rm_solid solid;
+    if (read_mesh(&task, bytes, "the mesh", &file))
+        rm_solid_make(&task, file.triangles, file.what, &solid);
+    rm_task_release(&task);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct rm_bytes bytes = {data, size};
     read_records(bytes, NULL);
     read_as_survey(bytes);
+    read_as_solid(bytes);
     read_records(bytes, json_pack("{s:s}", "time_field", size % 2 ? "time" : "gps_time"));
     read_vectors(bytes, size % 2 ? CLOUD_POSITIONS : CLOUD_NORMALS);
     return 0;

@@ -7,7 +7,10 @@ import zipfile
 import numpy as np
 from harness import npy_bytes
 
+from demo import mesh_files
 from demo.drr_files import dicom_series, metaimage, nifti, nrrd
+
+CUBE = mesh_files.box([0, 0, 0], [1, 2, 3])
 
 
 def _record(kind, z_mm=0, pixel_bytes=2, series=1, source=1):
@@ -66,6 +69,8 @@ def seeds() -> dict[str, list[bytes]]:
             for modality in (b"XA", b"DX", b"RTIMAGE")
             for shapes in (b"RECTANGULAR\\CIRCULAR", b"POLYGONAL")
         ],
+        "cloud": [mesh_files.stl(CUBE), mesh_files.text_stl(CUBE)]
+        + [mesh_files.ply(CUBE, encoding) for encoding in ("ascii", "binary_big_endian")],
         "volume": [
             nifti(array, affine, version, **fields)
             for array in arrays

@@ -14,7 +14,7 @@ from tests.integration.faulty import EVERY_STEP
 # Starting curl takes longer than their requests do, so only `make long` starts it for them.
 SWEEPS = re.compile(
     r"test_(formats|calibration_files|cloud_.*|heightmap_.*|lidar_(files|cases|paint)"
-    r"|drr_(dicom|volume.*|xrays)|drive_results)"
+    r"|drr_(dicom|volume.*|xrays|realism)|drive_results)"
 )
 # These mostly wait on timers, so they start first and do not leave the cores idle at the end.
 WAITING = ("test_cluster", "test_stored_formats", "test_nats_faults")

@@ -94,6 +94,20 @@ def test_drr_gives_what_curl_gives(raymill, curl, folder, name):
     assert not leftovers(curl, "volumes")
 
 
+def test_drr_takes_a_tube_meshes_and_a_detector(raymill, curl, folder, name):
+    flags = "--kvp 80 --filtration Al=2 --filtration Cu=0.1 --blur 1 --scatter 2 --photons 1e6"
+    flags += ' --labels ct_labels.nii.gz --materials {"3":"contrast"} --mesh screw.stl'
+    raymill(f"{DRR} {flags} --material steel --name {name} -o a.npy")
+    params = {"spectrum": {"kvp": 80, "filtration": {"Al": 2, "Cu": 0.1}}, "photons": 1e6}
+    params |= {"blur": 1, "scatter": {"ratio": 2}, "materials": {"3": "contrast"}}
+    params |= {**VIEW, "meshes": [{"material": "steel"}]}
+    reply = curl.post(f"/v1/volumes/{name}/drr", params, parts={"mesh": folder / "screw.stl"})
+    np.testing.assert_array_equal(np.load(folder / "a.npy"), reply.arrays["image"])
+    curl.delete(f"/v1/volumes/{name}")
+    raymill.fails(f"{DRR} --mesh screw.stl -o b.npy", 2, "--material")
+    raymill.fails(f"{DRR} --filtration 2.5 -o b.npy", 2, "Cu=0.1")
+
+
 def test_register_finds_a_shift(raymill, folder):
     views = "--pixel 12 --quantity attenuation"
     for angle in (0, 90):

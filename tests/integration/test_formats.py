@@ -15,7 +15,7 @@ import zstandard
 from harness import npy_bytes
 from PIL import Image
 
-from demo import drr_files, heightmap_geotiff, lidar_files
+from demo import drr_files, heightmap_geotiff, lidar_files, mesh_files
 from demo.feather_files import feather
 from tests.integration.tiny import noise, shifted
 
@@ -64,8 +64,8 @@ def of_records(write):
     return lambda points: write(lidar_files.as_records(points))
 
 
-# An image is [h, w] or [h, w, 3], a cloud [n, 4], a volume [z, y, x] at AFFINE, and a camera its K.
-# The others of a kind are compared with its first.
+# An image is [h, w] or [h, w, 3], a cloud [n, 4], a volume [z, y, x] at AFFINE, a mesh [n, 3, 3],
+# and a camera its K. The others of a kind are compared with its first.
 WRITERS = {
     "image": {
         "npy": npy_bytes,
@@ -92,6 +92,7 @@ WRITERS = {
         "DICOM": dicom,
         "TIFF": tiff_stack,
     },
+    "mesh": {"PLY": mesh_files.ply, "STL": mesh_files.stl},
     "camera": {
         "KITTI text": lambda K: lidar_files.kitti_text({"P2": np.column_stack([K, np.zeros(3)])}),
         "YAML": lambda K: lidar_files.yaml_matrices({"camera_matrix": K}).encode(),
@@ -118,6 +119,7 @@ ALTERED = {
     "image": lambda pixels: pixels[::-1].copy(),
     "cloud": lambda points: points[:, [1, 0, 2, 3]].copy(),
     "volume": lambda values: values[:, :, ::-1].copy(),
+    "mesh": lambda triangles: triangles + 3,
     "camera": lambda K: K * [[1.2], [1.2], [1]],
 }
 
@@ -125,6 +127,7 @@ GREY = (120 + 12 * np.sin(ROWS / 4) + 12 * np.cos(COLUMNS / 5) + ROWS / 2).astyp
 PHOTO = np.stack([GREY, 8 * ROWS, 7 * COLUMNS], -1).astype(np.uint8)
 MASK = np.where((ROWS < 16) & (COLUMNS >= 8), 255, 0).astype(np.uint8)  # in JPEG's 8 x 8 blocks
 CT = (2000 * noise(0, 6, 7, 8) - 1000).astype(np.int16)
+CUBE = mesh_files.box([5, 6, 7], [15, 16, 17])
 K = np.array([[30, 0, 15.5], [0, 31, 11.5], [0, 0, 1]])
 
 
@@ -149,6 +152,7 @@ NEAR_GRID = {**SIZE, "origin": [-1, 1], "cell_size": 0.1, "z_min": 0, "z_max": 2
 CARM = {"views": [{"carm": {"primary": 20, "pixel": 2}}]}
 POSED = {"views": [{"camera_from_world": [-14, -12, 30, 0, 0, 0, 1]}]}
 REFINED = {**POSED, "search": "off"}
+FILLED = {"meshes": [{"material": "peek"}]}
 SCORED = {"poses": [shifted(0), shifted(2)]}
 PAINTED = {"outputs": ["depth", "intensity", "overlay", "colors"]}
 ALIGNED = {"outputs": ["JtJ", "Jtr"], "evaluate_at": "guess"}
@@ -201,6 +205,7 @@ USES = [
         after=[Step("render_drr", {**DRR.params, "labels": [[1]]})],
     ),
     Use(Step("render_drr", {**SIZE, **POSED}, {"calibration": K}), [VOLUME]),
+    Use(Step("render_drr", {**DRR.params, **FILLED}, {"mesh": CUBE}), [VOLUME]),
     Use(Step("register_volume", REFINED, {**XRAY, "calibration": K}), [VOLUME]),
     Use(Step("score_poses", {**POSED, **SCORED}, {**XRAY, "calibration": K}), [VOLUME]),
     Use(
@@ -382,7 +387,7 @@ def test_every_format_gives_the_same_result(api, name, use, part):
         kept = KEPT.get((kind, format))
         wanted = result(plain(kept(sample))) if kept else expected
         assert are_equal(result(write(sample)), wanted, tolerance), format
-    if kind in ("cloud", "volume"):
+    if kind in ("cloud", "volume", "mesh"):
         file = others[0][1](sample)
         for compress in (gzip.compress, zstandard.compress):
             assert are_equal(result(compress(file)), expected, tolerance), compress

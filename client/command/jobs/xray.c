@@ -29,6 +29,21 @@ static const struct option_row volume_options[] = {
     {0},
 };
 
+static const struct option_row realism_options[] = {
+    {"kvp", "KV", "a tube's spectrum, instead of one energy", TO_PARAMS, .key = "spectrum.kvp"},
+    {"filtration", "NAME=MM", .help = "one of the tube's filters; repeat it for more (Al=2.5)"},
+    {"mesh", "FILE", .help = "a closed STL or PLY surface to put in the scene; may be repeated"},
+    {"material", "NAME", .help = "such as titanium or steel: for all meshes, or once for each"},
+    {"meshes", "JSON", .help = "instead, each mesh's material and pose, or a file of them"},
+    {"materials", "JSON",
+     .help = "materials for --labels, as {\"5\":\"steel\"}, or a file of them"},
+    {"scatter", "RATIO", "approximate scatter: its ratio to primary behind 200 mm of water",
+     TO_PARAMS, .key = "scatter.ratio"},
+    {"photons", "COUNT", "noise, for that many on an unshaded pixel", TO_PARAMS, .key = "photons"},
+    {"blur", "PIXELS", "the detector's blur, as a standard deviation", TO_PARAMS, .key = "blur"},
+    {0},
+};
+
 static size_t read_angles(struct session *session, const char *name, double *angles) {
     const char *text = option(session, name) ? option(session, name) : "0";
     size_t count = parse_numbers(text, angles, MOST_ANGLES);
@@ -105,6 +120,53 @@ static bool set_size(struct session *session) {
     return count || fail(session, EXIT_USAGE, "--size takes 512 or 640x480, not '%s'", text);
 }
 
+static json_t *member_object(json_t *object, const char *key) {
+    set_default(object, key, json_object());
+    return json_object_get(object, key);
+}
+
+static bool set_filtration(struct session *session) {
+    const json_t *given = json_object_get(session->given, "filtration");
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        const char *text = json_string_value(json_array_get(given, i)), *equals = strchr(text, '=');
+        double mm;
+        if (!equals || !parse_numbers(equals + 1, &mm, 1))
+            return fail(session, EXIT_USAGE,
+                        "--filtration takes a material and millimetres, such as Cu=0.1, not '%s'",
+                        text);
+        json_t *filters = member_object(member_object(session->params, "spectrum"), "filtration");
+        const char *name = format(session, "%.*s", (int)(equals - text), text);
+        json_object_set_new(filters, name,
+                            json_real(mm + json_number_value(json_object_get(filters, name))));
+    }
+    return true;
+}
+
+static bool set_meshes(struct session *session) {
+    const json_t *names = json_object_get(session->given, "material");
+    size_t count = json_array_size(json_object_get(session->given, "mesh"));
+    if (!names)
+        return set_json_param(session, "meshes", "meshes") &&
+               (!count || json_object_get(session->params, "meshes") ||
+                fail(session, EXIT_USAGE,
+                     "--mesh needs --material, such as titanium, or --meshes"));
+    if (option(session, "meshes") || !count ||
+        (json_array_size(names) != 1 && json_array_size(names) != count))
+        return fail(session, EXIT_USAGE,
+                    "give --material once, or once for each --mesh, and not with --meshes");
+    json_t *meshes = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(meshes, json_pack("{s:O}", "material",
+                                                json_array_get(names, i % json_array_size(names))));
+    return !json_object_set_new(session->params, "meshes", meshes);
+}
+
+static bool set_realism(struct session *session, struct inputs *inputs) {
+    return set_filtration(session) && set_meshes(session) &&
+           set_json_param(session, "materials", "materials") &&
+           add_option_files(session, inputs, "mesh");
+}
+
 /* Uploads the first `count` arguments, if any, and gives the volume's path. */
 static const char *store_volume(struct session *session, size_t count) {
     struct call call = {"PUT", task_resource(session, "volumes"), session->creation,
@@ -125,7 +187,8 @@ static const char *store_volume(struct session *session, size_t count) {
 static bool run_drr(struct session *session) {
     struct call call = {.method = "POST"};
     if (!add_option_files(session, &call.inputs, "calibration") || !set_size(session) ||
-        !set_views(session) || !prepare_result(session, "png, npy, tiff, safetensors, json"))
+        !set_views(session) || !set_realism(session, &call.inputs) ||
+        !prepare_result(session, "png, npy, tiff, safetensors, json"))
         return false;
     const char *volume = store_volume(session, session->argument_count);
     if (!volume)
@@ -144,7 +207,8 @@ const struct command drr_command = {
     "holds many.\n\n"
     "  raymill drr ct.nii.gz -o xray.png\n"
     "  raymill drr dicom/ --primary 30 --size 1024 -o oblique.png\n"
-    "  raymill drr ct.nii.gz --orbit 360 --quantity attenuation -o orbit.npy\n",
+    "  raymill drr ct.nii.gz --orbit 360 --quantity attenuation -o orbit.npy\n"
+    "  raymill drr ct.nii.gz --kvp 80 --mesh screw.stl --material titanium -o screw.png\n",
     TABLES(result_options, view_options,
            (const struct option_row[]){
                {"size", "WxH", .help = "in pixels (512x512)", .key = "width height"},
@@ -152,7 +216,7 @@ const struct command drr_command = {
                 .key = "orbit.count"},
                {"parallel", NULL, .help = "parallel rays instead of a point source"},
                {0}},
-           volume_options, resource_options),
+           realism_options, volume_options, resource_options),
     0,
     ANY_NUMBER,
     true,

@@ -87,9 +87,17 @@ class Volume(Resource[R]):
         main = parts_of(volume=with_data_file(volume))
         return self._ask("PUT", "", params, main, parts_of(labels=with_data_file(labels)))
 
-    def drr(self, calibration: Inputs | None = None, **params: "Unpack[p.RenderDrr]") -> R:
-        """X-ray images of `width` and `height` for `views` or an `orbit`: `image`."""
-        return self._ask("POST", "/drr", params, (), parts_of(calibration=calibration), arrays=True)
+    def drr(
+        self,
+        calibration: Inputs | None = None,
+        mesh: Inputs | None = None,
+        **params: "Unpack[p.RenderDrr]",
+    ) -> R:
+        """X-ray images of `width` and `height` for `views` or an `orbit`: `image`.
+
+        `mesh` is an STL or PLY file, or a list of them, which `meshes` fills and places."""
+        parts = parts_of(calibration=calibration, mesh=mesh)
+        return self._ask("POST", "/drr", params, (), parts, arrays=True)
 
     def register(
         self,

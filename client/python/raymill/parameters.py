@@ -1526,9 +1526,18 @@ class ViewsItem(TypedDict, total=False):
 
 class Spectrum(TypedDict, total=False):
     energies: ArrayLike | None
-    """The energy of each bin (keV). Required."""
+    """The energy of each bin (keV)."""
     weights: ArrayLike | None
-    """Each bin's share of the detected signal, on any scale. Required."""
+    """Each bin's share of the detected signal, on any scale."""
+    kvp: Number | None
+    """Instead of energies and weights: the voltage of a tube with a tungsten anode (kV). From 30 to
+    150."""
+    filtration: Mapping[str, Number] | None
+    """All that filters the tube, as millimetres of each material. By default {"Al": 2.5}."""
+    anode_angle: Number | None
+    """Between the anode's face and the central ray; by default 12 (degrees). From 6 to 30."""
+    detector: Literal["integrating", "counting"] | None
+    """Whether the tube's photons count by their energy, as by default, or alike."""
 
 
 class RegisterVolume(Common, total=False):
@@ -1586,7 +1595,8 @@ class RegisterVolume(Common, total=False):
     threshold: Number | None
     """Voxels below it do not attenuate (HU). By default -1000."""
     spectrum: Spectrum | AnyDict | None
-    """A polychromatic beam, which hardens in water and bone."""
+    """A polychromatic beam, which hardens in water and bone: energies and weights, or a tube's
+    kvp."""
     frame: Literal["LPS", "RAS"] | None
     """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
     and 3D Slicer's. By default 'LPS'."""
@@ -1735,6 +1745,35 @@ class Orbit(_Orbit, TypedDict, total=False):
     """Source to isocentre; by default 800 (mm)."""
 
 
+class MaterialsItem(TypedDict, total=False):
+    name: str | None
+    """A material's name, or an element's name or symbol."""
+    mixture: Mapping[str, Number] | None
+    """Instead, such names, each with its share of the mass, on any scale."""
+    density: Number | None
+    """By default the material's own, or that of a mixture whose parts keep their volumes (g/cm3).
+    From 0 to 30."""
+
+
+class MeshesItem(TypedDict, total=False):
+    material: MaterialsItem | AnyDict | Literal["air", "water", "fat", "muscle", "blood", "lung", "bone", "contrast", "barium_sulfate", "titanium", "ti6al4v", "steel", "cobalt_chrome", "nitinol", "alumina", "zirconia", "pmma", "peek", "polyethylene", "ptfe", "aluminium", "aluminum", "barium", "calcium", "copper", "gadolinium", "gold", "iodine", "iron", "lead", "platinum", "silver", "tantalum", "tin", "tungsten"] | None
+    """What fills it: a name such as titanium, or an object with a mixture or a density.
+    Required."""
+    world_from_mesh: ArrayLike | None
+    """Its pose, or one for each view. By default the file's coordinates are the world's (mm)."""
+    mesh_from_world: ArrayLike | None
+    """The inverse of world_from_mesh."""
+    scale: Number | None
+    """The file's unit of length: 1000 for metres, and 25.4 for inches (mm). By default 1."""
+
+
+class Scatter(TypedDict, total=False):
+    ratio: Number | None
+    """Scatter over primary, behind a wide slab of 200 mm of water. From 0 to 100. By default 1."""
+    width: Number | None
+    """The kernel's standard deviation, at the depth of the volume's centre (mm). By default 50."""
+
+
 class RenderDrr(Common, total=False):
     width: Integer | None
     """The image's width; by default the calibration's, or else 512 (pixels). From 1 to 16384."""
@@ -1764,7 +1803,16 @@ class RenderDrr(Common, total=False):
     threshold: Number | None
     """Voxels below it do not attenuate (HU). By default -1000."""
     spectrum: Spectrum | AnyDict | None
-    """A polychromatic beam, which hardens in water and bone."""
+    """A polychromatic beam, which hardens in water and bone: energies and weights, or a tube's
+    kvp."""
+    materials: Mapping[str, MaterialsItem | AnyDict | Literal["air", "water", "fat", "muscle", "blood", "lung", "bone", "contrast", "barium_sulfate", "titanium", "ti6al4v", "steel", "cobalt_chrome", "nitinol", "alumina", "zirconia", "pmma", "peek", "polyethylene", "ptfe", "aluminium", "aluminum", "barium", "calcium", "copper", "gadolinium", "gold", "iodine", "iron", "lead", "platinum", "silver", "tantalum", "tin", "tungsten"]] | None
+    """A material for each of some labels, in place of their HU: {"5": "titanium"}."""
+    meshes: Sequence[MeshesItem | AnyDict] | MeshesItem | AnyDict | None
+    """Places each `mesh` part in the scene. It replaces what is there, earlier meshes too."""
+    blur: Number | None
+    """The standard deviation of the detector's Gaussian blur (pixels). From 0 to 32."""
+    scatter: Scatter | AnyDict | None
+    """Adds an approximation of scatter: a Gaussian kernel, not a simulation of photons."""
     frame: Literal["LPS", "RAS"] | None
     """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
     and 3D Slicer's. By default 'LPS'."""
@@ -1869,7 +1917,8 @@ class ScorePoses(Common, total=False):
     threshold: Number | None
     """Voxels below it do not attenuate (HU). By default -1000."""
     spectrum: Spectrum | AnyDict | None
-    """A polychromatic beam, which hardens in water and bone."""
+    """A polychromatic beam, which hardens in water and bone: energies and weights, or a tube's
+    kvp."""
     frame: Literal["LPS", "RAS"] | None
     """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
     and 3D Slicer's. By default 'LPS'."""
