@@ -144,13 +144,11 @@ static struct rm_work work_of(const struct rm_rendered *rendered, const struct r
     return rm_at_worst(steps);
 }
 
-static bool check_crossings(struct rm_task *task, const struct rm_buffer *too_many) {
+static bool check_limits(struct rm_task *task, const struct rm_buffer *past_limit) {
     uint32_t *flag = rm_alloc(task, 1, sizeof *flag);
-    return rm_read(task, too_many, 0, flag, sizeof *flag) && rm_finish(task) &&
+    return rm_read(task, past_limit, 0, flag, sizeof *flag) && rm_finish(task) &&
            (!*flag || rm_fail_param(task, "meshes",
-                                    "a ray crosses the meshes' surfaces more often than the limit "
-                                    "of %d: remove repeated or needless surfaces",
-                                    REALISM_MAX_CROSSINGS));
+                                    "a ray is past the limit of %d crossings of the meshes' surfaces, or of %d triangles near it: remove repeated surfaces, or decimate them", REALISM_MAX_CROSSINGS, REALISM_MAX_TESTS));
 }
 
 bool rm_add_matter(struct rm_task *task, const struct rm_rendered *rendered,
@@ -158,14 +156,14 @@ bool rm_add_matter(struct rm_task *task, const struct rm_rendered *rendered,
     const struct rm_volume *volume = rendered->volume;
     struct rm_drr_images *images = rendered->images;
     struct rm_grid grid = rm_grid_of_pixels(rendered);
-    struct rm_buffer *tissue = images->values, *too_many = NULL;
+    struct rm_buffer *tissue = images->values, *past_limit = NULL;
     images->values = rm_floats_of_grid(task, grid);
     struct uploads uploads = {.replaced = rm_hull_empty(),
                               .mu = upload_mu(task, &rendered->settings->spectrum, matter)};
     if (matter->mesh_count) {
         upload_solids(task, matter, &uploads);
-        too_many = rm_scratch(task, 1, sizeof(uint32_t));
-        rm_fill(task, too_many, 0, sizeof(uint32_t), 0);
+        past_limit = rm_scratch(task, 1, sizeof(uint32_t));
+        rm_fill(task, past_limit, 0, sizeof(uint32_t), 0);
     }
     if (matter->material_of_label)
         upload_labels(task, volume, matter->material_of_label, &uploads);
@@ -178,8 +176,8 @@ bool rm_add_matter(struct rm_task *task, const struct rm_rendered *rendered,
         RM_VALUE(images->exposure), RM_VALUE(counts), RM_BUFFER(uploads.views),
         RM_BUFFER(uploads.placed), RM_BUFFER(uploads.nodes), RM_BUFFER(uploads.triangles),
         RM_BUFFER(images->energies), RM_BUFFER(uploads.mu), RM_BUFFER(tissue),
-        RM_BUFFER(images->values), RM_BUFFER(too_many));
-    return too_many ? check_crossings(task, too_many) : rm_ok(task);
+        RM_BUFFER(images->values), RM_BUFFER(past_limit));
+    return past_limit ? check_limits(task, past_limit) : rm_ok(task);
 }
 
 /* Hardening only lowers attenuation, so the first millimetre's bounds every other's. */

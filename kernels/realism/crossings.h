@@ -120,9 +120,9 @@ INLINE ulong cross_triangle(const struct probe *probe, global const struct reali
 }
 
 /* Puts in order the first CROSSINGS_A_PASS crossings that follow `after`. Gives how many follow it
- * in all. */
+ * in all, or INT_MAX if it is past a limit. */
 INLINE int find_crossings(const struct meshes *meshes, float2 pixel, ulong after, ulong *first) {
-    int count = 0;
+    int count = 0, tests = 0;
     for (int m = 0; m < meshes->count; m++) {
         global const struct realism_mesh *mesh = &meshes->placed[m];
         global const struct realism_node *nodes = meshes->nodes + mesh->first_node;
@@ -135,6 +135,8 @@ INLINE int find_crossings(const struct meshes *meshes, float2 pixel, ulong after
                 n = node->after;
                 continue;
             }
+            if ((tests += node->triangles) > REALISM_MAX_TESTS)
+                return INT_MAX;
             for (uint i = node->first_triangle; i < node->first_triangle + node->triangles; i++) {
                 ulong crossing = cross_triangle(&probe, &faces[i], m, i);
                 if (crossing <= after)

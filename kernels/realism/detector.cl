@@ -44,7 +44,7 @@ kernel void realism_spread_scatter(global const float *from, int channels,
 INLINE float scatter_at(global const float *scatter, struct realism_cells cells, int u, int v) {
     int2 last = (int2)(cells.columns, cells.rows) - 1;
     float2 at = ((float2)(u, v) + 0.5f) / cells.pixels - 0.5f;
-    int2 low = max(min(convert_int2(at), last - 1), 0), high = min(low + 1, last);
+    int2 low = max(min(convert_int2(at), last - 1), (int2)0), high = min(low + 1, last);
     float2 share = at - convert_float2(low);
     global const float *above = scatter + low.y * cells.columns;
     global const float *below = scatter + high.y * cells.columns;

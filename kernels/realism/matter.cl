@@ -82,9 +82,9 @@ kernel void realism_matter(
     global const struct realism_view *views, global const struct realism_mesh *placed,
     global const struct realism_node *nodes, global const struct realism_triangle *triangles,
     global const struct drr_energy *spectrum, global const float *mu, global const float *tissue,
-    global float *integrals, global uint *too_many_crossings) {
+    global float *integrals, volatile global uint *past_limit) {
     int u = get_global_id(0), row = get_global_id(1), plane = get_global_id(2);
-    if (u >= exposure.width || row >= exposure.rows)
+    if (u >= exposure.width || row >= exposure.rows || (past_limit && *past_limit))
         return;
     int v = exposure.first_row + row, view_index = plane / exposure.channels;
     global const struct realism_view *view = &views[view_index];
@@ -134,7 +134,7 @@ kernel void realism_matter(
         inside |= (ulong)((windings[mesh] & meshes.placed[mesh].inside_bits) != 0) << mesh;
     }
     if (crossings.left)
-        atomic_or(too_many_crossings, 1);
+        atomic_or(past_limit, 1);
 
     size_t at = ((size_t)plane * exposure.rows + row) * exposure.width + u;
     struct other_matter other = {swap.met_material ? counts.materials : 0, mm, mu};
