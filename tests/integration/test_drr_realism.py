@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import raymill
 
-from demo.drr_files import nifti
+from demo.drr_files import nifti, nrrd
 from demo.mesh_files import box, ply, ply_of_faces, screw, sphere, stl, text_stl
 from tests.integration.client_support import token_of
 from tests.reference.drr.siddon import motion
@@ -81,6 +81,21 @@ def test_the_last_mesh_counts_and_labels_give_way(drr):
     assert reply.summary["energy"] == near(60)
     assert reply.summary["meshes"][0] == {"density": 4.54, "mu": near(TITANIUM)}
     assert reply.summary["materials"]["2"]["mu"] == near(TITANIUM / 2)
+
+
+def test_overlapping_segments_keep_their_materials(curl, name):
+    layers, path = np.zeros((2, 6, 2, 2), np.uint8), f"/v1/volumes/{name}"
+    layers[:, :3, :, 0], layers[:, 2:4, :, 1] = 1, 2
+    axes = "none (1,0,0) (0,1,0) (0,0,1)"
+    parts = {"volume": nifti(np.zeros((2, 6, 2), np.int16), np.eye(4))}
+    parts["labels"] = nrrd(layers, np.eye(4), dimension=4, space_directions=axes)
+    curl.put(path, parts=parts).ok()
+    for materials, expected in (
+        ({1: "titanium"}, 3 * TITANIUM + 3 * WATER),
+        ({1: "titanium", 2: "iodine"}, 2 * TITANIUM + 2 * IODINE + 2 * WATER),
+    ):
+        assert middle(curl.post(f"{path}/drr", {**FRONT, "materials": materials})) == near(expected)
+    curl.delete(path)
 
 
 def test_a_mixture_is_by_mass(drr):
