@@ -147,8 +147,11 @@ static struct rm_work work_of(const struct rm_rendered *rendered, const struct r
 static bool check_limits(struct rm_task *task, const struct rm_buffer *past_limit) {
     uint32_t *flag = rm_alloc(task, 1, sizeof *flag);
     return rm_read(task, past_limit, 0, flag, sizeof *flag) && rm_finish(task) &&
-           (!*flag || rm_fail_param(task, "meshes",
-                                    "a ray is past the limit of %d crossings of the meshes' surfaces, or of %d triangles near it: remove repeated surfaces, or decimate them", REALISM_MAX_CROSSINGS, REALISM_MAX_TESTS));
+           (!*flag ||
+            rm_fail_param(task, "meshes",
+                          "a ray is past the limit of %d crossings of the meshes' surfaces, or of "
+                          "%d triangles near it: remove repeated surfaces, or decimate them",
+                          REALISM_MAX_CROSSINGS, REALISM_MAX_TESTS));
 }
 
 bool rm_add_matter(struct rm_task *task, const struct rm_rendered *rendered,

@@ -11,7 +11,7 @@
 #define REALISM_MAX_MATERIALS 16
 #define REALISM_TRIANGLE_BITS 22
 #define REALISM_MAX_CROSSINGS 1024 /* of one ray with all meshes' surfaces */
-#define REALISM_MAX_TESTS 100000 /* of one ray against triangles */
+#define REALISM_MAX_TESTS 100000   /* of one ray against triangles */
 
 /* A mesh's own units put it within 1 of their origin, and its corners on a grid this fine. */
 #define REALISM_GRID_BITS 22

@@ -165,7 +165,8 @@ bool read_ply_mesh(struct rm_task *task, struct rm_bytes bytes, struct mesh_file
     if (!ply_read_header(task, &ply.reader, &ply.encoding, take_header_line, &ply))
         return false;
     if (!(ply.roles >> CORNERS & 1))
-        return rm_fail(task, RM_INVALID, "%s has no faces: it is a cloud of points", mesh->what);
+        return rm_fail(task, RM_INVALID,
+                       "%s has no faces with vertex_indices: is it a cloud of points?", mesh->what);
     if (~ply.roles & (1U << X | 1U << Y | 1U << Z))
         return rm_fail(task, RM_INVALID, "the vertices of %s need x, y and z", mesh->what);
     if (ply.vertex_count > RM_MIN(reader_left(&ply.reader), 3 * RM_SOLID_MAX_TRIANGLES))
