@@ -75,9 +75,10 @@ struct api_kind {
     /* Makes the state of a creation entry or a snapshot. Imports come this way too, so it checks
      * the bundle as it would any upload. The bundle's memory goes when the task ends. */
     void *(*load)(struct rm_task *task, const struct api_bundle *saved);
-    /* Repeats a logged change. Both are NULL for a kind that never changes. */
+    /* Repeats a logged change. NULL for a kind whose durable resources never change. */
     bool (*apply)(struct rm_task *task, void *state, const struct api_bundle *entry);
-    /* Writes what `load` takes. It is a read, and the bundle must not point into the state. */
+    /* Writes what `load` takes, for a kind with `apply` or with resources that are not durable. It
+     * is a read, and the bundle must not point into the state. */
     bool (*save)(struct rm_task *task, const void *state, struct api_bundle *saved);
     /* Optional. A copy that can be changed while the original is being read, so that a long read
      * holds up no change. If it fails with RM_FULL, the change waits for the readers instead. */
@@ -113,7 +114,7 @@ struct api_operation {
     const struct api_param *params;         /* `format`, `outputs`, `dtype` and `pack` are added */
     const struct api_input *inputs; /* the first is the one a raw body stands for; ends with {0} */
     /* Optional: an input whose values are only uploaded, once, and may so be left in a caller's
-     * memory. Its files may have `lent` bytes. Not for a write. */
+     * memory. Its files may have `lent` bytes. Not for a write that is logged. */
     const char *in_place;
     const struct api_output *outputs; /* ends with {0}; NULL for a route that answers JSON */
     unsigned formats;                 /* of enum api_format; 0 for JSON alone */

@@ -21,6 +21,8 @@ const char *drr_frame_name(const json_t *params);
 
 /* views.c */
 extern const struct api_param drr_view_item, drr_orbit_fields[];
+extern const struct api_param drr_views_params[]; /* `views` and `orbit` */
+bool drr_check_views(struct api_job *job);
 /* Of `views` or `orbit`; with neither, there is one frontal view. */
 size_t drr_view_count(const json_t *params);
 bool drr_read_view(struct api_job *job, size_t index, size_t width, size_t height,
@@ -28,6 +30,8 @@ bool drr_read_view(struct api_job *job, size_t index, size_t width, size_t heigh
 /* Completes the job's parameters from its calibration parts: the width and height, and the K of
  * each view that has only camera_from_world. */
 bool drr_apply_calibration(struct api_job *job);
+/* The derivative of a given view's image_from_world by one of the nine entries of its K. */
+struct rm_mat4 drr_view_by_K(const json_t *params, const json_t *given, int entry);
 /* Its P, in the request's frame. */
 json_t *drr_json_projection(const json_t *params, const struct rm_view *view);
 

@@ -1,5 +1,6 @@
 #include "api/drr/drr.h"
 
+#include "api/drr/gradient/gradient.h"
 #include "compute/registration/body.h"
 
 static bool warm(struct rm_task *task) {
@@ -24,6 +25,7 @@ const struct api_module api_drr_module = {
     .kind = &drr_volume_kind,
     .operations =
         (const struct api_operation *const[]){&drr_put_volume, &drr_get_volume, &drr_render,
-                                              &drr_register, &drr_score, NULL},
+                                              &drr_register, &drr_score, &drr_gradient,
+                                              &drr_backproject, &drr_put_voxels, NULL},
     .warm = warm,
 };

@@ -1,3 +1,4 @@
+#include "api/drr/gradient/gradient.h"
 #include "api/drr/realism/realism.h"
 #include "compute/picture/tone.h"
 
@@ -39,8 +40,8 @@ static bool decode_channels(struct api_job *job, struct plan *plan) {
 
 static bool check_request(struct api_job *job, const struct plan *plan) {
     const json_t *params = job->params;
-    if (api_has(params, "views") && api_has(params, "orbit"))
-        return rm_fail_param(&job->task, "orbit", "give views or an orbit, but not both");
+    if (!drr_check_views(job) || !drr_check_jacobians(job))
+        return false;
     if (plan->settings.quantity == DRR_MIP &&
         (api_has(params, "photons") || api_has(params, "spectrum")))
         return rm_fail_param(&job->task, "quantity",
@@ -86,14 +87,16 @@ static struct api_cost cost(const struct api_job *job) {
     double bytes =
         api_is(job->params, "dtype", "float16") || api_is(job->params, "dtype", "uint16") ? 2 : 4;
     /* A slice with channels has a quarter of the rays, for nine planes and a copy of eight. */
-    double slice_values = RM_DRR_MAX_SLICE_RAYS * (plan->channel_count ? 4 : 1);
+    double slice_rays = (double)rm_drr_most_slice_rays(rm_task_device(&job->task));
+    double slice_values = slice_rays * (plan->channel_count ? 4 : 1);
     double slice_bytes = 6 * fmin(pixels * images, slice_values);
+    struct api_cost jacobians = drr_jacobians_cost(job, &plan->settings);
     return (struct api_cost){
         .device_bytes =
-            slice_bytes +
+            slice_bytes + jacobians.device_bytes +
             drr_realism_bytes(plan->realism, slice_bytes,
                               pixels * (double)(1 + RM_MIN(plan->channel_count, DRR_CHANNELS))),
-        .result_bytes = bytes * pixels * images};
+        .result_bytes = bytes * pixels * images + jacobians.result_bytes};
 }
 
 static bool render(struct rm_task *task, const struct rm_volume *volume, const struct plan *plan,
@@ -175,10 +178,8 @@ static size_t cut_into_slices(struct api_job *job, struct plan *plan) {
     plan->bands = rm_divide_up(height, plan->band_rows);
     if (plan->bands > 1)
         return 1;
-    /* A GPU idles between slices, so one with memory to spare takes larger ones. */
-    size_t most_rays = RM_MAX(RM_DRR_MAX_SLICE_RAYS, device->profile.workspace_bytes / 128);
     return rm_drr_batch_size(device, job->state, &plan->settings, width * height * rays_a_pixel,
-                             most_rays);
+                             rm_drr_most_slice_rays(device));
 }
 
 /* A uint16 output takes its range from the pixels if they come in one read, and else from bounds.
@@ -307,7 +308,7 @@ static bool run(struct api_job *job) {
         rm_volume_add_overlaps(volume, plan->label_sets[channel]);
     size_t slice = cut_into_slices(job, plan), items = count * plan->bands;
     plan->views = rm_alloc(&job->task, count, sizeof *plan->views);
-    plan->hits = rm_alloc(&job->task, items, sizeof *plan->hits);
+    plan->hits = rm_alloc_zeroed(&job->task, items, sizeof *plan->hits);
     for (size_t i = 0; i < count; i++)
         if (!plan->hits || !drr_read_view(job, i, width, height, &plan->views[i]))
             return false;
@@ -317,8 +318,13 @@ static bool run(struct api_job *job) {
     if (plan->channel_count)
         plan->channels = add_output(job, plan, "channels",
                                     RM_SHAPE(count, plan->channel_count, height, width), false);
-    return rm_ok(&job->task) && api_run_slices(job, items, slice, render_slice, plan) &&
-           summarise(job, plan);
+    const uint32_t *hits = drr_add_jacobians(job, &plan->settings, plan->views);
+    if (!hits || plan->image || plan->channels)
+        return rm_ok(&job->task) && api_run_slices(job, items, slice, render_slice, plan) &&
+               summarise(job, plan);
+    for (size_t i = 0; i < count; i++)
+        plan->hits[i * plan->bands] = hits[i];
+    return summarise(job, plan);
 }
 
 static bool encode(struct api_job *job) {
@@ -347,10 +353,7 @@ static const struct api_param params[] = {
      .help = "The image's width; by default the calibration's, or else 512."},
     {"height", API_INTEGER, "pixels", .min = 1, .max = API_MAX_IMAGE_SIDE,
      .help = "The image's height; by default the calibration's, or else 512."},
-    {"views", API_LIST, .item = &drr_view_item, .min_count = 1, .max_count = DRR_MAX_VIEWS,
-     .help = "The views to render. By default, one frontal view."},
-    {"orbit", API_OBJECT, .fields = drr_orbit_fields,
-     .help = "Instead of views: a C-arm that turns about the patient."},
+    {.type = API_INCLUDE, .fields = drr_views_params},
     {"quantity", API_STRING, .fallback = "\"transmission\"",
      .choices = API_CHOICES("transmission", "attenuation", "mip"),
      .help = "exp(-integral), the integral of mu, or the largest HU. A PNG shows the integral "
@@ -382,6 +385,13 @@ const struct api_operation drr_render = {
             {"image", true, "float32 [views, height, width]: the quantity."},
             {"channels", true,
              "float32 [views, lists, height, width]: the same for each list of labels, if given."},
+            {"jacobian", false,
+             "float32 [views, 6, height, width]: the image's derivative for a motion of the "
+             "volume, by millimetres along the world's x, y and z, and then by degrees about those "
+             "axes through its centre."},
+            {"image_and_jacobian", false,
+             "float32 [views, 7, height, width]: both from one walk along the rays, which is "
+             "quicker. The image is rounded differently."},
             {0},
         },
     .formats = API_IMAGE_FORMATS,

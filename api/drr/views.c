@@ -82,6 +82,19 @@ const struct api_param drr_view_item = {
     .fields = view_fields,
     .help = "One of carm, parallel, P, or K with camera_from_world."};
 
+const struct api_param drr_views_params[] = {
+    {"views", API_LIST, .item = &drr_view_item, .min_count = 1, .max_count = DRR_MAX_VIEWS,
+     .help = "By default, one frontal view."},
+    {"orbit", API_OBJECT, .fields = drr_orbit_fields,
+     .help = "Instead of views: a C-arm that turns about the patient."},
+    {0},
+};
+
+bool drr_check_views(struct api_job *job) {
+    return !api_has(job->params, "views") || !api_has(job->params, "orbit") ||
+           rm_fail_param(&job->task, "orbit", "give views or an orbit, but not both");
+}
+
 size_t drr_view_count(const json_t *params) {
     if (api_has(params, "orbit"))
         return (size_t)api_integer(json_object_get(params, "orbit"), "count");
@@ -201,20 +214,39 @@ static bool check_agreement(const struct reading *reading, const struct rm_view 
            refuse(reading, "", "has both K and P, and they disagree: give one of them");
 }
 
+static struct rm_mat4 extrinsics_of(const json_t *params, const json_t *given) {
+    struct rm_mat4 as_given = api_matrix(json_object_get(given, "camera_from_world"));
+    return drr_frame_from_world(params, &as_given);
+}
+
+static double z_sign_of(const json_t *given) {
+    return api_has(given, "z_sign") ? (double)api_integer(given, "z_sign") : 1;
+}
+
+/* Where an entry of the given K is in the matrix that gives (u, v, 1), and the reverse. */
+static int entry_in_use(const json_t *given, int entry) {
+    return api_boolean(given, "swap_axes") && entry < 6 ? (entry + 3) % 6 : entry;
+}
+
+struct rm_mat4 drr_view_by_K(const json_t *params, const json_t *given, int entry) {
+    struct rm_mat4 camera_from_world = extrinsics_of(params, given), unit = {0};
+    unit.m[entry_in_use(given, entry) / 3][entry % 3] = z_sign_of(given);
+    return rm_mat4_multiply(&unit, &camera_from_world);
+}
+
 static bool read_pinhole(const struct reading *reading, struct rm_view *view) {
     const json_t *given = reading->given;
     if (!api_has(given, "K") || !api_has(given, "camera_from_world"))
         return refuse(reading, "",
                       "needs both K and camera_from_world; a calibration part can give K");
-    struct rm_mat4 as_given = api_matrix(json_object_get(given, "camera_from_world"));
-    struct rm_mat4 camera_from_world = drr_frame_from_world(reading->job->params, &as_given);
-    double z_sign = api_has(given, "z_sign") ? (double)api_integer(given, "z_sign") : 1;
+    struct rm_mat4 camera_from_world = extrinsics_of(reading->job->params, given);
+    double z_sign = z_sign_of(given);
     if (z_sign == 0)
         return refuse(reading, "z_sign", "must be 1 or -1");
     double numbers[9], K[9];
     api_numbers(given, "K", numbers, RM_COUNT(numbers));
     for (int i = 0; i < 9; i++)
-        K[i] = z_sign * numbers[api_boolean(given, "swap_axes") && i < 6 ? (i + 3) % 6 : i];
+        K[i] = z_sign * numbers[entry_in_use(given, i)];
     double sid = api_has(given, "sid") ? api_number(given, "sid") : INFINITY;
     const char *fault = rm_view_of_intrinsics(K, &camera_from_world, sid, view);
     if (fault)

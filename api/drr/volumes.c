@@ -54,6 +54,30 @@ static void *load(struct rm_task *task, const struct api_bundle *saved) {
     return NULL;
 }
 
+static bool save_voxels(struct rm_task *task, struct api_bundle *saved,
+                        const struct rm_voxels *voxels, const char *name, const char *affine_name) {
+    void *affine = api_bundle_add(task, saved, affine_name, RM_FLOAT64, RM_SHAPE(4, 4));
+    if (affine)
+        memcpy(affine, &voxels->world_from_voxel, sizeof voxels->world_from_voxel);
+    return api_bundle_attach(task, saved, name, voxels->values);
+}
+
+/* For the export of a volume that is not durable. Its labels are then on its own grid. */
+static bool save(struct rm_task *task, const void *state, struct api_bundle *saved) {
+    const struct rm_volume *volume = state;
+    struct rm_voxels hu, labels;
+    void *overlaps = volume->overlap_count ? api_bundle_add(task, saved, "overlaps", RM_UINT16,
+                                                            RM_SHAPE(volume->overlap_count, 3))
+                                           : NULL;
+    if (overlaps)
+        memcpy(overlaps, volume->overlaps, volume->overlap_count * sizeof *volume->overlaps);
+    return api_bundle_set(task, saved, "version", json_integer(VERSION)) &&
+           rm_volume_read(task, volume, false, &hu) &&
+           save_voxels(task, saved, &hu, "values", "world_from_voxel") &&
+           (!volume->labels || (rm_volume_read(task, volume, true, &labels) &&
+                                save_voxels(task, saved, &labels, "labels", "world_from_label")));
+}
+
 /* The part of a description that depends on the frame. */
 static json_t *placement(const json_t *params, const struct rm_mat4 *world_from_voxel,
                          const double size[3]) {
@@ -95,6 +119,7 @@ static void destroy(void *state) {
 const struct api_kind drr_volume_kind = {.collection = "volumes",
                                          .noun = "volume",
                                          .load = load,
+                                         .save = save,
                                          .size = size_of,
                                          .describe = describe,
                                          .destroy = destroy};
@@ -136,14 +161,6 @@ static bool check_no_geometry_given(struct api_job *job) {
     return true;
 }
 
-static bool save_voxels(struct api_job *job, const struct rm_voxels *voxels, const char *name,
-                        const char *affine_name) {
-    void *affine = api_bundle_add(&job->task, &job->entry, affine_name, RM_FLOAT64, RM_SHAPE(4, 4));
-    if (affine)
-        memcpy(affine, &voxels->world_from_voxel, sizeof voxels->world_from_voxel);
-    return api_bundle_attach(&job->task, &job->entry, name, voxels->values);
-}
-
 /* Whether the middle of one grid is inside the other. */
 static bool is_centered_in(const struct rm_voxels *inner, const struct rm_voxels *outer) {
     const size_t *size = inner->values.shape.size, *limit = outer->values.shape.size;
@@ -179,13 +196,14 @@ static bool decode_labels(struct api_job *job, const struct rm_voxels *hu) {
     struct rm_array overlaps = {RM_UINT16, RM_SHAPE(image.overlap_count, 3), image.overlaps};
     return ct_labels(task, &image, &labels) &&
            (!image.overlap_count || api_bundle_attach(task, &job->entry, "overlaps", overlaps)) &&
-           save_voxels(job, &labels, "labels", "world_from_label");
+           save_voxels(task, &job->entry, &labels, "labels", "world_from_label");
 }
 
 static bool decode_volume(struct api_job *job) {
     struct rm_task *task = &job->task;
     struct ct_image image;
     struct rm_voxels hu;
+    job->transient = api_has(job->params, "durable") && !api_boolean(job->params, "durable");
     if (!read_volume(job, "volume", &image) ||
         !(image.lacks_geometry ? place_array(job, &image.voxels.world_from_voxel)
                                : check_no_geometry_given(job)) ||
@@ -202,7 +220,7 @@ static bool decode_volume(struct api_job *job) {
     api_report(job, "frame", json_string(drr_frame_name(job->params)));
     json_object_update_new(job->result.summary, place);
     return api_bundle_set(task, &job->entry, "version", json_integer(VERSION)) &&
-           save_voxels(job, &hu, "values", "world_from_voxel") &&
+           save_voxels(task, &job->entry, &hu, "values", "world_from_voxel") &&
            (!api_file(job, "labels", 0) || decode_labels(job, &hu));
 }
 
@@ -222,6 +240,10 @@ const struct api_operation drr_put_volume = {
              .help = "For npy and TIFF: the centre of the first voxel. By default 0, 0, 0."},
             {"world_from_voxel", API_NUMBERS, "mm", .min_count = 12, .max_count = 16,
              .help = "For npy and TIFF: any invertible affine, on (x, y, z) indices."},
+            /* It has no fallback, which would change the digests of stored volumes' requests. */
+            {"durable", API_BOOLEAN,
+             .help = "By default true. False keeps no log: the voxels can then be changed, and the "
+                     "volume is gone if its device or node is."},
             {.type = API_INCLUDE, .fields = volume_params},
             {.type = API_INCLUDE, .fields = drr_frame_params},
             {0},
@@ -241,6 +263,7 @@ const struct api_operation drr_put_volume = {
 
 static bool run_get(struct api_job *job) {
     return api_report(job, "name", json_string(job->name)) &&
+           api_report(job, "durable", json_boolean(!job->transient)) &&
            (!json_object_update_new(job->result.summary, describe_in(job->params, job->state)) ||
             rm_fail(&job->task, RM_FULL, "the server is out of memory for a description"));
 }

@@ -92,12 +92,13 @@ def diffdrr(scan: Scan, poses: np.ndarray, device: str, render: Render) -> Itera
 class Nanodrr:
     """It spreads its samples over a ray's part in the volume: 120 are about 3 mm apart."""
 
-    def __init__(self, scan: Scan, device: str, compile: bool):
+    def __init__(self, scan: Scan, device: str, compile: bool, side: int = SIDE):
         import torch
         from nanodrr.drr import DRR
 
         self.scan, self.device = scan, device
-        drr = DRR.from_carm_intrinsics(SID, PIXEL_MM, PIXEL_MM, 0, 0, SIDE, SIDE).to(device)
+        pixel_mm = DETECTOR_MM / side
+        drr = DRR.from_carm_intrinsics(SID, pixel_mm, pixel_mm, 0, 0, side, side).to(device)
         self.forms = {"": drr}
         if compile:
             torch.compiler.reset()

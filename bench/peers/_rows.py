@@ -41,15 +41,15 @@ class Timed:
 class Peer:
     name: str
     call: Callable[[], Any]
-    compare: Callable[[Result, Any], str]  # the last results of raymill and of the peer
+    compare: Callable[[Any, Any], str]  # the last results of raymill and of the peer
 
 
 @dataclass
 class Row:
     name: str
     title: str  # for the manual's table
-    call: Callable[[], Result]
-    check: Callable[[Result], str]  # the last result
+    call: Callable[[], Any]  # a Result also gives the server's times
+    check: Callable[[Any], str]  # the last result
     peers: Iterable[Peer] = ()
     items: int = 1  # images or frames in a call; every time is for one of them
     target_ms: float | None = None  # on a GPU
@@ -126,7 +126,7 @@ def measure(row: Row, seconds: float) -> dict[str, Any]:
             side.run_for(seconds / ROUNDS)
     server = {
         stage: statistics.median(timing.get(stage, 0) for timing in own.stages[1:]) / row.items
-        for stage in own.stages[-1]
+        for stage in (own.stages[-1] if own.stages else ())
     }
     return {
         "title": row.title,
@@ -134,7 +134,7 @@ def measure(row: Row, seconds: float) -> dict[str, Any]:
         "target_ms": row.target_ms,
         "server_timing_ms": server,
         "calls": len(own.times) - 1,
-        "bytes": own.last.wire_size,
+        "bytes": own.last.wire_size if own.stages else 0,
         "check": row.check(own.last),
         "peers": [
             {

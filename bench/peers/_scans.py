@@ -99,8 +99,8 @@ def orbit(count: int) -> dict[str, float]:
     return {"count": count, "from": 200, "to": 560, "sid": SID, "sod": SOD, "pixel": PIXEL_MM}
 
 
-def pinholes(poses: np.ndarray, y_sign: int = 1) -> list[dict[str, Any]]:
-    focal, centre = SID / PIXEL_MM, (SIDE - 1) / 2
+def pinholes(poses: np.ndarray, y_sign: int = 1, side: int = SIDE) -> list[dict[str, Any]]:
+    focal, centre = SID * side / DETECTOR_MM, (side - 1) / 2
     K = [[-focal, 0, centre], [0, y_sign * focal, centre], [0, 0, 1]]
     return [{"K": K, "world_from_camera": pose, "sid": SID} for pose in poses]
 

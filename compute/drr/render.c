@@ -29,10 +29,10 @@ static size_t tile_count(size_t width, size_t rows, size_t line_pixels, size_t l
                   rm_divide_up(rows, line_pixels) * rm_divide_up(width, lines));
 }
 
-static struct drr_exposure exposure_of(const struct rm_device_info *device,
-                                       const struct rm_volume *volume,
-                                       const struct rm_drr_settings *settings,
-                                       const struct rm_drr_batch *batch) {
+struct drr_exposure rm_drr_exposure(const struct rm_device_info *device,
+                                    const struct rm_volume *volume,
+                                    const struct rm_drr_settings *settings,
+                                    const struct rm_drr_batch *batch) {
     const struct rm_attenuation *attenuation = &settings->attenuation;
     double offset_hu = attenuation->mu_water / mu_per_hu(attenuation);
     double cutoff_hu = fmax(fmax(attenuation->threshold_hu, -offset_hu), DRR_VOID_HU + 1);
@@ -116,7 +116,7 @@ bool rm_drr_render(struct rm_task *task, const struct rm_volume *volume,
         if (!rm_view_rays(task, &batch->views[i], volume, settings->width, settings->height,
                           &rays[i]))
             return false;
-    struct drr_exposure exposure = exposure_of(device, volume, settings, batch);
+    struct drr_exposure exposure = rm_drr_exposure(device, volume, settings, batch);
     size_t rows = (size_t)exposure.rows;
     /* With rays enough, it is quicker for one work item to take the parts in turn. */
     bool fills_device = batch->count * rows * settings->width >=
@@ -173,15 +173,23 @@ void rm_drr_images_free(struct rm_task *task, const struct rm_drr_images *images
     rm_free(task, images->rays);
 }
 
-static size_t rays_a_slice(const struct rm_device_info *device, const struct rm_volume *volume,
-                           const struct rm_drr_settings *settings) {
+double rm_drr_ray_steps(const struct rm_volume *volume, const struct rm_drr_settings *settings) {
     const int32_t *size = volume->layout.size;
     double slabs =
         RM_MAX(size[0], RM_MAX(size[1], size[2])) + (double)settings->spectrum.count + SETUP_SLABS;
     slabs *= settings->method == DRR_LINEAR                              ? 5
              : settings->quantity == DRR_MIP || settings->spectrum.count ? 1.5
                                                                          : 1;
-    return rm_slice_items(device, rm_whole_job(slabs * SLAB_STEPS));
+    return slabs * SLAB_STEPS;
+}
+
+static size_t rays_a_slice(const struct rm_device_info *device, const struct rm_volume *volume,
+                           const struct rm_drr_settings *settings) {
+    return rm_slice_items(device, rm_whole_job(rm_drr_ray_steps(volume, settings)));
+}
+
+size_t rm_drr_most_slice_rays(const struct rm_device_info *device) {
+    return RM_MAX(RM_DRR_MAX_SLICE_RAYS, device->profile.workspace_bytes / 128);
 }
 
 size_t rm_drr_batch_size(const struct rm_device_info *device, const struct rm_volume *volume,

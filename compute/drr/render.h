@@ -47,6 +47,12 @@ struct rm_drr_images {
 #define RM_DRR_MAX_BATCH 4096
 #define RM_DRR_MAX_SLICE_RAYS (1 << 21) /* bounds the memory of a slice's images */
 
+/* The settings as kernels take them. */
+struct drr_exposure rm_drr_exposure(const struct rm_device_info *device,
+                                    const struct rm_volume *volume,
+                                    const struct rm_drr_settings *settings,
+                                    const struct rm_drr_batch *batch);
+
 /* Queues the work, for up to RM_DRR_MAX_BATCH views. */
 bool rm_drr_render(struct rm_task *task, const struct rm_volume *volume,
                    const struct rm_drr_settings *settings, const struct rm_drr_batch *batch,
@@ -56,6 +62,10 @@ size_t rm_drr_hits(const struct rm_drr_images *images, size_t view);
 /* Gives back the host memory early, so that a long job stays flat. The queue must be drained. */
 void rm_drr_images_free(struct rm_task *task, const struct rm_drr_images *images);
 
+/* What a ray costs, in the steps of compute/runtime/slice.h. */
+double rm_drr_ray_steps(const struct rm_volume *volume, const struct rm_drr_settings *settings);
+/* A GPU idles between a render's slices, so one with memory to spare takes larger ones. */
+size_t rm_drr_most_slice_rays(const struct rm_device_info *device);
 /* How many views or poses, of that many rays each, make a slice of a long job: at least 1. */
 size_t rm_drr_batch_size(const struct rm_device_info *device, const struct rm_volume *volume,
                          const struct rm_drr_settings *settings, size_t rays_each,

@@ -1,6 +1,7 @@
 #include "compute/drr/volume.h"
 
 #include "compute/runtime/launch.h"
+#include "compute/runtime/range.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -128,6 +129,18 @@ static void fill_with_void(struct rm_task *task, const struct rm_volume *volume)
     rm_fill(task, volume->voxels, 0, rm_buffer_size(volume->voxels), nothing.word);
 }
 
+static bool refuse_values(struct rm_task *task) {
+    return rm_fail(task, RM_INVALID, "the volume holds NaN or values beyond %g HU",
+                   RM_VOLUME_MAX_HU);
+}
+
+static bool store_slices(struct rm_task *task, const struct rm_volume *volume,
+                         const struct rm_buffer *slices, size_t first, size_t count) {
+    return RM_LAUNCH(task, "drr_store_slices", grid_of(&volume->layout, count), RM_BUFFER(slices),
+                     RM_INT(first), RM_INT(count), RM_VALUE(volume->layout),
+                     RM_BUFFER(volume->voxels));
+}
+
 static bool store_values(struct rm_task *task, struct rm_volume *volume,
                          const struct rm_array *values, size_t elements) {
     size_t size = rm_dtype_size(values->dtype), depth = values->shape.size[0];
@@ -146,13 +159,10 @@ static bool store_values(struct rm_task *task, struct rm_volume *volume,
         size_t count = RM_MIN(batch, depth - first);
         const char *from = (const char *)values->data + first * slice_bytes;
         rm_write(task, slices, 0, from, count * slice_bytes);
-        RM_LAUNCH(task, "drr_store_slices", grid_of(&volume->layout, count), RM_BUFFER(slices),
-                  RM_INT(first), RM_INT(count), RM_VALUE(volume->layout),
-                  RM_BUFFER(volume->voxels));
+        store_slices(task, volume, slices, first, count);
         for (size_t i = 0; i < count; i++)
             if (!measure(volume, from + i * slice_bytes, first + i, maxima))
-                rm_fail(task, RM_INVALID, "the volume holds NaN or values beyond %g HU",
-                        RM_VOLUME_MAX_HU);
+                refuse_values(task);
         rm_finish(task);
         rm_release_pages(from, count * slice_bytes);
     }
@@ -228,6 +238,49 @@ struct rm_volume *rm_volume_create(struct rm_task *task, const struct rm_voxels 
         return volume;
     rm_volume_destroy(volume);
     return NULL;
+}
+
+bool rm_volume_change(struct rm_task *task, struct rm_volume *volume, const float *hu,
+                      bool *dirty) {
+    struct rm_shape shape = rm_volume_shape(volume);
+    struct rm_buffer *slices = rm_upload(task, hu, rm_shape_count(&shape), sizeof *hu);
+    struct rm_range range;
+    if (!rm_find_range(task, slices, rm_shape_count(&shape), &range))
+        return false;
+    if (!range.is_finite || fmax(-range.lowest, range.highest) > RM_VOLUME_MAX_HU)
+        return refuse_values(task);
+    struct rm_buffer *wider = volume->layout.is_float
+                                  ? NULL
+                                  : rm_buffer_new(task, rm_volume_elements(volume), sizeof *hu);
+    if (!rm_ok(task))
+        return false;
+    *dirty = true;
+    if (wider) {
+        rm_buffer_retire(task, volume->voxels);
+        volume->voxels = wider;
+        volume->layout.is_float = true;
+        fill_with_void(task, volume);
+    }
+    volume->lowest_hu = range.lowest;
+    volume->highest_hu = range.highest;
+    /* Rays then skip nothing: finding the empty space again at each step would cost more. */
+    free(volume->peaks);
+    volume->peaks = NULL;
+    return store_slices(task, volume, slices, 0, shape.size[0]) && rm_finish(task);
+}
+
+bool rm_volume_read(struct rm_task *task, const struct rm_volume *volume, bool labels,
+                    struct rm_voxels *voxels) {
+    const struct drr_layout *layout = &volume->layout;
+    enum rm_dtype dtype = labels ? RM_UINT16 : layout->is_float ? RM_FLOAT32 : RM_INT16;
+    struct rm_array values = {dtype, rm_volume_shape(volume), NULL};
+    struct rm_buffer *slices = rm_scratch(task, rm_array_bytes(&values), 1);
+    values.data = rm_alloc(task, rm_array_bytes(&values), 1);
+    *voxels = (struct rm_voxels){values, volume->world_from_voxel};
+    RM_LAUNCH(task, "drr_load_slices", grid_of(layout, (size_t)layout->size[2]),
+              RM_BUFFER(labels ? volume->labels : volume->voxels), RM_VALUE(*layout),
+              RM_INT(labels), RM_BUFFER(slices));
+    return rm_read(task, slices, 0, values.data, rm_buffer_size(slices)) && rm_finish(task);
 }
 
 void rm_volume_destroy(struct rm_volume *volume) {

@@ -1,4 +1,4 @@
-/* A CT volume on a device. It never changes, so any number of tasks may read it at once. */
+/* A CT volume on a device. Any number of tasks may read it at once, while none changes it. */
 #ifndef RM_DRR_VOLUME_H
 #define RM_DRR_VOLUME_H
 
@@ -47,8 +47,25 @@ struct rm_volume *rm_volume_create(struct rm_task *task, const struct rm_voxels 
  */
 bool rm_volume_scratch(struct rm_task *task, const int32_t size[3],
                        const struct rm_mat4 *world_from_voxel, struct rm_volume *volume);
+/* Gives a volume new values, float32 [z, y, x], which are only uploaded. `dirty` is set once the
+ * old ones are gone. */
+bool rm_volume_change(struct rm_task *task, struct rm_volume *volume, const float *hu, bool *dirty);
+/* Brings back the values or the labels, as rm_volume_create takes them, in the task's memory. */
+bool rm_volume_read(struct rm_task *task, const struct rm_volume *volume, bool labels,
+                    struct rm_voxels *voxels);
 void rm_volume_destroy(struct rm_volume *volume);
 size_t rm_volume_bytes(const struct rm_volume *volume);
+
+/* [z, y, x] */
+static inline struct rm_shape rm_volume_shape(const struct rm_volume *volume) {
+    const int32_t *size = volume->layout.size;
+    return RM_SHAPE((size_t)size[2], (size_t)size[1], (size_t)size[0]);
+}
+
+/* Of a buffer in its layout, margins included. */
+static inline size_t rm_volume_elements(const struct rm_volume *volume) {
+    return rm_buffer_size(volume->voxels) / (volume->layout.is_float ? 4 : 2);
+}
 
 static inline bool rm_has_label(const uint32_t *label_set, size_t label) {
     return label_set[label / 32] >> label % 32 & 1;

@@ -1,10 +1,10 @@
 #include "compute/runtime/narrow.h"
 
 #include "compute/runtime/launch.h"
+#include "compute/runtime/range.h"
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 #define FINEST_SCALE 1e-37 /* its inverse is still a float */
 enum { GROUP = 128 };
@@ -16,28 +16,12 @@ void rm_image_sink_set_range(struct rm_image_sink *sink, double lowest, double h
     sink->scale = span > 0 ? fmax(span / (RM_UINT16_NODATA - 1), FINEST_SCALE) : 1;
 }
 
-static float from_ordered_bits(int32_t ordered) {
-    int32_t bits = ordered < 0 ? ordered ^ INT32_MAX : ordered;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 static bool fit_range(struct rm_task *task, const struct rm_buffer *image, size_t count,
                       struct rm_image_sink *sink) {
-    size_t run = rm_task_device(task)->gpu_shaped ? 32 : 512;
-    struct rm_buffer *extremes = rm_scratch(task, 2, sizeof(int32_t));
-    int32_t *found = rm_alloc(task, 2, sizeof *found);
-    rm_fill(task, extremes, 0, 2 * sizeof *found, (uint32_t)INT32_MIN);
-    RM_LAUNCH(task, "common_find_range", rm_grid1(rm_divide_up(count, run), GROUP),
-              RM_BUFFER(image), RM_UINT(count), RM_UINT(run), RM_BUFFER(extremes));
-    rm_read(task, extremes, 0, found, 2 * sizeof *found);
-    if (!rm_finish(task))
+    struct rm_range range;
+    if (!rm_find_range(task, image, count, &range))
         return false;
-    if (found[0] == INT32_MIN)
-        rm_image_sink_set_range(sink, 0, 0);
-    else
-        rm_image_sink_set_range(sink, -from_ordered_bits(found[1]), from_ordered_bits(found[0]));
+    rm_image_sink_set_range(sink, range.lowest, range.highest);
     return true;
 }
 

@@ -66,11 +66,12 @@ INLINE void absorb_sample(const struct medium *medium, struct tally *tallies,
 }
 
 INLINE void trace_linear(const struct medium *medium, struct tally *tallies, struct ray ray,
-                         struct slab_run run) {
+                         struct slab_run run, floats weight) {
 #if RM_NVIDIA
 #pragma unroll 2
 #endif
-    for (struct sampler sampler = start_sampling(ray, run); any_lane(has_samples(&sampler));) {
+    for (struct sampler sampler = start_sampling(ray, run, weight);
+         any_lane(has_samples(&sampler));) {
         absorb_sample(medium, tallies, face_sample(&sampler));
         absorb_sample(medium, tallies, middle_sample(&sampler));
     }

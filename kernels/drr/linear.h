@@ -3,19 +3,47 @@
  * counts as its edge.
  *
  * A sample stands for the part of the run within a quarter of a slab of it. So as a ray moves, the
- * samples at its ends fade in and out. The sum has no steps, but for a small one where another axis
- * becomes the fastest:
+ * samples at its ends fade in and out, and the sum has no steps:
  *
- *   for (struct sampler sampler = start_sampling(ray, run); any_lane(has_samples(&sampler));) {
+ *   for (struct sampler sampler = start_sampling(ray, run, 1); any_lane(has_samples(&sampler));) {
  *       use(face_sample(&sampler));
  *       use(middle_sample(&sampler));
  *   }
- */
+ *
+ * Slabs across another axis give a slightly different sum. So a ray that is nearly as fast along a
+ * second or third axis is walked once for each, and lead_of blends the sums. */
 #include "kernels/drr/ray.h"
 
 /* Adding this rounds a float32 to a whole number, and leaves that number in its low bits. A GPU
  * adds four times as fast as it rounds or converts. */
 #define ROUNDER 0x1.8p23f
+
+/* An axis starts to count when its speed is within this share of the fastest's: about 1 degree. */
+#define LEAD_BAND (1.0f / 32)
+
+/* 1 for the fastest axis, falling to 0 across the band. */
+INLINE floats claim_of(struct ray ray, struct axis axis) {
+    return saturated((axis.span * inverse(greater(ray.x.span, 1e-20f)) - 1) / LEAD_BAND + 1);
+}
+
+/* A ray with one of its axes put first, and that walk's share of the sum, which is mostly 1 or 0.
+ */
+struct lead {
+    struct ray ray;
+    floats share;
+};
+
+INLINE struct lead lead_of(struct ray ray, int axis) {
+    floats y = claim_of(ray, ray.y), z = claim_of(ray, ray.z), whole = inverse(1 + y + z);
+    ints is_y = axis == 1, is_z = axis == 2;
+    return (struct lead){{either(is_y != 0, ray.y, either(is_z != 0, ray.z, ray.x)),
+                          either(is_y != 0, ray.x, ray.y), either(is_z != 0, ray.x, ray.z),
+                          ray.length_mm},
+                         (axis == 1   ? y
+                          : axis == 2 ? z
+                                      : 1) *
+                             whole};
+}
 
 /* One axis of a ray, as a function of x. It is in shares of the way from the first voxel's centre
  * to the last's, since a GPU clamps to 0..1 at no cost. */
@@ -34,7 +62,7 @@ struct neighbours {
 
 struct sampler {
     struct line y, z;
-    floats slab, enter, leave, high;
+    floats slab, enter, leave, high, weight;
     ints plane, last_plane, stride; /* this slab's and the one before, as shares of an index */
 };
 
@@ -42,7 +70,7 @@ struct sample {
     ints plane, last_plane;
     int corners; /* 4 if only the first plane counts, else 8 */
     struct neighbours y, z;
-    floats length; /* in slabs; 0 in the lanes whose runs do not reach it */
+    floats length; /* in slabs, times the weight; 0 in the lanes whose runs do not reach it */
 };
 
 INLINE struct line line_of(struct axis axis, struct axis x, ints hits) {
@@ -60,7 +88,7 @@ INLINE struct neighbours neighbours_at(struct line line, floats x) {
                                at - (rounded - ROUNDER) + 0.5f};
 }
 
-INLINE struct sampler start_sampling(struct ray ray, struct slab_run run) {
+INLINE struct sampler start_sampling(struct ray ray, struct slab_run run, floats weight) {
     floats enter = run.hits ? run.enter : ray.x.low, slab = floor(enter);
     ints plane = element_of(ray.x, slab, run.hits), stride = run.hits ? ray.x.stride : 0;
     return (struct sampler){line_of(ray.y, ray.x, run.hits),
@@ -69,6 +97,7 @@ INLINE struct sampler start_sampling(struct ray ray, struct slab_run run) {
                             enter,
                             run.hits ? run.leave : enter - 1,
                             ray.x.high,
+                            run.hits ? weight : 0,
                             plane,
                             slab > ray.x.low ? plane - stride : plane,
                             stride};
@@ -86,7 +115,7 @@ INLINE struct sample sample_at(const struct sampler *sampler, floats x, int corn
                            corners,
                            neighbours_at(sampler->y, x),
                            neighbours_at(sampler->z, x),
-                           saturated((before_leave - before_enter) / 2)};
+                           saturated((before_leave - before_enter) / 2) * sampler->weight};
 }
 
 INLINE struct sample face_sample(const struct sampler *sampler) {

@@ -33,8 +33,10 @@ struct traced {
  */
 #define LABEL_SECTIONS 16
 
-INLINE void trace_side(const struct shot *shot, struct tally *tallies, struct ray ray,
-                       struct stretch stretch, struct stretch labelled, int part, int parts) {
+/* The weight is for the linear walk. */
+INLINE void trace_sections(const struct shot *shot, struct tally *tallies, struct ray ray,
+                           floats weight, struct stretch stretch, struct stretch labelled, int part,
+                           int parts) {
     const struct medium *medium = &shot->medium;
     int sections = medium->is_labelled ? LABEL_SECTIONS / parts : 1;
 #pragma unroll 1
@@ -46,9 +48,22 @@ INLINE void trace_side(const struct shot *shot, struct tally *tallies, struct ra
         if (!any_lane(run.hits))
             continue;
         if (shot->linear)
-            trace_linear(medium, tallies, ray, run);
+            trace_linear(medium, tallies, ray, run, weight);
         else
             trace_exact(medium, tallies, ray, run);
+    }
+}
+
+/* Sums are in the slabs of the ray's fastest axis, whichever leads. */
+INLINE void trace_side(const struct shot *shot, struct tally *tallies, struct ray ray,
+                       struct stretch stretch, struct stretch labelled, int part, int parts) {
+#pragma unroll 1
+    for (int axis = 0; axis < (shot->linear ? 3 : 1); axis++) {
+        struct lead lead = shot->linear ? lead_of(ray, axis) : (struct lead){ray, (floats)1};
+        struct stretch led = {stretch.enter, stretch.leave, stretch.hits && lead.share > 0};
+        if (!shot->linear || any_lane(led.hits))
+            trace_sections(shot, tallies, lead.ray, lead.share * (ray.x.span / lead.ray.x.span),
+                           led, labelled, part, parts);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Moves an upload into the layout that rays read. */
+/* Moves an upload into the layout that rays read, and back. */
 #include "kernels/drr/types.h"
 
 static int element_at(const struct drr_layout *layout, int x, int y, int z) {
@@ -17,6 +17,20 @@ kernel void drr_store_slices(global const void *slices, int first, int count,
         ((global float *)voxels)[to] = ((global const float *)slices)[from];
     else
         ((global ushort *)voxels)[to] = ((global const short *)slices)[from] - DRR_VOID_HU;
+}
+
+/* The reverse, for all the values or all the labels. */
+kernel void drr_load_slices(global const void *voxels, struct drr_layout layout, int are_labels,
+                            global void *slices) {
+    int z = get_global_id(0), x = get_global_id(1), y = get_global_id(2);
+    if (z >= layout.size[2] || x >= layout.size[0])
+        return;
+    int from = element_at(&layout, x, y, z), to = (z * layout.size[1] + y) * layout.size[0] + x;
+    if (layout.is_float && !are_labels)
+        ((global float *)slices)[to] = ((global const float *)voxels)[from];
+    else
+        ((global ushort *)slices)[to] =
+            ((global const ushort *)voxels)[from] + (are_labels ? 0 : DRR_VOID_HU);
 }
 
 /* Gives each voxel the nearest label, or 0 outside the labels' own grid. The rows are those of

@@ -60,6 +60,11 @@ struct resource {
     struct device_copy copies[RM_MAX_DEVICES];
 };
 
+/* One that keeps no log may change even if its kind has no `apply`. */
+static inline bool resource_may_change(const struct resource *resource) {
+    return resource->kind->apply || resource->transient;
+}
+
 struct name {
     struct name *next;
     char key[CATALOG_KEY_SIZE]; /* of its record */

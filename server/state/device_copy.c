@@ -24,7 +24,7 @@ size_t device_copy_choose_device(struct resource *resource) {
     if (device_count() == 1)
         return 0;
     size_t idlest = device_least_loaded(~0U);
-    if (resource->kind->apply || resource->transient) {
+    if (resource_may_change(resource)) {
         atomic_compare_exchange_strong(&resource->home, &(int){-1}, (int)idlest);
         return (size_t)resource->home;
     }

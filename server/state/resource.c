@@ -75,7 +75,7 @@ bool resource_find(struct job *job) {
 
 static bool find_and_tie(struct job *job) {
     if (resource_find(job) && conditions_need_tie(job) && conditions_tie(job) &&
-        !job->resource->kind->apply)
+        !resource_may_change(job->resource))
         fair_lock_release(&job->name_ticket); /* it never changes, so holding it is enough */
     return say_whose_damage(job);
 }

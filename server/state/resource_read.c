@@ -22,11 +22,9 @@ static bool find_for_reading(struct job *job) {
     return tied ? conditions_hold(job, tied) : conditions_hold_now(job);
 }
 
-static bool with_state(struct job *job, bool (*work)(struct job *job)) {
-    if (!find_for_reading(job))
-        return rm_ok(&job->api.task);
+static bool with_found_state(struct job *job, bool (*work)(struct job *job)) {
     struct resource *resource = job->resource;
-    bool goes_anywhere = device_count() > 1 && !resource->kind->apply && !resource->transient;
+    bool goes_anywhere = device_count() > 1 && !resource_may_change(resource);
     bool spreads = goes_anywhere && !job->api.operation->references && !job->preferred_devices;
     job->api.spread = spreads ? spread_slices : NULL;
     size_t device = goes_anywhere && job->preferred_devices
@@ -49,7 +47,7 @@ static bool read_once(struct job *job) {
         api_bundle_release(&job->api.result);
         job->api.images = NULL;
     }
-    return with_state(job, job_run);
+    return find_for_reading(job) ? with_found_state(job, job_run) : rm_ok(&job->api.task);
 }
 
 bool resource_read(struct job *job) {
@@ -66,9 +64,11 @@ static bool save_state(struct job *job) {
 static bool export_once(struct job *job) {
     struct rm_task *task = &job->api.task;
     struct rm_bytes creation = {0};
-    if (job->api.operation->kind->save)
-        return with_state(job, save_state);
-    if (!find_for_reading(job) || !conditions_set_etag(job, job->resource, 1) ||
+    if (!find_for_reading(job))
+        return rm_ok(task);
+    if (resource_may_change(job->resource))
+        return with_found_state(job, save_state);
+    if (!conditions_set_etag(job, job->resource, 1) ||
         !STORE(server_store, log_read, task, job->resource->log, 1, &creation))
         return rm_ok(task);
     return creation.data ? safetensors_read(task, creation, &job->api.entry, NULL)

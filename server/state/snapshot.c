@@ -18,7 +18,7 @@ static bool is_due(struct resource *resource, const char *key, void *context) {
     size_t saved = RM_MAX(resource->saved_bytes, resource->refused_snapshot_bytes),
            logged = resource->logged_bytes;
     size_t entries = resource->logged_entries;
-    return resource->kind->save && !resource->transient &&
+    return resource->kind->apply && !resource->transient &&
            (logged >= RM_MAX(saved, 64 * RM_MIB) || (entries >= 64 && logged >= saved / 2) ||
             entries >= 4096);
 }

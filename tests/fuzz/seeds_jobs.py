@@ -39,6 +39,9 @@ def volumes():
         *[step("POST", "volumes/a/drr", {**size, "views": [view]}) for view in views],
         step("POST", "volumes/a/drr", {**size, "orbit": {"count": 3}, "labels": [[1], [2]]}),
         step("POST", "volumes/a/drr", {**size, "spectrum": SPECTRUM}),
+        step("POST", "volumes/a/drr", {**size, "outputs": ["jacobian"]}),
+        step("POST", "volumes/a/gradient", first, image=image),
+        step("POST", "volumes/a/backproject", first, image=image),
         step("POST", "volumes/a/score", {**first, "poses": [STILL]}, image=image),
         step("POST", "volumes/a/register", first, image=image, mask=np.uint8(image > 0.1)),
     )

@@ -206,6 +206,13 @@ USES = [
     ),
     Use(Step("render_drr", {**SIZE, **POSED}, {"calibration": K}), [VOLUME]),
     Use(Step("render_drr", {**DRR.params, **FILLED}, {"mesh": CUBE}), [VOLUME]),
+    Use(Step("drr_gradient", POSED, {"image": GREY, "calibration": K}), [VOLUME]),
+    Use(Step("backproject", POSED, {"image": GREY, "calibration": K}), [VOLUME]),
+    Use(
+        Step("put_voxels", parts={"volume": CT // 2}),
+        [Step("put_volume", {"durable": False}, VOLUME.parts)],
+        [DRR],
+    ),
     Use(Step("register_volume", REFINED, {**XRAY, "calibration": K}), [VOLUME]),
     Use(Step("score_poses", {**POSED, **SCORED}, {**XRAY, "calibration": K}), [VOLUME]),
     Use(
@@ -326,7 +333,8 @@ class Api:
         for part, sample in step.parts.items():
             kind = self.inputs[step.operation, part]["x-kind"]
             files.setdefault(part, next(iter(WRITERS[kind].values()))(sample))
-        if files.get("volume", b"").startswith((b"\x93NUMPY", b"II*")):
+        is_array = files.get("volume", b"").startswith((b"\x93NUMPY", b"II*"))
+        if is_array and step.operation == "put_volume":
             params["world_from_voxel"] = AFFINE.tolist()
         return self.curl.request(method, path.format(name=name, id="a"), params, parts=files).ok()
 

@@ -96,10 +96,14 @@ def every_job():
     camera = {"camera": tiny.CAMERA}
     mounted = {"camera": tiny.CAMERA | {"camera_from_lidar": tiny.shifted(0)}}
     views, x_ray = {"views": [{"carm": {"primary": 30}}]}, {"image": tiny.noise(1, 16, 16)}
+    pinhole = {"views": [{"K": tiny.CAMERA["K"], "camera_from_world": [0, 0, 99, 0, 0, 0, 1]}]}
+    weights = {"image": dlpack.upload(tiny.noise(1, 1, 130, 130), 0)}
     rig, check = {"rig": "every"}, {"check_only": True, "search_degrees": 1}
     surface, prior = 2 + 3 * tiny.noise(9, 8, 8), np.zeros((1, 1, 1), np.float32)
     return {
         "POST /v1/volumes/{name}/drr": ({**view(30, 16), "labels": [[1]]}, {}),
+        "POST /v1/volumes/{name}/gradient": (pinhole, weights),
+        "POST /v1/volumes/{name}/backproject": (views, weights),
         "POST /v1/volumes/{name}/register": ({**views, "search": "off"}, x_ray),
         "POST /v1/volumes/{name}/score": ({**views, "poses": [tiny.shifted(1)]}, x_ray),
         "POST /v1/lidar/project": (mounted, painted),
@@ -202,6 +206,21 @@ def test_a_stored_input_may_come_from_the_gpu(client, name):
         for suffix, given in (("-host", voxels), ("-gpu", dlpack.upload(voxels, 0)))
     ]
     assert exports[0].content == exports[1].content
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_voxels_and_images_go_from_the_gpu_to_the_device(client, name, shim, keyed):
+    """A keyed request is stored, and so takes the way through the host."""
+    hu, images = 2000 * tiny.noise(1, 30, 30, 30) - 1000, tiny.noise(2, 2, 100, 100)
+    volume = client.put_volume(name, hu[::-1], spacing=2, durable=False)
+    given = dlpack.upload(hu, 0), dlpack.upload(images, 0)
+    before = REAL or shim.shim_host_bytes()
+    volume.put_voxels(given[0], idempotency_key=name if keyed else None)
+    sums = volume.backproject(given[1], orbit={"count": 2}, device="cuda")
+    assert REAL or shim.shim_host_bytes() == before
+    assert_same(sums, volume.backproject(images, orbit={"count": 2}))
+    values = raymill.safetensors.read([memoryview(volume.export().content)])[0]["values"]
+    np.testing.assert_array_equal(values, hu)
 
 
 def test_stored_results_reach_the_gpu_too(client, name):

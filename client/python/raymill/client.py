@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from raymill import message
@@ -50,7 +51,8 @@ class Client(Operations[Result]):
     $RAYMILL_LOCAL is 0. Results from other machines travel as zstd with `pack=delta`; `compress`
     overrides that. `timeout` bounds each silence of the server, and `retry_seconds` the retries
     that are safe. A call that lasts over a second shows a bar on a terminal or in a notebook;
-    `progress` overrides that. Threads may share it.
+    `progress` overrides that. Threads may share it. A pickled copy, as a DataLoader's worker gets,
+    holds the token only if one was given here.
     """
 
     def __init__(
@@ -67,6 +69,13 @@ class Client(Operations[Result]):
         super().__init__(self._wait_for)
         url = url or os.environ.get("RAYMILL_URL") or _listened_socket() or DEFAULT_URL
         local = os.environ.get("RAYMILL_LOCAL") != "0" if local is None else local
+        options: dict[str, Any] = {
+            "compress": compress,
+            "timeout": timeout,
+            "retry_seconds": retry_seconds,
+            "progress": progress,
+        }
+        self._copy = partial(type(self), url, token, local=local, **options)
         token = os.environ.get("RAYMILL_TOKEN", "") if token is None else token
         self._transport = Transport(Address(url, local), token.strip(), timeout, retry_seconds)
         self.url = self._transport.address.url
@@ -76,6 +85,9 @@ class Client(Operations[Result]):
 
     def __repr__(self) -> str:
         return f"<raymill.Client {self.url}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._copy, ()
 
     def __enter__(self) -> "Client":
         return self

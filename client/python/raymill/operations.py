@@ -99,6 +99,24 @@ class Volume(Resource[R]):
         parts = parts_of(calibration=calibration, mesh=mesh)
         return self._ask("POST", "/drr", params, (), parts, arrays=True)
 
+    def gradient(
+        self, image: Inputs, calibration: Inputs | None = None, **params: "Unpack[p.DrrGradient]"
+    ) -> R:
+        """From a loss's gradient by the pixels of `drr`, its gradient by each view: `pose`, `K`."""
+        parts = parts_of(image=image, calibration=calibration)
+        return self._ask("POST", "/gradient", params, (), parts, arrays=True)
+
+    def backproject(
+        self, image: Inputs, calibration: Inputs | None = None, **params: "Unpack[p.Backproject]"
+    ) -> R:
+        """Spreads an image for each view back along its rays: `volume`, [z, y, x]."""
+        parts = parts_of(image=image, calibration=calibration)
+        return self._ask("POST", "/backproject", params, (), parts, arrays=True)
+
+    def put_voxels(self, volume: Inputs, **params: "Unpack[p.PutVoxels]") -> R:
+        """New values, [z, y, x], for a volume that was put with `durable=False`."""
+        return self._ask("PUT", "/voxels", params, parts_of(volume=with_data_file(volume)))
+
     def register(
         self,
         images: Inputs,

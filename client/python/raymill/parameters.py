@@ -351,6 +351,147 @@ class AlignDepth(Common, total=False):
     """With delta, arrays are rearranged without loss so that they compress better."""
 
 
+class Carm(TypedDict, total=False):
+    primary: Number | None
+    """DICOM's primary angle: the detector moves from the front to the patient's left (LAO). By
+    default 0 (degrees)."""
+    secondary: Number | None
+    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
+    (degrees)."""
+    pixel: ArrayLike | None
+    """A pixel's size at the detector, or its width and height. By default the whole volume fits
+    (mm)."""
+    isocenter: ArrayLike | None
+    """The point at the middle of the image; by default the volume's centre (mm)."""
+    sid: Number | None
+    """Source to detector; by default 1200 (mm)."""
+    sod: Number | None
+    """Source to isocentre; by default 800 (mm)."""
+
+
+class Parallel(TypedDict, total=False):
+    primary: Number | None
+    """DICOM's primary angle: the detector moves from the front to the patient's left (LAO). By
+    default 0 (degrees)."""
+    secondary: Number | None
+    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
+    (degrees)."""
+    pixel: ArrayLike | None
+    """A pixel's size at the detector, or its width and height. By default the whole volume fits
+    (mm)."""
+    isocenter: ArrayLike | None
+    """The point at the middle of the image; by default the volume's centre (mm)."""
+
+
+class ViewsItem(TypedDict, total=False):
+    carm: Carm | AnyDict | None
+    """A C-arm. By default, a head-up frontal view of the whole volume."""
+    parallel: Parallel | AnyDict | None
+    """A parallel beam."""
+    P: ArrayLike | None
+    """A 3x4 projection matrix, of any scale and sign; an affine one is a parallel beam."""
+    K: ArrayLike | None
+    """The 3x3 intrinsic matrix. Focal lengths may be negative (pixels)."""
+    camera_from_world: ArrayLike | None
+    """The extrinsic matrix that goes with K (mm)."""
+    world_from_camera: ArrayLike | None
+    """The inverse of camera_from_world."""
+    sid: Number | None
+    """With K or P: the depth of the detector, where rays stop (mm)."""
+    z_sign: Integer | None
+    """With K: -1 for a camera that looks along -z. By default 1. From -1 to 1."""
+    swap_axes: bool | None
+    """With K: it acts on (row, column, 1)."""
+    hit_fraction: Number | None
+    """Ignored, so that an answer's views can be sent back."""
+
+
+_Orbit = TypedDict("_Orbit", {"from": Number | None}, total=False)
+
+
+class Orbit(_Orbit, TypedDict, total=False):
+    # This key is declared above, since it is a reserved word.
+    # from: Number | None
+    # """The first primary angle (degrees). By default 0."""
+    to: Number | None
+    """The primary angle that the orbit stops short of (degrees). By default 360."""
+    count: Integer | None
+    """The number of views. Required."""
+    secondary: Number | None
+    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
+    (degrees)."""
+    pixel: ArrayLike | None
+    """A pixel's size at the detector, or its width and height. By default the whole volume fits
+    (mm)."""
+    isocenter: ArrayLike | None
+    """The point at the middle of the image; by default the volume's centre (mm)."""
+    sid: Number | None
+    """Source to detector; by default 1200 (mm)."""
+    sod: Number | None
+    """Source to isocentre; by default 800 (mm)."""
+
+
+class Spectrum(TypedDict, total=False):
+    energies: ArrayLike | None
+    """The energy of each bin (keV)."""
+    weights: ArrayLike | None
+    """Each bin's share of the detected signal, on any scale."""
+    kvp: Number | None
+    """Instead of energies and weights: the voltage of a tube with a tungsten anode (kV). From 30 to
+    150."""
+    filtration: Mapping[str, Number] | None
+    """All that filters the tube, as millimetres of each material. By default {"Al": 2.5}."""
+    anode_angle: Number | None
+    """Between the anode's face and the central ray; by default 12 (degrees). From 6 to 30."""
+    detector: Literal["integrating", "counting"] | None
+    """Whether the tube's photons count by their energy, as by default, or alike."""
+
+
+class Backproject(Common, total=False):
+    quantity: Literal["attenuation"] | None
+    """Taken so that a render's parameters can be sent as they are. mu_water, mu_air and threshold
+    change only the summary. By default 'attenuation'."""
+    width: Integer | None
+    """If given, the images must have this width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """If given, the images must have this height (pixels). From 1 to 16384."""
+    views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
+    """By default, one frontal view."""
+    orbit: Orbit | AnyDict | None
+    """Instead of views: a C-arm that turns about the patient."""
+    method: Literal["exact", "linear"] | None
+    """exact takes each voxel as a box of constant attenuation; linear samples trilinearly. By
+    default 'exact'."""
+    mu_water: Number | None
+    """Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02 (1/mm). By
+    default 0.037."""
+    mu_air: Number | None
+    """Attenuation at -1000 HU (1/mm). By default 0.00046."""
+    threshold: Number | None
+    """Voxels below it do not attenuate (HU). By default -1000."""
+    spectrum: Spectrum | AnyDict | None
+    """A polychromatic beam, which hardens in water and bone: energies and weights, or a tube's
+    kvp."""
+    frame: Literal["LPS", "RAS"] | None
+    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
+    and 3D Slicer's. By default 'LPS'."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    format: Literal["safetensors", "json", "npy"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of volume."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
 class Camera(TypedDict, total=False):
     width: Integer | None
     """Image width (pixels). From 1 to 16384."""
@@ -851,6 +992,50 @@ class DeleteVolume(Common, total=False):
 class DescribeVolume(Common, total=False):
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
+
+
+class DrrGradient(Common, total=False):
+    quantity: Literal["transmission", "attenuation"] | None
+    """What the loss's images were rendered as. By default 'transmission'."""
+    width: Integer | None
+    """If given, the images must have this width (pixels). From 1 to 16384."""
+    height: Integer | None
+    """If given, the images must have this height (pixels). From 1 to 16384."""
+    views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
+    """By default, one frontal view."""
+    orbit: Orbit | AnyDict | None
+    """Instead of views: a C-arm that turns about the patient."""
+    method: Literal["exact", "linear"] | None
+    """exact takes each voxel as a box of constant attenuation; linear samples trilinearly. By
+    default 'exact'."""
+    mu_water: Number | None
+    """Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02 (1/mm). By
+    default 0.037."""
+    mu_air: Number | None
+    """Attenuation at -1000 HU (1/mm). By default 0.00046."""
+    threshold: Number | None
+    """Voxels below it do not attenuate (HU). By default -1000."""
+    spectrum: Spectrum | AnyDict | None
+    """A polychromatic beam, which hardens in water and bone: energies and weights, or a tube's
+    kvp."""
+    frame: Literal["LPS", "RAS"] | None
+    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
+    and 3D Slicer's. By default 'LPS'."""
+    select: str | None
+    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
+    P2 unless given."""
+    rectified: bool | None
+    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
+    and R; KITTI's and Argoverse's are taken to be."""
+    format: Literal["safetensors", "json", "npy"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of pose, K."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
 
 
 class EstimateHeightmap(Common, total=False):
@@ -1403,6 +1588,9 @@ class PutVolume(Common, total=False):
     """For npy and TIFF: the centre of the first voxel. By default 0, 0, 0 (mm)."""
     world_from_voxel: ArrayLike | None
     """For npy and TIFF: any invertible affine, on (x, y, z) indices (mm)."""
+    durable: bool | None
+    """By default true. False keeps no log: the voxels can then be changed, and the volume is gone
+    if its device or node is."""
     series: Integer | None
     """For DICOM with several series: the SeriesNumber to take."""
     series_uid: str | None
@@ -1417,6 +1605,18 @@ class PutVolume(Common, total=False):
     """The answer's container. Without it, Accept decides."""
     replace: bool | None
     """Replace what has this name, if it is different. By default False."""
+
+
+class PutVoxels(Common, total=False):
+    series: Integer | None
+    """For DICOM with several series: the SeriesNumber to take."""
+    series_uid: str | None
+    """The same, by SeriesInstanceUID."""
+    phase: Integer | None
+    """For a DICOM series that covers each place several times: which time to take, from 1. From 1
+    to 65536."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
 
 
 class QueryScene(Common, total=False):
@@ -1467,77 +1667,6 @@ class BodiesItem(TypedDict, total=False):
     landmarks: Sequence[LandmarksItem | AnyDict] | LandmarksItem | AnyDict | None
     """Points of the volume and their pixels, which give the pose to start from. In a sequence they
     are those of the first frame."""
-
-
-class Carm(TypedDict, total=False):
-    primary: Number | None
-    """DICOM's primary angle: the detector moves from the front to the patient's left (LAO). By
-    default 0 (degrees)."""
-    secondary: Number | None
-    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
-    (degrees)."""
-    pixel: ArrayLike | None
-    """A pixel's size at the detector, or its width and height. By default the whole volume fits
-    (mm)."""
-    isocenter: ArrayLike | None
-    """The point at the middle of the image; by default the volume's centre (mm)."""
-    sid: Number | None
-    """Source to detector; by default 1200 (mm)."""
-    sod: Number | None
-    """Source to isocentre; by default 800 (mm)."""
-
-
-class Parallel(TypedDict, total=False):
-    primary: Number | None
-    """DICOM's primary angle: the detector moves from the front to the patient's left (LAO). By
-    default 0 (degrees)."""
-    secondary: Number | None
-    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
-    (degrees)."""
-    pixel: ArrayLike | None
-    """A pixel's size at the detector, or its width and height. By default the whole volume fits
-    (mm)."""
-    isocenter: ArrayLike | None
-    """The point at the middle of the image; by default the volume's centre (mm)."""
-
-
-class ViewsItem(TypedDict, total=False):
-    carm: Carm | AnyDict | None
-    """A C-arm. By default, a head-up frontal view of the whole volume."""
-    parallel: Parallel | AnyDict | None
-    """A parallel beam."""
-    P: ArrayLike | None
-    """A 3x4 projection matrix, of any scale and sign; an affine one is a parallel beam."""
-    K: ArrayLike | None
-    """The 3x3 intrinsic matrix. Focal lengths may be negative (pixels)."""
-    camera_from_world: ArrayLike | None
-    """The extrinsic matrix that goes with K (mm)."""
-    world_from_camera: ArrayLike | None
-    """The inverse of camera_from_world."""
-    sid: Number | None
-    """With K or P: the depth of the detector, where rays stop (mm)."""
-    z_sign: Integer | None
-    """With K: -1 for a camera that looks along -z. By default 1. From -1 to 1."""
-    swap_axes: bool | None
-    """With K: it acts on (row, column, 1)."""
-    hit_fraction: Number | None
-    """Ignored, so that an answer's views can be sent back."""
-
-
-class Spectrum(TypedDict, total=False):
-    energies: ArrayLike | None
-    """The energy of each bin (keV)."""
-    weights: ArrayLike | None
-    """Each bin's share of the detected signal, on any scale."""
-    kvp: Number | None
-    """Instead of energies and weights: the voltage of a tube with a tungsten anode (kV). From 30 to
-    150."""
-    filtration: Mapping[str, Number] | None
-    """All that filters the tube, as millimetres of each material. By default {"Al": 2.5}."""
-    anode_angle: Number | None
-    """Between the anode's face and the central ray; by default 12 (degrees). From 6 to 30."""
-    detector: Literal["integrating", "counting"] | None
-    """Whether the tube's photons count by their energy, as by default, or alike."""
 
 
 class RegisterVolume(Common, total=False):
@@ -1720,31 +1849,6 @@ class RenderDriveDepth(Common, total=False):
     """With delta, arrays are rearranged without loss so that they compress better."""
 
 
-_Orbit = TypedDict("_Orbit", {"from": Number | None}, total=False)
-
-
-class Orbit(_Orbit, TypedDict, total=False):
-    # This key is declared above, since it is a reserved word.
-    # from: Number | None
-    # """The first primary angle (degrees). By default 0."""
-    to: Number | None
-    """The primary angle that the orbit stops short of (degrees). By default 360."""
-    count: Integer | None
-    """The number of views. Required."""
-    secondary: Number | None
-    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
-    (degrees)."""
-    pixel: ArrayLike | None
-    """A pixel's size at the detector, or its width and height. By default the whole volume fits
-    (mm)."""
-    isocenter: ArrayLike | None
-    """The point at the middle of the image; by default the volume's centre (mm)."""
-    sid: Number | None
-    """Source to detector; by default 1200 (mm)."""
-    sod: Number | None
-    """Source to isocentre; by default 800 (mm)."""
-
-
 class MaterialsItem(TypedDict, total=False):
     name: str | None
     """A material's name, or an element's name or symbol."""
@@ -1780,7 +1884,7 @@ class RenderDrr(Common, total=False):
     height: Integer | None
     """The image's height; by default the calibration's, or else 512 (pixels). From 1 to 16384."""
     views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
-    """The views to render. By default, one frontal view."""
+    """By default, one frontal view."""
     orbit: Orbit | AnyDict | None
     """Instead of views: a C-arm that turns about the patient."""
     quantity: Literal["transmission", "attenuation", "mip"] | None
@@ -1825,7 +1929,7 @@ class RenderDrr(Common, total=False):
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of image, channels."""
+    """The arrays to compute. Any of image, channels, jacobian, image_and_jacobian."""
     dtype: Literal["float32", "float16", "uint16"] | None
     """The type of float images; float32 by default. For uint16 the summary has the scale and
     offset."""

@@ -104,20 +104,37 @@ static double trilinear_mu(const struct rm_voxels *hu, const struct rm_attenuati
     return mu;
 }
 
+static double sum_of_samples(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,
+                             const struct line *line, int axis) {
+    double reach = 0.25 / fabs(line->direction[axis]), sum = 0;
+    for (int half = -1; half < 2 * line->size[axis]; half++) {
+        double t = (half / 2.0 - line->origin[axis]) / line->direction[axis];
+        double length = fmin(t + reach, line->leave) - fmax(t - reach, line->enter);
+        if (length > 0)
+            sum += trilinear_mu(hu, attenuation, line, t) * length;
+    }
+    return sum * line->mm_per_t;
+}
+
 double reference_linear(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,
                         const struct rm_view *view, double u, double v) {
     struct line line = line_of(hu, view, u, v);
-    int axis = 0;
-    for (int i = 1; i < 3; i++)
-        axis = fabs(line.direction[i]) > fabs(line.direction[axis]) ? i : axis;
-    double reach = 0.25 / fabs(line.direction[axis]), sum = 0;
-    for (int half = -1; half < 2 * line.size[axis]; half++) {
-        double t = (half / 2.0 - line.origin[axis]) / line.direction[axis];
-        double length = fmin(t + reach, line.leave) - fmax(t - reach, line.enter);
-        if (length > 0)
-            sum += trilinear_mu(hu, attenuation, &line, t) * length;
+    const double *direction = line.direction;
+    double fastest = fmax(fabs(direction[0]), fmax(fabs(direction[1]), fabs(direction[2])));
+    double sum = 0, weights = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        double weight = fmax(32 * fabs(direction[axis]) / fastest - 31, 0);
+        sum += weight > 0 ? weight * sum_of_samples(hu, attenuation, &line, axis) : 0;
+        weights += weight;
     }
-    return sum * line.mm_per_t;
+    return sum / weights;
+}
+
+double reference_integral(const struct rm_voxels *hu, const struct rm_drr_settings *settings,
+                          const struct rm_view *view, double u, double v) {
+    return settings->method == DRR_LINEAR
+               ? reference_linear(hu, &settings->attenuation, view, u, v)
+               : reference_siddon(hu, &settings->attenuation, view, u, v).integral;
 }
 
 double reference_trilinear(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,

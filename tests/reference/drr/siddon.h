@@ -15,10 +15,14 @@ struct reference_ray {
 struct reference_ray reference_siddon(const struct rm_voxels *hu,
                                       const struct rm_attenuation *attenuation,
                                       const struct rm_view *view, double u, double v);
-/* Trilinear mu, sampled wherever the ray meets a voxel's face or middle along its fastest axis. */
+/* Trilinear mu, sampled wherever the ray meets a voxel's face or middle along its fastest axis.
+ * Axes that are within 1/32 of that speed are blended in. */
 double reference_linear(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,
                         const struct rm_view *view, double u, double v);
-/* The integral that those samples stand for, in far finer steps. */
+/* Either of those two, by the settings' method. */
+double reference_integral(const struct rm_voxels *hu, const struct rm_drr_settings *settings,
+                          const struct rm_view *view, double u, double v);
+/* The integral that `linear`'s samples stand for, in far finer steps. */
 double reference_trilinear(const struct rm_voxels *hu, const struct rm_attenuation *attenuation,
                            const struct rm_view *view, double u, double v);
 

@@ -1,0 +1,266 @@
+"""X-rays inside PyTorch's autograd. Only this module needs PyTorch."""
+
+import os
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.util import Finalize
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raymill import errors
+from raymill.operations import Volume
+from raymill.result import Result
+
+__all__ = ["DRR", "motion"]
+
+_OF_A_VIEW = ("sid", "z_sign", "swap_axes")
+_AXES = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(0, 2, 1)  # _AXES[i] @ p is axis i x p
+
+
+def motion(parameters: Tensor, center: Any = (0, 0, 0)) -> Tensor:
+    """Rigid motions [..., 4, 4] from [..., 6]: a shift in millimetres, then a rotation vector in
+    degrees. The turn is about `center`, and comes first."""
+    shift, turn = parameters[..., :3], torch.deg2rad(parameters[..., 3:])
+    cross = (turn[..., None, None] * parameters.new_tensor(_AXES)).sum(-3)
+    half_turns = turn.square().sum(-1).add(1e-24).sqrt()[..., None, None] / torch.pi
+    change = half_turns.sinc() * cross + (half_turns / 2).sinc().square() / 2 * (cross @ cross)
+    offset = shift - change @ torch.as_tensor(center).to(parameters)
+    top = torch.cat([change, offset[..., None]], -1)
+    return torch.nn.functional.pad(top, (0, 0, 0, 1)) + torch.eye(4).to(parameters)
+
+
+def _by_pose(poses: np.ndarray, inverted: bool, center: np.ndarray) -> np.ndarray:
+    """[views, 6, 4, 4]: what a gradient of 1 for each of the volume's six motions is for a pose."""
+    duals = np.zeros((6, 4, 4))
+    duals[:3, :3, :3] = np.tensordot(np.cross(center, np.eye(3)), _AXES, 1) / 2
+    duals[:3, :3, 3] = np.eye(3)
+    duals[3:, :3, :3] = np.degrees(_AXES) / 2
+    if inverted:
+        return -duals @ np.linalg.inv(poses).transpose(0, 2, 1)[:, None]
+    return poses[:, None] @ duals
+
+
+def _on_host(matrices: Tensor) -> np.ndarray:
+    return matrices.detach().cpu().numpy().astype(float)
+
+
+def _tensor(array: Any, device: torch.device) -> Tensor:
+    if isinstance(array, np.ndarray):
+        return torch.from_numpy(np.require(array, requirements="W")).to(device)
+    return torch.from_dlpack(array)
+
+
+def _sendable(values: Tensor) -> Any:
+    values = values.detach().float()
+    return values if values.is_cuda else values.cpu().numpy()
+
+
+def _delete(volume: Volume[Result]) -> None:
+    with suppress(errors.Error):
+        volume.delete()
+
+
+class _Session:
+    """What a module keeps in one process: its volume's place, and a copy for a caller's voxels."""
+
+    def __init__(self, volume: Volume[Result], frame: str):
+        self.process = os.getpid()
+        self._copy_lock = threading.Lock()
+        self._volume = volume
+        self._frame: dict[str, Any] = {"frame": frame}
+        self._copy: Volume[Result] | None = None
+        self._center, self._center_etag = np.zeros(3), ""
+        self._shares_gpu = True
+
+    @contextmanager
+    def voxels(self, hu: Tensor | None) -> Iterator[Volume[Result]]:
+        """A volume that has those values until the block ends, or for None the module's own."""
+        if hu is None:
+            yield self._volume
+        else:
+            with self._copy_lock:
+                yield self._copy_with(hu)
+
+    def _copy_with(self, hu: Tensor) -> Volume[Result]:
+        if self._copy is not None:
+            with suppress(errors.NotFound):  # a restart loses it
+                self._copy.put_voxels(_sendable(hu))
+                return self._copy
+        grid = self._volume.describe().summary
+        if list(hu.shape) != grid["size"][::-1]:
+            raise ValueError(f"hu must be {grid['size'][::-1]}, as [z, y, x], not {list(hu.shape)}")
+        copy = Volume(self._volume._call, f"torch-{secrets.token_hex(8)}")
+        copy.put(_sendable(hu), world_from_voxel=grid["world_from_voxel"], durable=False)
+        # Unlike weakref.finalize, this runs when a DataLoader's worker ends, and only for its own.
+        Finalize(self, _delete, (copy,), exitpriority=0)
+        self._copy = copy
+        return copy
+
+    def center(self, volume: Volume[Result], version: str) -> np.ndarray:
+        """Asked for again only if the name has been given to another volume."""
+        etag = volume.name if volume is self._copy else version
+        if etag != self._center_etag:
+            self._center = np.array(volume.describe(**self._frame).summary["center"])
+            self._center_etag = etag
+        return self._center
+
+    def ask(self, call: Callable[..., Result], device: torch.device, **params: Any) -> Result:
+        """Its arrays are on that GPU, or else on the host."""
+        if device.type == "cuda" and self._shares_gpu:
+            try:
+                return call(device=device, **params)
+            except errors.NoCuda:
+                self._shares_gpu = False
+        return call(**params)
+
+
+@dataclass
+class _Shot:
+    """One call of a module."""
+
+    session: _Session
+    params: dict[str, Any]
+    device: torch.device
+    poses: np.ndarray
+    inverted: bool  # the poses are world_from_camera
+    keeps_jacobian: bool
+
+    def render(self, hu: Tensor | None, output: str) -> tuple[Tensor, Volume[Result], str]:
+        """Also gives the volume that was rendered, and its version."""
+        with self.session.voxels(hu) as volume:
+            result = self.session.ask(volume.drr, self.device, outputs=output, **self.params)
+        return _tensor(result[output], self.device), volume, str(result.etag)
+
+    def by_views(self, hu: Tensor | None, by_image: Tensor) -> Result:
+        with self.session.voxels(hu) as volume:
+            return volume.gradient(_sendable(by_image), **self.params)
+
+    def by_voxels(self, volume: Volume[Result], hu: Tensor, by_integral: Tensor) -> Tensor:
+        params = {**self.params, "quantity": None, "image": _sendable(by_integral)}
+        result = self.session.ask(volume.backproject, hu.device, **params)
+        by_hu = _tensor(result["volume"], hu.device) * result.summary["mu_per_hu"]
+        return by_hu.masked_fill_(hu < result.summary["least_hu"], 0).to(hu.dtype)
+
+
+class _Render(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, shot: _Shot, poses: Tensor | None, K: Tensor | None, hu: Tensor | None
+    ) -> Tensor:
+        _, for_poses, for_K, for_hu = ctx.needs_input_grad
+        jacobian = None
+        if for_poses and shot.keeps_jacobian and not for_K:
+            planes, ctx.volume, version = shot.render(hu, "image_and_jacobian")
+            image, jacobian = planes[:, 0].clone(), planes[:, 1:]
+        else:
+            image, ctx.volume, version = shot.render(hu, "image")
+        ctx.shot = shot
+        ctx.center = shot.session.center(ctx.volume, version) if for_poses else None
+        is_integral = str(shot.params.get("quantity")).lower() == "attenuation"
+        ctx.save_for_backward(poses, K, hu, jacobian, image if for_hu and not is_integral else None)
+        return image
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, by_image: Tensor) -> tuple[Tensor | None, ...]:
+        _, for_poses, for_K, for_hu = ctx.needs_input_grad
+        poses, K, hu, jacobian, transmission = ctx.saved_tensors
+        shot, by_poses, by_K, by_hu = ctx.shot, None, None, None
+        try:
+            if jacobian is None and (for_poses or for_K):
+                result = shot.by_views(hu, by_image)
+                by_motion = torch.tensor(result["pose"])
+                by_K = torch.tensor(result["K"]).to(K) if for_K else None
+            if for_hu:
+                by_integral = by_image if transmission is None else -by_image * transmission
+                by_hu = shot.by_voxels(ctx.volume, hu, by_integral)
+        except errors.InvalidRequest:
+            if by_image.isfinite().all():
+                raise
+            # A GradScaler counts on an overflow reaching the parameters.
+            given = zip((None, poses, K, hu), ctx.needs_input_grad, strict=True)
+            return tuple(torch.full_like(x, torch.nan) if wanted else None for x, wanted in given)
+        if for_poses:
+            chain = poses.new_tensor(_by_pose(shot.poses, shot.inverted, ctx.center))
+            if jacobian is not None:
+                by_motion = (jacobian * by_image[:, None]).sum((2, 3))
+            by_poses = (by_motion.to(chain)[..., None, None] * chain).sum(1)
+        return None, by_poses, by_K, by_hu
+
+
+class DRR(torch.nn.Module):
+    """Renders a stored volume, with gradients for the poses, `K` and voxels that require them.
+
+    `params` are those of `Volume.drr`, such as `width`, `height`, `quantity` and `method`, and a
+    view's `sid`, `z_sign` and `swap_axes`. With `views` or an `orbit`, calls take no poses.
+    `K` is [3, 3], or one for each view, and may be a Parameter. `keep_jacobian=False` saves six
+    images' memory for each view, and walks the rays again in the backward pass.
+    """
+
+    def __init__(
+        self, volume: Volume[Result], K: Any = None, *, keep_jacobian: bool = True, **params: Any
+    ):
+        super().__init__()
+        self.volume, self.keep_jacobian = volume, keep_jacobian
+        self.view = {name: params.pop(name) for name in _OF_A_VIEW if name in params}
+        self.params = params
+        if isinstance(K, torch.nn.Parameter):
+            self.K = K
+        else:
+            self.register_buffer(
+                "K", K if K is None or torch.is_tensor(K) else torch.tensor(np.array(K, float))
+            )
+        self._session: _Session | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_session": None}
+
+    def forward(
+        self,
+        camera_from_world: Tensor | None = None,
+        *,
+        world_from_camera: Tensor | None = None,
+        K: Tensor | None = None,
+        hu: Tensor | None = None,
+    ) -> Tensor:
+        """Images [..., height, width], as float32 on the device of the poses, which are rigid
+        [..., 4, 4]. `K` stands in for the module's, and `hu`, [z, y, x], for the voxels."""
+        inverted = world_from_camera is not None
+        if inverted and camera_from_world is not None:
+            raise ValueError("give camera_from_world or world_from_camera, but not both")
+        poses, K = world_from_camera if inverted else camera_from_world, self.K if K is None else K
+        if (poses is None) != (K is None):
+            raise ValueError("give both poses and K; or neither, for the module's views or orbit")
+        params, matrices, batch = dict(self.params), np.empty((0, 4, 4)), (-1,)
+        if poses is not None and K is not None:
+            if poses.shape[-2:] != (4, 4) or K.shape[-2:] != (3, 3):
+                raise ValueError(
+                    "poses are [..., 4, 4] and K is [..., 3, 3], "
+                    f"not {list(poses.shape)} and {list(K.shape)}"
+                )
+            batch = np.broadcast_shapes(poses.shape[:-2], K.shape[:-2])
+            poses, K = (x.expand(*batch, -1, -1).reshape(-1, *x.shape[-2:]) for x in (poses, K))
+            matrices, name = (
+                _on_host(poses),
+                "world_from_camera" if inverted else "camera_from_world",
+            )
+            params["views"] = [
+                {"K": each, name: pose, **self.view}
+                for each, pose in zip(_on_host(K), matrices, strict=True)
+            ]
+        if self._session is None or self._session.process != os.getpid():
+            self._session = _Session(self.volume, params.get("frame", "LPS"))
+        device = next((x.device for x in (poses, hu) if x is not None), torch.device("cpu"))
+        shot = _Shot(self._session, params, device, matrices, inverted, self.keep_jacobian)
+        image = (
+            _Render.apply(shot, poses, K, hu)
+            if torch.is_grad_enabled()
+            else shot.render(hu, "image")[0]
+        )
+        return image.view(*batch, *image.shape[1:])
