@@ -44,7 +44,7 @@ INLINE void swap_sample(struct swap *swap, struct sample sample, float mm_a_slab
 INLINE void swap_run(struct swap *swap, struct ray ray, struct slab_run run, bool is_linear,
                      float mm_a_slab, bool is_in_mesh) {
     if (is_linear) {
-        for (struct sampler sampler = start_sampling(ray, run); has_samples(&sampler);) {
+        for (struct sampler sampler = start_sampling(ray, run, 1); has_samples(&sampler);) {
             swap_sample(swap, face_sample(&sampler), mm_a_slab, is_in_mesh);
             swap_sample(swap, middle_sample(&sampler), mm_a_slab, is_in_mesh);
         }
@@ -67,9 +67,14 @@ INLINE void swap_stretch(struct swap *swap, struct ray ray, struct stretch stret
     struct sides sides = sides_of(ray);
     for (int side = 0; side < sides.count; side++) {
         move_to_side(&ray, sides, side);
-        struct slab_run run = slab_run_of(ray, overlap(stretch_of(ray, true), stretch), 0, 1);
-        if (run.hits)
-            swap_run(swap, ray, run, is_linear, slab_mm(ray) / sides.count, is_in_mesh);
+        struct stretch within = overlap(stretch_of(ray, true), stretch);
+        for (int axis = 0; axis < (is_linear ? 3 : 1); axis++) {
+            struct lead lead = is_linear ? lead_of(ray, axis) : (struct lead){ray, 1};
+            struct slab_run run = slab_run_of(lead.ray, within, 0, 1);
+            if (run.hits && lead.share > 0)
+                swap_run(swap, lead.ray, run, is_linear,
+                         lead.share * slab_mm(lead.ray) / sides.count, is_in_mesh);
+        }
     }
 }
 
