@@ -34,6 +34,7 @@ $(call objects,client/command/admin/samples.c) $(BUILD)/tidy/client/command/admi
 $(BUILD)/targets/client_%: LIBS += $(CLIENT_LIBS)
 $(BUILD)/targets/client_arrays: $(CLIENT_OBJECTS)
 $(BUILD)/targets/client_table: $(call objects,client/command/jobs/recording.c \
+	client/command/jobs/tum.c \
 	$(addprefix client/command/common/,table.c text.c options.c progress.c inputs.c))
 
 install-client: $(CLIENT_LIBRARY)

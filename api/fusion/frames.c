@@ -194,6 +194,20 @@ static void warn_of_readings(struct api_job *job, size_t first_index, const stru
     }
 }
 
+/* Intrinsics are often those of the same camera at another size. */
+static void doubt_camera(struct api_job *job, const struct rm_frame *frame) {
+    const struct rm_sensor *camera =
+        frame->camera ? frame->camera : &fusion_scene(job)->settings.depth.camera;
+    double across = fabs((camera->cx + 0.5) / camera->width - 0.5);
+    double down = fabs((camera->cy + 0.5) / camera->height - 0.5);
+    if (!frame->scan && (fmax(across, down) > 0.2 || fmin(across, down) > 0.08))
+        api_warn(job,
+                 "the frames are %d x %d pixels, but the principal point (%g, %g) suggests that K "
+                 "is for about %.0f x %.0f; if they were resized, change K to match",
+                 camera->width, camera->height, camera->cx, camera->cy, 2 * camera->cx + 1,
+                 2 * camera->cy + 1);
+}
+
 static bool answer(struct api_job *job, size_t first_index, const struct batch *batch) {
     const struct upload *upload = job->decoded;
     if (!fusion_report_records(job, fusion_scene(job)->records + first_index, first_index,
@@ -201,6 +215,8 @@ static bool answer(struct api_job *job, size_t first_index, const struct batch *
         return false;
     for (size_t i = 0; i < upload->count; i++)
         warn_of_files(job, &upload->series[i]);
+    if (first_index == 0)
+        doubt_camera(job, batch->frames);
     if (batch->is_skewed)
         api_warn(job, "the scans were not corrected for the lidar's motion, which is unknown; give "
                       "twist, pose_times, or two scans or more with their timestamps");

@@ -193,6 +193,16 @@ def test_scans_say_what_they_lack(curl, name):
     assert curl.post(f"{scene.path}/render").ok().arrays["depth"].max() > 1.9
 
 
+def test_a_scan_takes_its_colors_from_a_camera(curl, name):
+    scene, camera = Scene(curl, name, **LIDAR), {"K": CAMERAS["rgb"][0]["K"]}
+    parts = {"points": sweep(lambda _: moved(0)), "color": shoot("rgb")[1]}
+    for extrinsic, status in ("color_from_depth", 422), ("lidar_from_camera", 200):
+        params = {"color_camera": {**camera, extrinsic: BESIDE}, "world_from_lidar": moved(0)}
+        assert scene.send(parts, **params).status == status
+    wall = scene.colors_at(2)
+    assert share_of(wall, GREEN) > 0.7 and share_of(wall, RED) == 0
+
+
 def test_every_sensor_replays_to_the_same_bits_without_its_rig(name):
     depth, color = shoot("front")
     scans = [("points", sweep(lambda _, x=x: moved(x))) for x in (0, 0.01)]

@@ -14,6 +14,8 @@ static const struct api_param color_camera_fields[] = {
     {.type = API_INCLUDE, .fields = api_camera_fields},
     {"color_from_depth", API_POSE, "m", .inverse = "depth_from_color",
      .help = "Takes the depth camera's coordinates to this one's; the identity unless given."},
+    {"camera_from_lidar", API_POSE, "m", .inverse = "lidar_from_camera",
+     .help = "In its place, for scans: takes the lidar's coordinates to this camera's."},
     {0}};
 
 const struct api_param fusion_frame_camera_params[] = {
@@ -104,7 +106,13 @@ static bool check_combination(const struct making *making) {
             return rm_fail_param(task, "mask", "the part '%.80s' has no depth part to mask",
                                  series->name);
     }
-    if (!fusion_find_parts(upload, PART_POINTS, NULL))
+    const json_t *color_camera = json_object_get(making->params, "color_camera");
+    bool has_scans = fusion_find_parts(upload, PART_POINTS, NULL);
+    if (api_has(color_camera, has_scans ? "color_from_depth" : "camera_from_lidar"))
+        return rm_fail_param(task, "color_camera",
+                             "color_camera takes camera_from_lidar for scans, and "
+                             "color_from_depth for depth frames");
+    if (!has_scans)
         return !api_has(making->params, "world_from_lidar") || making->mounted ||
                rm_fail_param(task, "world_from_lidar",
                              "world_from_lidar is for points parts or a rig; give "
@@ -113,10 +121,10 @@ static bool check_combination(const struct making *making) {
         api_has(making->params, "frame_cameras"))
         return rm_fail_param(task, "points",
                              "send scans in another request than depth frames and their cameras");
-    return making->mounted ||
-           !(fusion_find_parts(upload, PART_COLOR, NULL) ||
-             api_has(making->params, "color_camera")) ||
-           rm_fail_param(task, "rig", "a scan's color needs rig, which places its camera");
+    return making->mounted || api_has(color_camera, "camera_from_lidar") ||
+           !fusion_find_parts(upload, PART_COLOR, NULL) ||
+           rm_fail_param(task, "color_camera",
+                         "a scan's color needs a color_camera with camera_from_lidar, or a rig");
 }
 
 static bool count_frames(struct making *making) {
@@ -206,13 +214,13 @@ static bool fit_camera(struct rm_task *task, const struct image *picture, bool i
         return rm_fail(task, RM_TOO_LARGE, "%s is %zu x %zu pixels, past the limit of %d million",
                        picture->what, picture->width, picture->height, MAX_PHOTO_PIXELS / 1000000);
     if (fabs(across / down - 1) > SHAPE_TOLERANCE)
-        return rm_fail(task, RM_INVALID,
-                       "%s has the wrong size: it is %zu x %zu pixels and its camera is %d x %d "
-                       "(width x height), which is another shape; %s",
-                       picture->what, picture->width, picture->height, camera->width,
-                       camera->height,
-                       is_own ? "the intrinsics must be those of these pictures"
-                              : "register it to the depth camera, or give its color_camera");
+        return rm_fail_param(
+            task, "color",
+            "%s has the wrong size: it is %zu x %zu pixels and its camera is %d x %d "
+            "(width x height), which is another shape; %s",
+            picture->what, picture->width, picture->height, camera->width, camera->height,
+            is_own ? "the intrinsics must be those of these pictures"
+                   : "register it to the depth camera, or give its color_camera");
     if (across != 1 || down != 1)
         *camera = rm_sensor_resized(camera, (int)picture->width, (int)picture->height);
     return true;
@@ -238,10 +246,10 @@ static bool place_photo(const struct making *making, const struct part_series *c
     *photo = (struct rm_photo){
         .camera = *camera_of(making, &batch->frames[instant * making->source_count + source]),
         .color_from_depth = api_matrix(json_object_get(given, "color_from_depth"))};
-    if (making->mounted &&
-        (depth->kind == PART_POINTS || strcmp(color->camera, depth->camera) != 0)) {
-        given = json_object_get(making->mounted, color->camera);
-        struct rm_mat4 color_from_lidar = extrinsic_of(making, color);
+    if (depth->kind == PART_POINTS || strcmp(color->camera, depth->camera) != 0) {
+        if (making->mounted)
+            given = json_object_get(making->mounted, color->camera);
+        struct rm_mat4 color_from_lidar = api_matrix(json_object_get(given, "camera_from_lidar"));
         struct rm_mat4 lidar_from_depth = rm_mat4_inverse(&batch->camera_from_lidar[source]);
         photo->color_from_depth = rm_mat4_multiply(&color_from_lidar, &lidar_from_depth);
     }

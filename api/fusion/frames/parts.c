@@ -112,7 +112,9 @@ bool fusion_read_parts(struct api_job *job, struct upload *upload) {
             return rm_fail(task, RM_TOO_LARGE, "the parts name more cameras than a rig's %d",
                            LIDAR_MAX_CAMERAS);
         first.files = rm_alloc(task, api_file_count(job, first.name), sizeof *first.files);
-        for (size_t k = i; first.files && k < job->file_count; k++)
+        if (!first.files)
+            return false;
+        for (size_t k = i; k < job->file_count; k++)
             if (!strcmp(job->files[k].name, first.name))
                 first.files[first.file_count++].bytes = job->files[k].bytes;
         upload->series[upload->count++] = first;
@@ -124,7 +126,7 @@ static void add_logged_series(struct rm_task *task, const struct api_bundle *ent
                               const char *name, struct upload *upload) {
     struct part_series series = named(name);
     series.files = rm_alloc(task, entry->count, sizeof *series.files);
-    while (rm_ok(task)) {
+    while (series.files && rm_ok(task)) {
         const char *key = rm_format(task, "%s/%zu", series.name, series.file_count);
         const struct rm_array *file = key ? api_bundle_find(entry, key) : NULL;
         if (!file)

@@ -73,6 +73,9 @@ const char *option(const struct session *session, const char *name) {
 
 json_t *value_of(const char *text) {
     json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
+    double number;
+    if (!value && text[strspn(text, "+-")] == '.' && parse_numbers(text, &number, 1))
+        return json_real(number);
     return value ? value : json_string_nocheck(text);
 }
 

@@ -48,7 +48,7 @@ bool common_option_takes_value(const char *word);
 const char *option(const struct session *session, const char *name);
 /* JSON typed in place, or the file that holds it. A new reference, or NULL. */
 json_t *read_json_option(struct session *session, const char *name);
-/* What parses as JSON is JSON, and anything else a string. */
+/* What parses as JSON is JSON, and so is a number such as .5. Anything else is a string. */
 json_t *value_of(const char *text);
 /* Up to `most` numbers between commas or x's. Returns how many, or 0 if the text is not that. */
 size_t parse_numbers(const char *text, double *numbers, size_t most);

@@ -37,8 +37,7 @@ char *read_text(struct session *session, const char *path) {
     return !whole ? NULL : strncmp(text, "\xEF\xBB\xBF", 3) ? text : text + 3;
 }
 
-bool read_table(struct session *session, const char *path, size_t columns, size_t numeric,
-                const char *form, struct table *table) {
+bool read_rows(struct session *session, const char *path, struct table *table) {
     *table = (struct table){0};
     char *rest = read_text(session, path);
     if (!rest)
@@ -48,25 +47,53 @@ bool read_table(struct session *session, const char *path, size_t columns, size_
         char *line = strsep(&rest, line_end);
         line[strcspn(line, "\r")] = 0;
         struct row row = split(line, line_number);
-        if (!row.count || (!table->count && !strchr("0123456789+-.", *row.fields[0])))
+        if (!row.count)
             continue;
-        bool fits = row.count == columns;
-        for (size_t i = 0; fits && i < numeric; i++)
-            fits = isfinite(row.numbers[i]);
-        if (!fits)
-            return fail(session, EXIT_INPUT, "%s, line %zu: expected %s, with a decimal point",
-                        path, line_number, form);
         table->rows = grown(session, table->rows, table->count, sizeof row);
         table->rows[table->count++] = row;
     }
+    return true;
+}
+
+void drop_title(struct table *table) {
+    for (; table->count && !strchr("0123456789+-.", *table->rows->fields[0]); table->count--)
+        table->rows++;
+}
+
+bool check_row(struct session *session, const char *path, const struct row *row, size_t columns,
+               size_t numeric, const char *form) {
+    bool fits = row->count == columns;
+    for (size_t i = 0; fits && i < numeric; i++)
+        fits = isfinite(row->numbers[i]);
+    return fits || fail(session, EXIT_INPUT, "%s, line %zu: expected %s, with a decimal point",
+                        path, row->line, form);
+}
+
+static bool check_rows(struct session *session, const char *path, const struct table *table,
+                       size_t columns, size_t numeric, const char *form) {
+    for (size_t i = 0; i < table->count; i++)
+        if (!check_row(session, path, &table->rows[i], columns, numeric, form))
+            return false;
     return table->count || fail(session, EXIT_INPUT, "%s has no line of %s", path, form);
+}
+
+bool read_table(struct session *session, const char *path, size_t columns, size_t numeric,
+                const char *form, struct table *table) {
+    if (!read_rows(session, path, table))
+        return false;
+    drop_title(table);
+    return check_rows(session, path, table, columns, numeric, form);
 }
 
 bool read_matrix(struct session *session, const char *path, size_t side, double *values) {
     struct table table;
-    if (!read_table(session, path, side, side, format(session, "%zu numbers", side), &table))
+    if (!read_rows(session, path, &table))
         return false;
-    if (table.count != side)
+    drop_title(&table);
+    size_t stored = table.count == 4 && table.rows->count == 4 ? 4 : side;
+    if (!check_rows(session, path, &table, stored, stored, format(session, "%zu numbers", stored)))
+        return false;
+    if (table.count != stored)
         return fail(session, EXIT_INPUT, "%s has %zu rows, not %zu", path, table.count, side);
     for (size_t i = 0; i < side; i++)
         memcpy(values + i * side, table.rows[i].numbers, side * sizeof *values);

@@ -22,9 +22,14 @@ struct table {
  * in messages. */
 bool read_table(struct session *session, const char *path, size_t columns, size_t numeric,
                 const char *form, struct table *table);
+/* The same in steps, for a file whose rows differ. */
+bool read_rows(struct session *session, const char *path, struct table *table);
+void drop_title(struct table *table);
+bool check_row(struct session *session, const char *path, const struct row *row, size_t columns,
+               size_t numeric, const char *form);
 /* The whole file, without a byte order mark, or NULL. */
 char *read_text(struct session *session, const char *path);
-/* A square matrix, row by row. */
+/* A matrix of 3x3 or 4x4, row by row. A 3x3 may be the top left of a 4x4. */
 bool read_matrix(struct session *session, const char *path, size_t side, double *values);
 
 #endif

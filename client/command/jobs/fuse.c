@@ -1,68 +1,104 @@
+#include "client/command/jobs/fuse.h"
 #include "client/command/common/options.h"
 #include "client/command/jobs/recording.h"
 
+#include <stdint.h>
 #include <string.h>
 
 enum { BATCH_FRAMES = 12 };
+/* Metres. Few depth cameras see most of a frame nearer than this. */
+#define NEAREST_USUAL_DEPTH 0.6
+
+static json_t *json_camera(const struct intrinsics *k) {
+    json_t *camera =
+        json_pack("{s:o}", "K", list_of((double[]){k->fx, 0, k->cx, 0, k->fy, k->cy, 0, 0, 1}, 9));
+    if (k->width)
+        json_object_update_new(
+            camera, json_pack("{s:i, s:i}", "width", (int)k->width, "height", (int)k->height));
+    return camera;
+}
 
 /* The server takes the camera's size from the first frame, or checks it against that. */
 static bool set_camera(struct session *session, struct recording *recording) {
-    double *k = recording->intrinsics;
     const char *given = option(session, "intrinsics");
+    double k[4];
     if (given && parse_numbers(given, k, 4) != 4)
         return fail(session, EXIT_USAGE, "--intrinsics takes fx,fy,cx,cy, not '%s'", given);
-    if (!given && option(session, "calibration"))
+    if (given) {
+        recording->camera = (struct intrinsics){"--intrinsics", k[0], k[1], k[2], k[3], 0, 0};
+    } else if (option(session, "calibration")) {
+        recording->camera.source = NULL;
         return true;
-    if (!given && !recording->intrinsics_source)
+    }
+    if (!recording->camera.source)
         return fail(session, EXIT_INPUT,
                     "the camera of these frames is unknown; give --intrinsics fx,fy,cx,cy or "
                     "--calibration FILE");
-    json_t *camera =
-        json_pack("{s:o}", "K", list_of((double[]){k[0], 0, k[2], 0, k[1], k[3], 0, 0, 1}, 9));
-    if (!given && recording->width)
-        json_object_update_new(camera, json_pack("{s:i, s:i}", "width", (int)recording->width,
-                                                 "height", (int)recording->height));
     set_default(session->creation, "camera", json_object());
-    json_object_update_missing_new(json_object_get(session->creation, "camera"), camera);
+    json_object_update_missing_new(json_object_get(session->creation, "camera"),
+                                   json_camera(&recording->camera));
     return true;
 }
 
+/* Warns if a frame looks as one in millimetres would at the recording's scale. The server decodes
+ * it, through any camera. */
+static bool doubt_scale(struct session *session, const struct recording *recording) {
+    json_t *params = json_pack("{s:o, s:f, s:i, s:i, s:{s:i, s:i}, s:s}", "camera",
+                               json_camera(&(struct intrinsics){.fx = 1e5, .fy = 1e5}),
+                               "depth_scale", recording->depth_scale, "min_depth", 0, "max_depth",
+                               100, "filter", "radius", 0, "levels", 1, "outputs", "depth");
+    struct call call = {"POST", "/v1/depth/filter", params, .arrays = true};
+    struct raymill_result result = {0};
+    bool done = add_file(session, &call.inputs, "depth", recording->frames->depth) &&
+                perform(session, &call, &result);
+    const struct raymill_array *depth = raymill_find(&result, "level0/depth");
+    size_t near = 0, far = 0;
+    for (size_t i = 0; depth && i < raymill_array_bytes(depth) / sizeof(float); i++) {
+        float metres;
+        memcpy(&metres, (const char *)depth->data + i * sizeof metres, sizeof metres);
+        near += metres > 0 && metres < NEAREST_USUAL_DEPTH;
+        far += metres >= NEAREST_USUAL_DEPTH;
+    }
+    if (near > far)
+        warn(session,
+             "at %g units a metre, most of the first frame is nearer than %g m; if its depths are "
+             "millimetres, give --depth-scale 1000",
+             recording->depth_scale, NEAREST_USUAL_DEPTH);
+    raymill_result_free(&result);
+    json_decref(params);
+    return done;
+}
+
 static bool create_scene(struct session *session, const char *scene, struct recording *recording) {
+    bool is_doubtful =
+        recording->doubts_scale && !json_object_get(session->creation, "depth_scale");
     set_default(session->creation, "depth_scale", json_real(recording->depth_scale));
-    if (!option(session, "name"))
-        set_default(session->creation, "durable", json_false());
     struct call call = {"PUT", scene, .params = session->creation};
     if (!set_camera(session, recording) ||
         !add_file(session, &call.inputs, "depth", recording->frames->depth) ||
         !add_option_files(session, &call.inputs, "calibration") || !ask(session, call, NULL))
         return false;
-    const double *k = recording->intrinsics;
-    const char *source = option(session, "intrinsics")    ? "--intrinsics"
-                         : option(session, "calibration") ? NULL
-                                                          : recording->intrinsics_source;
+    const struct intrinsics *k = &recording->camera;
     note(session, "%zu frames, %s layout, %g units a metre; %s", recording->count,
          recording->layout, json_number_value(json_object_get(session->creation, "depth_scale")),
-         source ? format(session, "fx,fy,cx,cy %g,%g,%g,%g from %s", k[0], k[1], k[2], k[3], source)
-                : "the camera from --calibration");
-    return true;
+         k->source ? format(session, "fx,fy,cx,cy %g,%g,%g,%g from %s", k->fx, k->fy, k->cx, k->cy,
+                            k->source)
+                   : "the camera from --calibration");
+    return !is_doubtful || doubt_scale(session, recording);
 }
 
-static bool limit_frames(struct session *session, struct recording *recording) {
-    const char *text = option(session, "frames");
-    double most = (double)recording->count;
-    if (text && (!parse_numbers(text, &most, 1) || most < 1))
-        return fail(session, EXIT_USAGE, "--frames takes a count, not '%s'", text);
-    if (most < (double)recording->count)
-        recording->count = (size_t)most;
+static void drop_colors(const struct recording *recording) {
+    for (size_t i = 0; i < recording->count; i++)
+        recording->frames[i].color = NULL;
+}
+
+static bool check_files(struct session *session, const struct recording *recording) {
     struct inputs checked = {0};
     for (struct frame *frame = recording->frames; frame < recording->frames + recording->count;
-         frame++) {
-        if (option(session, "no-color"))
-            frame->color = NULL;
+         frame++)
         if (!add_file(session, &checked, "depth", frame->depth) ||
             (frame->color && !add_file(session, &checked, "color", frame->color)))
             return false;
-    }
     return true;
 }
 
@@ -98,11 +134,40 @@ static void add_poses(json_t *params, const struct frame *frames, size_t count) 
     json_decref(times);
 }
 
-/* Appends the server's record of each frame to `outcomes`. */
-static bool send_batch(struct session *session, const char *scene, const struct frame *frames,
-                       size_t count, json_t *outcomes) {
-    json_t *params =
-        json_pack("{s:I, s:[]}", "index", (json_int_t)json_array_size(outcomes), "timestamps");
+static bool is_about_color(const struct raymill_result *refusal) {
+    json_t *problem = json_loads(refusal->summary ? refusal->summary : "{}", 0, NULL);
+    const char *param = json_string_value(json_object_get(problem, "param"));
+    bool is = param && !strcmp(param, "color");
+    json_decref(problem);
+    return is;
+}
+
+/* Pictures that need a camera of their own, and have none, are left out from then on. The caller
+ * then sends the batch again. */
+static bool post_frames(struct session *session, const struct call *call,
+                        const struct recording *recording, size_t count, size_t *sent) {
+    struct raymill_request request = request_of(session, call);
+    struct raymill_result result = {0};
+    enum raymill_status status = raymill_call(session->client, &request, &result);
+    if (status == RAYMILL_REFUSED && is_about_color(&result) && !option(session, "color-camera")) {
+        warn(session, "the colour is left out: %s (--color-camera)",
+             raymill_error(session->client));
+        drop_colors(recording);
+    } else if (succeeded(session, status, count == 1 ? recording->frames[*sent].depth : NULL)) {
+        json_decref(summary_of(session, &result, NULL));
+        *sent += count;
+    }
+    raymill_result_free(&result);
+    return !session->exit_code;
+}
+
+/* Sends the frames from `*sent` on, and counts them there. */
+static bool send_batch(struct session *session, const char *scene,
+                       const struct recording *recording, json_t *color_camera, size_t *sent) {
+    const struct frame *frames = recording->frames + *sent;
+    size_t count = batch_size(recording, *sent);
+    json_t *params = json_pack("{s:I, s:[], s:O*}", "index", (json_int_t)*sent, "timestamps",
+                               "color_camera", frames->color ? color_camera : NULL);
     add_poses(params, frames, count);
     struct call call = {"POST", format(session, "%s/frames", scene), .params = params};
     bool done = true;
@@ -111,47 +176,94 @@ static bool send_batch(struct session *session, const char *scene, const struct 
         done = add_file(session, &call.inputs, "depth", frame->depth) &&
                (!frame->color || add_file(session, &call.inputs, "color", frame->color));
     }
-    json_t *answer = NULL;
-    done = done && ask(session, call, &answer);
-    json_array_extend(outcomes, json_object_get(answer, "frames"));
-    json_decref(answer);
+    done = done && post_frames(session, &call, recording, count, sent);
     json_decref(params);
     return done;
 }
 
-static bool send_frames(struct session *session, const char *scene,
-                        const struct recording *recording, json_t *report) {
-    json_t *outcomes = json_array();
-    json_object_set_new(report, "trajectory", outcomes);
-    for (size_t first = 0, count; first < recording->count; first += count) {
-        count = batch_size(recording, first);
-        progress_part(session, "fusing", first, recording->count, 0.9);
-        if (!send_batch(session, scene, recording->frames + first, count, outcomes))
-            return false;
+static bool fuse_frames(struct session *session, const char *folder, size_t most,
+                        const char *scene) {
+    struct recording recording;
+    if (!read_recording(session, folder, option(session, "poses"), &recording))
+        return false;
+    if (most < recording.count)
+        recording.count = most;
+    if (option(session, "no-color"))
+        drop_colors(&recording);
+    json_t *color_camera = option(session, "color-camera")
+                               ? read_json_option(session, "color-camera")
+                           : recording.color_camera.source ? json_camera(&recording.color_camera)
+                                                           : NULL;
+    bool done = !session->exit_code && check_files(session, &recording) &&
+                create_scene(session, scene, &recording);
+    for (size_t sent = 0; done && sent < recording.count;) {
+        progress_step(session, "fusing", sent, recording.count);
+        done = send_batch(session, scene, &recording, color_camera, &sent);
     }
-    size_t lost = 0;
-    for (size_t i = 0; i < json_array_size(outcomes); i++) {
-        const char *status =
-            json_string_value(json_object_get(json_array_get(outcomes, i), "status"));
-        lost += status && !strcmp(status, "lost");
+    json_decref(color_camera);
+    return done;
+}
+
+/* The commonest reason among the lost frames, whose number goes to `lost`. */
+static const char *count_lost(struct session *session, const json_t *frames, size_t *lost) {
+    json_t *counts = json_object();
+    const char *commonest = "";
+    json_int_t most = 0;
+    for (size_t i = 0; i < json_array_size(frames); i++) {
+        const char *status = "", *reason = "unknown";
+        json_unpack(json_array_get(frames, i), "{s:s, s?s}", "status", &status, "reason", &reason);
+        if (strcmp(status, "lost") != 0)
+            continue;
+        ++*lost;
+        json_int_t count = json_integer_value(json_object_get(counts, reason)) + 1;
+        json_object_set_new(counts, reason, json_integer(count));
+        if (count > most) {
+            most = count;
+            commonest = reason;
+        }
     }
+    json_decref(counts);
+    return format(session, "%s", commonest);
+}
+
+/* Later frames correct the poses of earlier ones, and can find those that were lost, so only the
+ * trajectory after the last frame counts. */
+static bool report_trajectory(struct session *session, const char *scene, json_t *report) {
+    json_t *answer;
+    if (!ask(session, (struct call){"GET", .path = format(session, "%s/trajectory", scene)},
+             &answer))
+        return false;
+    json_t *frames = json_object_get(answer, "frames");
+    size_t lost = 0, count = json_array_size(frames);
+    const char *reason = count_lost(session, frames, &lost);
+    json_object_set(report, "trajectory", frames);
     json_object_set_new(report, "lost_frames", json_integer((json_int_t)lost));
+    json_decref(answer);
     /* The first usable frame is never lost: it needs no tracking. */
-    if (lost && lost + 1 >= recording->count)
+    if (lost && lost + 1 >= count)
         return fail(session, EXIT_INPUT,
-                    "no frame could be tracked; check --depth-scale and "
-                    "--intrinsics, or use the recording's poses with --poses");
+                    "no frame could be tracked (%s): %s, or use the recording's poses with --poses",
+                    reason,
+                    strcmp(reason, "degenerate") ? "check --depth-scale and --intrinsics"
+                                                 : "the view leaves a motion free, as a bare wall "
+                                                   "does; record more of the room");
     if (lost)
-        warn(session, "tracking was lost on %zu of %zu frames, which the mesh lacks", lost,
-             recording->count);
+        warn(session, "tracking was lost on %zu of %zu frames (mostly %s), which the mesh lacks",
+             lost, count, reason);
     return true;
 }
 
 static bool build_scene(struct session *session, const char *scene, json_t *report) {
-    struct recording recording;
-    return read_recording(session, session->arguments[0], option(session, "poses"), &recording) &&
-           limit_frames(session, &recording) && create_scene(session, scene, &recording) &&
-           send_frames(session, scene, &recording, report);
+    const char *folder = session->arguments[0], *text = option(session, "frames");
+    double most = UINT32_MAX;
+    if (text && (!parse_numbers(text, &most, 1) || most < 1))
+        return fail(session, EXIT_USAGE, "--frames takes a count, not '%s'", text);
+    if (!option(session, "name"))
+        set_default(session->creation, "durable", json_false());
+    size_t count = most < UINT32_MAX ? (size_t)most : UINT32_MAX;
+    return (holds_scans(session, folder) ? fuse_scans(session, folder, count, scene)
+                                         : fuse_frames(session, folder, count, scene)) &&
+           report_trajectory(session, scene, report);
 }
 
 static bool save_trajectory(struct session *session, const char *scene, const char *path) {
@@ -193,28 +305,30 @@ static bool run_fuse(struct session *session) {
 const struct command fuse_command = {
     "fuse",
     "FOLDER -o FILE",
-    "Track a depth camera and fuse its frames into a mesh",
-    "FOLDER is in the TUM layout (depth.txt, rgb.txt, groundtruth.txt) or that of 7-Scenes\n"
-    "(frame-000000.depth.png, .color.png, .pose.txt), or holds depth images in millimetres.\n"
-    "Intrinsics come from camera-intrinsics.txt, else the data set. A PNG is the last view.\n\n"
+    "Track a depth camera and fuse its frames, or a lidar's scans, into a mesh",
+    "FOLDER is laid out as TUM RGB-D, 7-Scenes, Open3D, ScanNet or Replica do it, or holds depth\n"
+    "images in millimetres. Intrinsics come from its files, else the data set. It may also be a\n"
+    "KITTI drive, or hold clouds and a poses.txt. A PNG is the last view.\n\n"
     "  raymill fuse rgbd_dataset_freiburg1_xyz -o mesh.ply --trajectory path.txt\n"
-    "  raymill fuse chess/seq-01 --poses --voxel-size 0.02 -o mesh.ply\n",
-    TABLES(
-        result_options,
-        (const struct option_row[]){
-            {"trajectory", "FILE", .help = "also write the camera's path, as TUM text or .json"},
-            {"intrinsics", "FX,FY,CX,CY", .help = "in pixels"},
-            {"calibration", "FILE", .help = "or the camera's calibration file"},
-            {"depth-scale", "UNITS", "a metre (TUM 5000, else 1000)", TO_CREATION,
-             .key = "depth_scale"},
-            {"voxel-size", "METRES", "the model's resolution (0.01)", TO_CREATION,
-             .key = "voxel_size"},
-            {"max-depth", "METRES", "ignore farther readings (4)", TO_CREATION, .key = "max_depth"},
-            {"poses", NULL, .help = "use the recording's poses instead of tracking"},
-            {"frames", "COUNT", .help = "only the first so many"},
-            {"no-color", NULL, .help = "leave the colour pictures out"},
-            {0}},
-        resource_options),
+    "  raymill fuse scene0000_00 --poses --voxel-size 0.02 -o mesh.ply\n"
+    "  raymill fuse 2011_09_26/2011_09_26_drive_0009_sync -o street.ply\n",
+    TABLES(result_options,
+           (const struct option_row[]){
+               {"trajectory", "FILE", .help = "also write the camera's path, as TUM text or .json"},
+               {"intrinsics", "FX,FY,CX,CY", .help = "in pixels"},
+               {"calibration", "FILE", .help = "or the camera's calibration file"},
+               {"color-camera", "JSON", .help = "K and color_from_depth, of unregistered pictures"},
+               {"depth-scale", "UNITS", "a metre (TUM 5000, Replica 6553.5, else 1000)",
+                TO_CREATION, .key = "depth_scale"},
+               {"voxel-size", "METRES", "the model's resolution (0.01; scans 0.1)", TO_CREATION,
+                .key = "voxel_size"},
+               {"max-depth", "METRES", "ignore farther readings (4; scans 40)", TO_CREATION,
+                .key = "max_depth"},
+               {"poses", NULL, .help = "use the recording's poses instead of tracking"},
+               {"frames", "COUNT", .help = "only the first so many"},
+               {"no-color", NULL, .help = "leave the colour pictures out"},
+               {0}},
+           resource_options),
     0,
     1,
     true,

@@ -10,25 +10,23 @@
 #include <unistd.h>
 
 #define FRAME_SECONDS (1.0 / 30)
-#define LARGEST_GAP_SECONDS 0.5 /* between a frame and the nearest pose or colour picture */
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+enum { POSE = 16 };
 
-/* Each data set's published intrinsics, for 640 x 480, and words of its folders' names. */
-static const struct known_camera {
-    const char *source, *word, *short_word;
-    double intrinsics[4];
-} tum_cameras[] = {{"TUM's fr1 calibration", "freiburg1", "fr1", {517.3, 516.5, 318.6, 255.3}},
-                   {"TUM's fr2 calibration", "freiburg2", "fr2", {520.9, 521.0, 325.1, 249.7}},
-                   {"TUM's fr3 calibration", "freiburg3", "fr3", {535.4, 539.2, 320.1, 247.6}},
-                   {"TUM's default", "", "", {525, 525, 319.5, 239.5}}},
-  seven_scenes_camera = {"the default of 7-Scenes", "", "", {585, 585, 320, 240}};
-
-static const char *existing(struct session *session, const char *start, const char *end) {
+const char *existing(struct session *session, const char *start, const char *end) {
     const char *path = format(session, "%s%s", start, end);
     return access(path, F_OK) ? NULL : path;
 }
 
-static struct frame *add_frame(struct session *session, struct recording *recording,
-                               const char *depth) {
+static const char *first_existing(struct session *session, const char *start,
+                                  const char *const *ends) {
+    const char *path = NULL;
+    for (; !path && *ends; ends++)
+        path = existing(session, start, *ends);
+    return path;
+}
+
+struct frame *add_frame(struct session *session, struct recording *recording, const char *depth) {
     size_t index = recording->count++;
     recording->frames = grown(session, recording->frames, index, sizeof *recording->frames);
     recording->frames[index] =
@@ -36,101 +34,16 @@ static struct frame *add_frame(struct session *session, struct recording *record
     return &recording->frames[index];
 }
 
-static int by_time(const void *first, const void *second) {
-    double a = ((const struct row *)first)->numbers[0],
-           b = ((const struct row *)second)->numbers[0];
-    return (a > b) - (a < b);
-}
-
-static bool read_timed(struct session *session, const char *path, size_t columns,
-                       struct table *table) {
-    bool files = columns == 2;
-    if (!read_table(session, path, columns, files ? 1 : columns,
-                    files ? "'timestamp filename'" : "'timestamp tx ty tz qx qy qz qw'", table))
-        return false;
-    qsort(table->rows, table->count, sizeof *table->rows, by_time);
-    return true;
-}
-
-/* Moves `*at` on to the last row not after `time`, and gives the share of the way to the next. */
-static double seek(const struct table *table, double time, size_t *at) {
-    while (*at + 1 < table->count && table->rows[*at + 1].numbers[0] <= time)
-        ++*at;
-    double before = table->rows[*at].numbers[0];
-    return *at + 1 == table->count || time <= before
-               ? 0
-               : (time - before) / (table->rows[*at + 1].numbers[0] - before);
-}
-
-static const char *listed_file(struct session *session, const char *folder, const struct row *row) {
-    char *name = row->fields[1];
-    for (char *slash; (slash = strchr(name, '\\'));)
-        *slash = '/';
-    return *name == '/' ? name : format(session, "%s/%s", folder, name);
-}
-
-static bool pair_colors(struct session *session, const char *folder, struct recording *recording) {
-    const char *list = existing(session, folder, "/rgb.txt");
-    struct table table;
-    if (!list || !read_timed(session, list, 2, &table))
-        return !list;
-    if (access(listed_file(session, folder, table.rows), F_OK)) {
-        warn(session, "the pictures that %s lists are missing; the mesh gets no colour", list);
-        return true;
-    }
-    for (size_t i = 0, at = 0; i < recording->count; i++) {
-        struct frame *frame = &recording->frames[i];
-        bool later = seek(&table, frame->timestamp, &at) > 0.5;
-        const struct row *nearest = &table.rows[at + later];
-        if (fabs(nearest->numbers[0] - frame->timestamp) <= LARGEST_GAP_SECONDS)
-            frame->color = listed_file(session, folder, nearest);
-    }
-    return true;
-}
-
-static bool pair_poses(struct session *session, const char *folder, struct recording *recording) {
-    const char *path = format(session, "%s/groundtruth.txt", folder);
-    struct table table;
-    if (!read_timed(session, path, 8, &table))
-        return false;
+bool keep_posed_frames(struct session *session, const char *source, struct recording *recording) {
     size_t kept = 0;
-    for (size_t i = 0, at = 0; i < recording->count; i++) {
-        struct frame frame = recording->frames[i];
-        double share = seek(&table, frame.timestamp, &at);
-        if (fabs(table.rows[at + (share > 0.5)].numbers[0] - frame.timestamp) > LARGEST_GAP_SECONDS)
-            continue;
-        frame.stamped[0] = table.rows[at].numbers;
-        frame.stamped[1] = table.rows[at + (share > 0)].numbers;
-        recording->frames[kept++] = frame;
-    }
+    for (size_t i = 0; i < recording->count; i++)
+        if (recording->frames[i].pose || recording->frames[i].stamped[0])
+            recording->frames[kept++] = recording->frames[i];
     if (kept && kept < recording->count)
-        warn(session, "%zu frames have no pose in %s, and are left out", recording->count - kept,
-             path);
+        warn(session, "%zu of %zu frames have no pose in %s, and are left out",
+             recording->count - kept, recording->count, source);
     recording->count = kept;
-    return kept || fail(session, EXIT_INPUT, "%s has no pose near any frame's timestamp", path);
-}
-
-static const struct known_camera *tum_camera(const char *folder) {
-    char *full = realpath(folder, NULL);
-    const char *name = basename(full ? full : folder);
-    const struct known_camera *camera = tum_cameras;
-    while (!strcasestr(name, camera->word) && !strcasestr(name, camera->short_word))
-        camera++;
-    free(full);
-    return camera;
-}
-
-static bool read_tum(struct session *session, const char *folder, bool with_poses,
-                     struct recording *recording) {
-    *recording = (struct recording){"TUM", .depth_scale = 5000};
-    struct table table;
-    if (!read_timed(session, format(session, "%s/depth.txt", folder), 2, &table))
-        return false;
-    for (size_t i = 0; i < table.count; i++)
-        add_frame(session, recording, listed_file(session, folder, &table.rows[i]))->timestamp =
-            table.rows[i].numbers[0];
-    return pair_colors(session, folder, recording) &&
-           (!with_poses || pair_poses(session, folder, recording));
+    return kept || fail(session, EXIT_INPUT, "%s has no pose for any frame", source);
 }
 
 static const char *ending_of(const char *path) {
@@ -161,29 +74,223 @@ static char **list_images(struct session *session, const char *folder, const cha
                      : files;
 }
 
+static size_t count_of(char **files) {
+    size_t count = 0;
+    while (files[count])
+        count++;
+    return count;
+}
+
+/* A file's name without its folder, the `prefix` and its ending. */
+static const char *stem_of(struct session *session, const char *path, const char *prefix) {
+    const char *name = basename(path) + strlen(prefix);
+    return format(session, "%.*s", (int)(strlen(name) - strlen(ending_of(path))), name);
+}
+
+/* The 4x4 matrix of a file of its own. ScanNet and 7-Scenes write inf where they lost track, and
+ * such a frame keeps no pose. */
+static bool read_pose(struct session *session, const char *path, struct frame *frame) {
+    struct table table;
+    if (!read_rows(session, path, &table))
+        return false;
+    for (const struct row *row = table.rows; row < table.rows + table.count; row++)
+        if (isinf(row->numbers[0]) || !strcasecmp(row->fields[0] + (*row->fields[0] == '-'), "nan"))
+            return true;
+    double *pose = keep(session, allocate(POSE * sizeof *pose));
+    frame->pose = pose;
+    return read_matrix(session, path, 4, pose);
+}
+
+static bool read_camera_matrix(struct session *session, const char *path,
+                               struct intrinsics *camera) {
+    double k[9];
+    if (!read_matrix(session, path, 3, k))
+        return false;
+    *camera = (struct intrinsics){path, k[0], k[4], k[2], k[5], 0, 0};
+    return true;
+}
+
+/* A new reference, or NULL. */
+static json_t *read_json(struct session *session, const char *path) {
+    const char *text = read_text(session, path);
+    json_error_t error;
+    json_t *value = text ? json_loads(text, 0, &error) : NULL;
+    if (text && !value)
+        record_failure(session, EXIT_INPUT, "%s, line %d: %s", path, error.line, error.text);
+    return value;
+}
+
 static bool read_seven_scenes(struct session *session, const char *folder, char **files,
                               bool with_poses, struct recording *recording) {
-    *recording = (struct recording){"7-Scenes", .depth_scale = 1000};
+    *recording =
+        (struct recording){"7-Scenes", .depth_scale = 1000,
+                           .camera = {"the default of 7-Scenes", 585, 585, 320, 240, 640, 480}};
     const char *a_picture = *list_images(session, folder, "*.color");
-    const char *endings[] = {".png", ".jpg", a_picture ? ending_of(a_picture) : NULL};
     for (; *files; files++) {
         struct frame *frame = add_frame(session, recording, *files);
         size_t length = strlen(*files) - strlen(".depth") - strlen(ending_of(*files));
         const char *stem = format(session, "%.*s", (int)length, *files);
-        for (size_t i = 0; i < COUNT(endings) && endings[i] && !frame->color; i++)
-            frame->color = existing(session, format(session, "%s.color", stem), endings[i]);
-        if (!with_poses)
-            continue;
-        double *pose = keep(session, allocate(16 * sizeof *pose));
-        if (!read_matrix(session, format(session, "%s.pose.txt", stem), 4, pose))
+        frame->color =
+            first_existing(session, format(session, "%s.color", stem),
+                           NAMES(".png", ".jpg", a_picture ? ending_of(a_picture) : NULL));
+        if (with_poses && !read_pose(session, format(session, "%s.pose.txt", stem), frame))
             return false;
-        frame->pose = pose;
     }
+    const char *shared = existing(session, folder, "/../camera-intrinsics.txt");
+    return (!with_poses || keep_posed_frames(session, folder, recording)) &&
+           (!shared || existing(session, folder, "/camera-intrinsics.txt") ||
+            read_camera_matrix(session, shared, &recording->camera));
+}
+
+/* A frame's picture has its name after the prefix, or else its place in the folder. */
+static void pair_pictures(struct session *session, const char *folder, const char *depth_prefix,
+                          const char *prefix, struct recording *recording) {
+    char **pictures = list_images(session, folder, format(session, "%s*", prefix));
+    size_t count = count_of(pictures), paired = 0;
+    for (size_t i = 0; count && i < recording->count; i++) {
+        struct frame *frame = &recording->frames[i];
+        const char *name = stem_of(session, frame->depth, depth_prefix);
+        frame->color = existing(session, format(session, "%s/%s%s", folder, prefix, name),
+                                ending_of(*pictures));
+        paired += frame->color != NULL;
+    }
+    for (size_t i = 0; paired < count && count == recording->count && i < count; i++)
+        recording->frames[i].color = pictures[i];
+    if (count && count != recording->count && paired < recording->count)
+        warn(session, "%zu of %zu frames get no colour: %s has no picture of their name",
+             recording->count - paired, recording->count, folder);
+}
+
+static bool read_replica_camera(struct session *session, const char *path,
+                                struct recording *recording) {
+    json_t *file = read_json(session, path);
+    struct intrinsics *camera = &recording->camera;
+    camera->source = path;
+    bool read = file && !json_unpack(file, "{s:{s:i, s:i, s:F, s:F, s:F, s:F, s?F}}", "camera", "w",
+                                     &camera->width, "h", &camera->height, "fx", &camera->fx, "fy",
+                                     &camera->fy, "cx", &camera->cx, "cy", &camera->cy, "scale",
+                                     &recording->depth_scale);
+    json_decref(file);
+    return read || fail(session, EXIT_INPUT, "%s has no camera with w, h, fx, fy, cx and cy", path);
+}
+
+/* Replica's rooms as iMAP and NICE-SLAM rendered them. A frame's number is its line in traj.txt. */
+static bool read_replica(struct session *session, const char *folder, char **files, bool with_poses,
+                         struct recording *recording) {
+    *recording =
+        (struct recording){"Replica", .depth_scale = 6553.5,
+                           .camera = {"Replica's default", 600, 600, 599.5, 339.5, 1200, 680}};
+    for (; *files; files++)
+        add_frame(session, recording, *files);
+    pair_pictures(session, format(session, "%s/results", folder), "depth", "frame", recording);
+    const char *camera =
+        first_existing(session, folder, NAMES("/cam_params.json", "/../cam_params.json"));
+    if (camera && !read_replica_camera(session, camera, recording))
+        return false;
+    if (!with_poses)
+        return true;
+    const char *path = format(session, "%s/traj.txt", folder);
+    struct table table;
+    if (!read_table(session, path, POSE, POSE, "the 16 numbers of a pose", &table))
+        return false;
+    for (size_t i = 0; i < recording->count; i++) {
+        struct frame *frame = &recording->frames[i];
+        size_t line = table.count == recording->count
+                          ? i
+                          : strtoul(stem_of(session, frame->depth, "depth"), NULL, 10);
+        frame->pose = line < table.count ? table.rows[line].numbers : NULL;
+    }
+    return keep_posed_frames(session, path, recording);
+}
+
+/* Whether a colour camera shows the depth camera's view, at another size. Then its intrinsics are
+ * not needed, and the pictures may have been resized since. */
+static bool is_resized(const struct intrinsics *color, const struct intrinsics *depth) {
+    return fabs((color->cx + 0.5) / color->fx - (depth->cx + 0.5) / depth->fx) < 0.002 &&
+           fabs((color->cy + 0.5) / color->fy - (depth->cy + 0.5) / depth->fy) < 0.002;
+}
+
+static bool doubt_extrinsic(struct session *session, const char *path) {
+    double pose[POSE], change = 0;
+    if (!path || !read_matrix(session, path, 4, pose))
+        return !path;
+    for (int i = 0; i < POSE; i++)
+        change = fmax(change, fabs(pose[i] - (i % 5 == 0)));
+    if (change > 1e-4)
+        warn(session,
+             "%s is not the identity, and is not used; give --color-camera with "
+             "color_from_depth if the colour is not registered",
+             path);
     return true;
 }
 
-static bool read_plain(struct session *session, const char *folder, bool with_poses,
-                       struct recording *recording) {
+static bool read_scannet(struct session *session, const char *folder, const char *camera,
+                         bool with_poses, struct recording *recording) {
+    const char *color = first_existing(
+        session, folder, NAMES("/intrinsic/intrinsic_color.txt", "/intrinsics_color.txt"));
+    if ((camera && !read_camera_matrix(session, camera, &recording->camera)) ||
+        (camera && color && !read_camera_matrix(session, color, &recording->color_camera)) ||
+        !doubt_extrinsic(session, existing(session, folder, "/intrinsic/extrinsic_color.txt")) ||
+        !doubt_extrinsic(session, existing(session, folder, "/intrinsic/extrinsic_depth.txt")))
+        return false;
+    if (recording->color_camera.source && is_resized(&recording->color_camera, &recording->camera))
+        recording->color_camera.source = NULL;
+    for (size_t i = 0; with_poses && i < recording->count; i++) {
+        struct frame *frame = &recording->frames[i];
+        const char *name = stem_of(session, frame->depth, "");
+        if (!read_pose(session, format(session, "%s/pose/%s.txt", folder, name), frame))
+            return false;
+    }
+    return !with_poses || keep_posed_frames(session, format(session, "%s/pose", folder), recording);
+}
+
+/* Its matrix goes by columns. What Open3D extracts from a RealSense's file has depth_scale too. */
+static bool read_open3d_camera(struct session *session, const char *path,
+                               struct recording *recording) {
+    json_t *file = read_json(session, path);
+    struct intrinsics *camera = &recording->camera;
+    double k[9] = {0};
+    bool read = file && !json_unpack(file, "{s:i, s:i, s:[FFFFFFFFF!], s?F}", "width",
+                                     &camera->width, "height", &camera->height, "intrinsic_matrix",
+                                     k, k + 1, k + 2, k + 3, k + 4, k + 5, k + 6, k + 7, k + 8,
+                                     "depth_scale", &recording->depth_scale);
+    json_decref(file);
+    bool by_rows = k[6] == 0 && k[7] == 0; /* as some write it by hand */
+    *camera = (struct intrinsics){
+        path, k[0], k[4], k[by_rows ? 2 : 6], k[by_rows ? 5 : 7], camera->width, camera->height};
+    return read || fail(session, EXIT_INPUT,
+                        "%s lacks width, height or the 9 numbers of intrinsic_matrix", path);
+}
+
+/* Open3D's .log: for each frame a line of three whole numbers, and the four rows of its pose. */
+static bool read_open3d_poses(struct session *session, const char *path,
+                              struct recording *recording) {
+    enum { LINES = 5 };
+    struct table table;
+    if (!read_rows(session, path, &table))
+        return false;
+    drop_title(&table);
+    double *poses = keep(session, allocate((table.count / LINES + 1) * POSE * sizeof *poses));
+    for (size_t i = 0; i < table.count; i++) {
+        size_t columns = i % LINES ? 4 : 3;
+        if (!check_row(session, path, &table.rows[i], columns, columns,
+                       format(session, "%zu numbers", columns)))
+            return false;
+        if (i % LINES)
+            memcpy(poses + i / LINES * POSE + (i % LINES - 1) * 4, table.rows[i].numbers,
+                   4 * sizeof *poses);
+    }
+    if (table.count != LINES * recording->count)
+        return fail(session, EXIT_INPUT, "%s has %zu poses for %zu frames; give one a frame", path,
+                    table.count / LINES, recording->count);
+    for (size_t i = 0; i < recording->count; i++)
+        recording->frames[i].pose = poses + i * POSE;
+    return true;
+}
+
+/* Depth frames in `depth`, or in the folder itself. What is beside them tells the layout. */
+static bool read_folders(struct session *session, const char *folder, bool with_poses,
+                         struct recording *recording) {
     *recording = (struct recording){"plain", .depth_scale = 1000};
     const char *inner = existing(session, folder, "/depth");
     for (char **file = list_images(session, inner ? inner : folder, "*"); *file; file++)
@@ -191,30 +298,46 @@ static bool read_plain(struct session *session, const char *folder, bool with_po
     if (!recording->count)
         return fail(session, EXIT_INPUT,
                     "%s holds no depth frames: expected depth.txt (TUM), frame-*.depth.png "
-                    "(7-Scenes) or images such as 16-bit PNG files",
+                    "(7-Scenes), depth/ (Open3D, ScanNet), results/ (Replica), or images such as "
+                    "16-bit PNG files",
                     folder);
+    const char *pictures = first_existing(session, folder, NAMES("/color", "/rgb", "/image"));
+    if (inner && pictures)
+        pair_pictures(session, pictures, "", "", recording);
+    const char *scannet = first_existing(
+        session, folder, NAMES("/intrinsic/intrinsic_depth.txt", "/intrinsics_depth.txt"));
+    if (scannet || existing(session, folder, "/pose")) {
+        recording->layout = "ScanNet";
+        return read_scannet(session, folder, scannet, with_poses, recording);
+    }
+    const char *camera = first_existing(
+        session, folder,
+        NAMES("/camera_intrinsic.json", "/intrinsic.json", "/camera_primesense.json"));
+    const char *log = first_existing(
+        session, folder, NAMES("/scene/trajectory.log", "/trajectory.log", "/odometry.log"));
+    if (camera || log)
+        recording->layout = "Open3D";
+    if (camera && !read_open3d_camera(session, camera, recording))
+        return false;
     return !with_poses ||
-           fail(session, EXIT_INPUT, "--poses needs the TUM or the 7-Scenes layout in %s", folder);
+           (log ? read_open3d_poses(session, log, recording)
+                : fail(session, EXIT_INPUT,
+                       "--poses finds none in %s: expected trajectory.log (Open3D), pose/ "
+                       "(ScanNet), or the layout of TUM, 7-Scenes or Replica",
+                       folder));
 }
 
-static bool find_intrinsics(struct session *session, const char *folder,
-                            const struct known_camera *known, struct recording *recording) {
-    const char *file = existing(session, folder, "/camera-intrinsics.txt");
-    if (!file && known == &seven_scenes_camera)
-        file = existing(session, folder, "/../camera-intrinsics.txt");
-    if (file) {
-        double k[9];
-        if (!read_matrix(session, file, 3, k))
-            return false;
-        memcpy(recording->intrinsics, (double[]){k[0], k[4], k[2], k[5]}, 4 * sizeof *k);
-        recording->intrinsics_source = file;
-    } else if (known) {
-        recording->width = 640;
-        recording->height = 480;
-        memcpy(recording->intrinsics, known->intrinsics, sizeof known->intrinsics);
-        recording->intrinsics_source = known->source;
-    }
-    return true;
+static bool read_layout(struct session *session, const char *folder, bool with_poses,
+                        struct recording *recording) {
+    if (existing(session, folder, "/depth.txt"))
+        return read_tum(session, folder, with_poses, recording);
+    char **files = list_images(session, folder, "*.depth");
+    if (*files)
+        return read_seven_scenes(session, folder, files, with_poses, recording);
+    files = list_images(session, format(session, "%s/results", folder), "depth*");
+    return *files && !existing(session, folder, "/depth")
+               ? read_replica(session, folder, files, with_poses, recording)
+               : read_folders(session, folder, with_poses, recording);
 }
 
 bool read_recording(struct session *session, const char *folder, bool with_poses,
@@ -230,14 +353,7 @@ bool read_recording(struct session *session, const char *folder, bool with_poses
         return fail(session, EXIT_INPUT, "%s holds several sequences; name one, such as %s", folder,
                     sequences[0]);
     folder = sequences[0] ? sequences[0] : folder;
-
-    char **suffixed = list_images(session, folder, "*.depth");
-    bool tum = existing(session, folder, "/depth.txt");
-    const struct known_camera *known = tum         ? tum_camera(folder)
-                                       : *suffixed ? &seven_scenes_camera
-                                                   : NULL;
-    bool read = tum         ? read_tum(session, folder, with_poses, recording)
-                : *suffixed ? read_seven_scenes(session, folder, suffixed, with_poses, recording)
-                            : read_plain(session, folder, with_poses, recording);
-    return read && find_intrinsics(session, folder, known, recording);
+    const char *camera = existing(session, folder, "/camera-intrinsics.txt");
+    return read_layout(session, folder, with_poses, recording) &&
+           (!camera || read_camera_matrix(session, camera, &recording->camera));
 }

@@ -78,6 +78,10 @@ class ColorCamera(TypedDict, total=False):
     """Takes the depth camera's coordinates to this one's; the identity unless given (m)."""
     depth_from_color: ArrayLike | None
     """The inverse of color_from_depth."""
+    camera_from_lidar: ArrayLike | None
+    """In its place, for scans: takes the lidar's coordinates to this camera's (m)."""
+    lidar_from_camera: ArrayLike | None
+    """The inverse of camera_from_lidar."""
 
 
 class FieldsItem(TypedDict, total=False):
