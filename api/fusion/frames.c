@@ -4,7 +4,6 @@
 #include "api/fusion/frames/batch.h"
 
 #include "api/lidar/lidar.h"
-#include "compute/fusion/scan.h"
 #include "compute/runtime/cores.h"
 
 #include <string.h>
@@ -51,7 +50,7 @@ static bool make_digest(void *context, size_t index, void *scratch) {
     struct rm_frame *frame = &batch->frames[index];
     size_t pixels = rm_shape_count(&frame->depth.shape);
     uint64_t digest = 2 * frame->depth.dtype + frame->track;
-    digest = frame->scan ? with_sweep(digest, &frame->scan->sweep)
+    digest = frame->scan ? with_sweep(digest, frame->scan)
                          : with_bytes(digest, frame->depth.data, rm_array_bytes(&frame->depth));
     digest = with_bytes(digest, frame->color, 3 * pixels);
     digest = with_bytes(digest, frame->world_from_camera, sizeof(struct rm_mat4));

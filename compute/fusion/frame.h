@@ -4,7 +4,7 @@
 
 #include "compute/fusion/depth.h"
 
-struct rm_scan;
+struct rm_lidar_sweep;
 
 /* A picture with a camera of its own. */
 struct rm_photo {
@@ -14,11 +14,11 @@ struct rm_photo {
 };
 
 struct rm_frame {
-    const struct rm_sensor *camera; /* NULL for the scene's */
-    struct rm_array depth;          /* RM_UINT16 or RM_FLOAT32, at the camera's size */
-    const uint8_t *mask;            /* at that size, 0 where a pixel is left out; or NULL */
-    const uint8_t *color;           /* RGB at that size, from that camera; or NULL */
-    const struct rm_scan *scan;     /* in place of all four, or NULL */
+    const struct rm_sensor *camera;    /* NULL for the scene's */
+    struct rm_array depth;             /* RM_UINT16 or RM_FLOAT32, at the camera's size */
+    const uint8_t *mask;               /* at that size, 0 where a pixel is left out; or NULL */
+    const uint8_t *color;              /* RGB at that size, from that camera; or NULL */
+    const struct rm_lidar_sweep *scan; /* in place of all four, or NULL */
     /* In place of `color`. A pixel takes its colour from the first that sees it. */
     const struct rm_photo *photos;
     size_t photo_count;

@@ -41,14 +41,14 @@ static struct rm_buffer *filled(struct rm_task *task, const struct rm_buffer *ra
 }
 
 struct rm_buffer *rm_scan_ranges(struct rm_task *task, const struct rm_depth_settings *settings,
-                                 const struct rm_scan *scan, struct rm_sensor *sensor) {
+                                 const struct rm_lidar_sweep *scan, struct rm_sensor *sensor) {
     struct rm_lidar_sphere sphere =
-        sphere_around(&scan->sweep.cloud, settings->lidar.width, settings->min_depth);
+        sphere_around(&scan->cloud, settings->lidar.width, settings->min_depth);
     *sensor = rm_lidar_sphere_camera(&sphere).camera;
     sensor->noise.floor = settings->camera.noise.floor;
     struct rm_lidar_points points;
     struct rm_lidar_zbuffer zbuffer;
-    if (!rm_lidar_upload(task, &scan->sweep, 1, &points) ||
+    if (!rm_lidar_upload(task, scan, 1, &points) ||
         !rm_lidar_range(task, &points, &sphere,
                         (struct rm_depth_range){settings->min_depth, INFINITY}, &zbuffer))
         return NULL;

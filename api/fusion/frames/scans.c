@@ -2,7 +2,6 @@
 #include "api/fusion/frames/batch.h"
 
 #include "api/lidar/lidar.h"
-#include "compute/fusion/scan.h"
 #include "compute/geometry/trajectory.h"
 
 const struct api_param fusion_scan_params[] = {
@@ -71,11 +70,11 @@ bool fusion_make_scans(struct rm_task *task, const struct part_series *parts, co
     struct rm_trajectory path = {0};
     bool has_twist = lidar_given_twist(params, &twist);
     bool moves = has_twist || find_path(task, params, batch, &path);
-    struct rm_scan *scans = rm_alloc_zeroed(task, batch->count, sizeof *scans);
+    struct rm_lidar_sweep *scans = rm_alloc_zeroed(task, batch->count, sizeof *scans);
     for (size_t i = 0; i < batch->count && rm_may_go_on(task); i++) {
         const struct rm_cloud *sent = &parts->clouds[i];
-        struct rm_lidar_sweep *sweep = &scans[i].sweep;
-        batch->frames[i].scan = &scans[i];
+        struct rm_lidar_sweep *sweep = &scans[i];
+        batch->frames[i].scan = sweep;
         sweep->cloud = *sent;
         sweep->cloud.times = NULL;
         bool is_timed = sent->times || lidar->spin;

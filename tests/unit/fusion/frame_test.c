@@ -147,7 +147,8 @@ START_TEST(a_scan_is_filled_between_its_beams) {
             rm_vec3_scale(beam(bearing, elevation), street_range(bearing, elevation));
         memcpy(points + 3 * count++, (float[]){point.x, point.y, point.z}, 3 * sizeof *points);
     }
-    struct rm_scan scan = {{.cloud = {points, count, 1, {3, 0, 1, 2, RM_NO_FIELD}, .times = NULL}}};
+    struct rm_lidar_sweep scan = {
+        .cloud = {points, count, 1, {3, 0, 1, 2, RM_NO_FIELD}, .times = NULL}};
     struct prepared found = prepare(&settings, &(struct rm_frame){.scan = &scan});
     int height = found.grid.height, pixels = width * height, top = (int)lround(found.grid.cy - 3.5);
     double *ranges = rm_alloc_zeroed(task, pixels, sizeof *ranges);
