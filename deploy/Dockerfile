@@ -29,7 +29,7 @@ RUN apt-get update -qq \
 COPY --from=build /install /
 COPY deploy/raymill-start deploy/raymill-health /usr/local/bin/
 ENV RAYMILL_LISTEN=0.0.0.0:8080 RAYMILL_DATA=/data \
-    POCL_CACHE_DIR=/data/cache/pocl CUDA_CACHE_PATH=/data/cache/cuda
+    XDG_CACHE_HOME=/data/cache POCL_CACHE_DIR=/data/cache/pocl CUDA_CACHE_PATH=/data/cache/cuda
 VOLUME /data
 EXPOSE 8080
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5m CMD ["raymill-health"]
@@ -41,8 +41,10 @@ RUN apt-get update -qq \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb
 USER 10001:10001
 
-# NVIDIA's container toolkit mounts the host's driver, but older ones do not register it.
+# NVIDIA's container toolkit mounts the host's driver, but older ones do not register it. GKE mounts
+# it in /usr/local/nvidia, where the loader would not look.
 FROM runtime AS gpu
 RUN mkdir -p /etc/OpenCL/vendors && echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility RAYMILL_DEVICE=gpu
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility RAYMILL_DEVICE=gpu \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib
 USER 10001:10001

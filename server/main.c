@@ -3,7 +3,9 @@
 #include "server/base/json_memory.h"
 #include "server/base/log.h"
 #include "server/base/options.h"
+#include "server/doctor.h"
 #include "server/http/tls.h"
+#include "server/queue/test_child.h"
 #include "server/server.h"
 
 #include <jansson.h>
@@ -11,6 +13,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
 enum { EXIT_USAGE = 2 };
@@ -77,10 +80,15 @@ static int serve(struct rm_task *task) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 5 && !strcmp(argv[1], TEST_CHILD_ARGUMENT))
+        test_child_main(argv + 2);
     struct rm_task task = {0};
     int status = EXIT_SUCCESS;
-    if (!options_read(&task, argc, argv))
+    bool examines = argc == 2 && !strcmp(argv[1], DOCTOR_ARGUMENT);
+    if (!options_read(&task, examines ? 1 : argc, argv))
         status = EXIT_USAGE;
+    else if (examines)
+        doctor_examine();
     else if (options.help)
         options_print_help(stdout);
     else if (options.version)

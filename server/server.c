@@ -6,6 +6,7 @@
 #include "server/http/connections.h"
 #include "server/http/listener.h"
 #include "server/jobs/submit.h"
+#include "server/queue/device_tests.h"
 #include "server/queue/job_table.h"
 #include "server/queue/scheduler.h"
 #include "server/state/erasure.h"
@@ -26,6 +27,7 @@ bool server_start(struct rm_task *task) {
     server_store = store_open(task, options.store, options.data);
     if (!server_store || !scheduler_open(task))
         return false;
+    device_tests_open(true);
     if (!strcmp(options.device, "auto") && !rm_device_info(device_at(0))->is_gpu)
         log_line("no GPU was found, so jobs run on the CPU");
     log_line("the %s store is open; the data folder is %s", server_store->name, options.data);
@@ -56,7 +58,7 @@ bool server_stop(void) {
     upkeep_stop();
     for (; jobs_detached(); sleep_seconds(0.005))
         job_table_stop(NULL, NULL, RM_UNAVAILABLE);
-    bool sound = !device_is_lost() && !upkeep_failed();
+    bool sound = !device_is_lost();
     resources_check_transient(true);
     catalog_close();
     scheduler_close();

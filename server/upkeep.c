@@ -1,6 +1,5 @@
 #include "server/upkeep.h"
 
-#include "api/core/registry.h"
 #include "server/base/options.h"
 #include "server/http/compress.h"
 #include "server/http/connections.h"
@@ -8,6 +7,7 @@
 #include "server/http/routes.h"
 #include "server/jobs/record.h"
 #include "server/jobs/submit.h"
+#include "server/queue/device_tests.h"
 #include "server/queue/scheduler.h"
 #include "server/state/erasure.h"
 #include "server/state/quota.h"
@@ -15,44 +15,20 @@
 #include "server/state/snapshot.h"
 
 #include <malloc.h>
-#include <signal.h>
-#include <unistd.h>
 
 static bool stopping;
-static atomic_bool failed;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
 
-/* On a worker of its own, so that jobs which come early are served meanwhile. */
-static bool warm_device(struct rm_task *task, size_t device) {
-    task->worker = rm_worker_open(task, device_at(device), false);
-    if (task->worker && rm_build_programs(task))
-        for (size_t i = 0; api_modules[i] && rm_ok(task) && !queue_is_closed(); i++) {
-            if (api_modules[i]->warm)
-                api_modules[i]->warm(task);
-            rm_task_release(task);
-            /* A small budget may have no room for the tiny job, which is no fault of the kernels.
-             */
-            rm_recover(task, RM_FULL);
-        }
-    rm_task_release(task);
-    rm_worker_close(task->worker);
-    return rm_ok(task);
-}
-
 static void warm_up(void) {
-    struct rm_task task = {0};
     double start = rm_now_seconds();
-    for (size_t i = 0; !options.no_warm && i < device_count() && warm_device(&task, i); i++)
-        continue;
-    if (rm_ok(&task)) {
-        routes_set_ready(true);
+    if (!options.no_warm)
+        device_tests_run_all(true);
+    routes_set_ready(true);
+    if (device_tests_all_failed())
+        log_line("cannot get ready: every job is turned off; run raymill doctor");
+    else if (!queue_is_closed())
         log_line("ready after %.1f s", rm_now_seconds() - start);
-        return;
-    }
-    log_line("cannot get ready: %s", task.error.detail);
-    failed = true;
-    kill(getpid(), SIGTERM);
 }
 
 static void tend_jobs(void) {
@@ -127,7 +103,6 @@ static void *repeat(void *context) {
 
 bool upkeep_start(struct rm_task *task) {
     stopping = false;
-    failed = false;
     routes_set_ready(options.no_warm);
     for (; started < RM_COUNT(chores); started++)
         if (pthread_create(&chores[started].thread, NULL, repeat, &chores[started]))
@@ -142,8 +117,4 @@ void upkeep_stop(void) {
     pthread_mutex_unlock(&lock);
     while (started > 0)
         pthread_join(chores[--started].thread, NULL);
-}
-
-bool upkeep_failed(void) {
-    return failed;
 }

@@ -6,7 +6,5 @@
 
 bool upkeep_start(struct rm_task *task);
 void upkeep_stop(void);
-/* Whether the kernels failed to build or run while warming up. */
-bool upkeep_failed(void);
 
 #endif

@@ -10,6 +10,7 @@
 #include "api/formats/format.h"
 
 struct api_job;
+struct api_known_answer;
 
 enum api_format {
     API_SAFETENSORS = 1 << 0,
@@ -102,6 +103,8 @@ struct api_reference {
     const struct api_kind *kind;
 };
 
+#define API_KNOWN_ANSWERS(...) ((const struct api_known_answer *const[]){__VA_ARGS__, NULL})
+
 struct api_operation {
     const char *id; /* "render_drr", for OpenAPI and metrics */
     const char *method;
@@ -121,6 +124,8 @@ struct api_operation {
     /* The summary is the main answer. It comes as JSON unless an output or another format is asked
      * for, and a PNG holds all of it. */
     bool prefers_json;
+    /* Optional: tests besides its module's, of kernels that not every operation runs. */
+    const struct api_known_answer *const *known_answers; /* from API_KNOWN_ANSWERS */
 
     bool (*decode)(struct api_job *job);                /* optional; has no worker and no state */
     struct api_cost (*cost)(const struct api_job *job); /* optional when it is small and fixed */
@@ -134,8 +139,8 @@ struct api_operation {
 struct api_module {
     const struct api_kind *kind;                   /* or NULL */
     const struct api_operation *const *operations; /* ends with NULL */
-    /* Runs a tiny job through the most used kernels, so that a first request compiles nothing. */
-    bool (*warm)(struct rm_task *task);
+    /* What a device must pass before it runs any of them: api/known_answers/known_answer.h. */
+    const struct api_known_answer *known_answer;
 };
 
 #endif

@@ -135,4 +135,5 @@ const struct api_operation drive_calibrate = {
     .cost = cost,
     .run = run,
     .encode = lidar_encode_calibration,
+    .known_answers = API_KNOWN_ANSWERS(&calibration_known_answer),
 };

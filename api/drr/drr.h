@@ -10,6 +10,8 @@
 extern const struct api_kind drr_volume_kind;
 extern const struct api_operation drr_put_volume, drr_get_volume, drr_render, drr_register,
     drr_score;
+extern const struct api_known_answer drr_known_answer, registration_known_answer,
+    realism_known_answer, gradient_known_answer;
 
 /* frame.c: inside, the world is LPS. Each conversion is its own inverse. */
 extern const struct api_param drr_frame_params[];

@@ -222,4 +222,5 @@ const struct api_operation drr_register = {
     .decode = decode,
     .cost = cost,
     .run = run,
+    .known_answers = API_KNOWN_ANSWERS(&registration_known_answer),
 };

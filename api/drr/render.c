@@ -399,4 +399,5 @@ const struct api_operation drr_render = {
     .cost = cost,
     .run = run,
     .encode = encode,
+    .known_answers = API_KNOWN_ANSWERS(&realism_known_answer, &gradient_known_answer),
 };

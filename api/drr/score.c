@@ -98,4 +98,5 @@ const struct api_operation drr_score = {
     .decode = decode,
     .cost = cost,
     .run = run_score,
+    .known_answers = API_KNOWN_ANSWERS(&registration_known_answer),
 };

@@ -107,5 +107,6 @@ bool fusion_replay_frames(struct rm_task *task, void *state, const struct api_bu
 
 extern const struct api_operation fusion_create_scene, fusion_add_frames, fusion_get_trajectory,
     fusion_get_mesh, fusion_render, fusion_query, fusion_esdf, fusion_filter, fusion_align;
+extern const struct api_known_answer fusion_known_answer;
 
 #endif

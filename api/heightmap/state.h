@@ -28,6 +28,7 @@ extern const struct api_operation heightmap_add, heightmap_subtract, heightmap_l
 extern const struct api_operation heightmap_estimate, heightmap_occupancy,
     heightmap_occupancy_with_prior;
 extern const struct api_operation heightmap_change, heightmap_change_to_file, heightmap_web_tile;
+extern const struct api_known_answer heightmap_known_answer;
 
 /* Checks that the settings make a whole grid. */
 bool heightmap_grid(struct rm_task *task, const json_t *settings, struct rm_heightmap_grid *grid);

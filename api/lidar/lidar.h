@@ -15,6 +15,8 @@
 extern const struct api_kind lidar_rig_kind;
 extern const struct api_operation lidar_create_rig, lidar_project, lidar_project_rig, lidar_range,
     lidar_birdseye;
+extern const struct api_known_answer lidar_known_answer;
+extern const char *const lidar_extensions[];
 
 /* sweeps.c: the `points` parts, with their motion and poses. */
 

@@ -1,3 +1,5 @@
+#include "compute/runtime/choice.h"
+#include "compute/runtime/host.h"
 #include "compute/runtime/internal.h"
 
 #include <CL/cl_ext.h>
@@ -5,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PLATFORMS = 8, MAX_LISTED = 64 };
+enum { MAX_PLATFORMS = 8, GPU_SHAPES_GROUP = 256, GPU_SHAPES_LOCAL_BYTES = 32 << 10 };
 
 bool rm_check(struct rm_task *task, cl_int status, const char *call) {
     if (status == CL_SUCCESS)
@@ -17,73 +19,70 @@ bool rm_check(struct rm_task *task, cl_int status, const char *call) {
                    status);
 }
 
-static bool is_gpu(cl_device_id id) {
-    cl_device_type type = 0;
-    clGetDeviceInfo(id, CL_DEVICE_TYPE, sizeof type, &type, NULL);
-    return type & CL_DEVICE_TYPE_GPU;
+static bool has_word(const char *text, const char *word) {
+    size_t length = strlen(word);
+    for (const char *at = text; (at = strstr(at, word)); at += length)
+        if ((at == text || at[-1] == ' ') && (!at[length] || at[length] == ' '))
+            return true;
+    return false;
 }
 
-static size_t list_devices(cl_device_id ids[MAX_LISTED]) {
+static bool has_extension(cl_device_id id, const char *name) {
+    char names[16384] = "";
+    clGetDeviceInfo(id, CL_DEVICE_EXTENSIONS, sizeof names - 1, names, NULL);
+    return has_word(names, name);
+}
+
+bool rm_device_has_extension(const struct rm_device *device, const char *name) {
+    return has_extension(device->id, name);
+}
+
+static void describe_listed(cl_platform_id platform, cl_device_id id,
+                            struct rm_listed_device *listed) {
+    cl_device_type type = 0;
+    cl_bool shares_memory = false, compiles = false;
+    cl_device_pci_bus_info_khr pci;
+    char version[256] = "";
+    clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof listed->platform_name,
+                      listed->platform_name, NULL);
+    clGetDeviceInfo(id, CL_DEVICE_NAME, sizeof listed->name, listed->name, NULL);
+    clGetDeviceInfo(id, CL_DEVICE_VENDOR_ID, sizeof listed->vendor_id, &listed->vendor_id, NULL);
+    clGetDeviceInfo(id, CL_DEVICE_TYPE, sizeof type, &type, NULL);
+    clGetDeviceInfo(id, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof shares_memory, &shares_memory, NULL);
+    clGetDeviceInfo(id, CL_DEVICE_COMPILER_AVAILABLE, sizeof compiles, &compiles, NULL);
+    clGetDeviceInfo(id, CL_DEVICE_VERSION, sizeof version, version, NULL);
+    listed->is_gpu = type & CL_DEVICE_TYPE_GPU;
+    listed->is_integrated = listed->is_gpu && shares_memory;
+    listed->is_usable = compiles && strverscmp(version, "OpenCL 1.2") >= 0;
+    if (has_extension(id, "cl_khr_pci_bus_info") &&
+        clGetDeviceInfo(id, CL_DEVICE_PCI_BUS_INFO_KHR, sizeof pci, &pci, NULL) == CL_SUCCESS)
+        listed->pci_address =
+            pci.pci_domain << 16 | pci.pci_bus << 8 | pci.pci_device << 3 | pci.pci_function;
+}
+
+static size_t list_devices(cl_device_id ids[RM_MAX_LISTED],
+                           struct rm_listed_device listed[RM_MAX_LISTED]) {
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
     if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS)
         return 0;
     size_t count = 0;
-    for (cl_uint i = 0; i < RM_MIN(platform_count, MAX_PLATFORMS) && count < MAX_LISTED; i++) {
+    for (cl_uint i = 0; i < RM_MIN(platform_count, MAX_PLATFORMS) && count < RM_MAX_LISTED; i++) {
         cl_uint found = 0;
-        if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MAX_LISTED - count, ids + count,
-                           &found) == CL_SUCCESS)
-            count += RM_MIN(found, MAX_LISTED - count);
+        if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, RM_MAX_LISTED - count, ids + count,
+                           &found) != CL_SUCCESS)
+            continue;
+        for (; found > 0 && count < RM_MAX_LISTED; found--, count++) {
+            listed[count] = (struct rm_listed_device){.platform = i};
+            describe_listed(platforms[i], ids[count], &listed[count]);
+        }
     }
     return count;
 }
 
-static size_t choose_by_type(const cl_device_id *all, size_t total, bool gpu,
-                             cl_device_id *chosen) {
-    size_t count = 0;
-    for (size_t i = 0; i < total && count < RM_MAX_DEVICES; i++)
-        if (is_gpu(all[i]) == gpu)
-            chosen[count++] = all[i];
-    return count;
-}
-
-static size_t choose_by_index(struct rm_task *task, const cl_device_id *all, size_t total,
-                              const char *list, cl_device_id *chosen) {
-    size_t count = 0;
-    uint64_t taken = 0;
-    for (const char *at = list; count < RM_MAX_DEVICES;) {
-        char *end;
-        unsigned long index = strtoul(at, &end, 10);
-        if (end == at || (*end && *end != ',') || index >= total || (taken >> index & 1))
-            break;
-        taken |= (uint64_t)1 << index;
-        chosen[count++] = all[index];
-        if (!*end)
-            return count;
-        at = end + 1;
-    }
-    rm_fail(task, RM_INVALID,
-            "device '%s' is not auto, gpu, cpu or a list of distinct numbers from 0 to %zu", list,
-            total - 1);
-    return 0;
-}
-
-static size_t choose(struct rm_task *task, const char *choice, cl_device_id *chosen) {
-    cl_device_id all[MAX_LISTED];
-    size_t total = list_devices(all);
-    bool automatic = !strcmp(choice, "auto"), gpu = !strcmp(choice, "gpu");
-    if (total && !automatic && !gpu && strcmp(choice, "cpu") != 0)
-        return choose_by_index(task, all, total, choice, chosen);
-    size_t count = choose_by_type(all, total, automatic || gpu, chosen);
-    if (!count && automatic)
-        count = choose_by_type(all, total, false, chosen);
-    if (!count)
-        rm_fail(task, RM_UNAVAILABLE, "%s",
-                gpu ? "no OpenCL GPU was found; install its driver and register it in "
-                      "/etc/OpenCL/vendors, or choose the device cpu"
-                    : "no such OpenCL device was found; install a GPU's driver, or "
-                      "pocl-opencl-icd for the CPU");
-    return count;
+size_t rm_devices_list(struct rm_listed_device listed[RM_MAX_LISTED]) {
+    cl_device_id ids[RM_MAX_LISTED];
+    return list_devices(ids, listed);
 }
 
 #define QUERY(name, field) RM_CL(task, clGetDeviceInfo, id, name, sizeof(field), &(field), NULL)
@@ -101,11 +100,9 @@ struct rm_device_profile rm_device_profile_of(const struct rm_device_info *info)
 }
 
 static void describe_extensions(cl_device_id id, struct rm_device_info *info) {
-    char names[16384] = "";
     uint8_t uuid[CL_UUID_SIZE_KHR];
-    clGetDeviceInfo(id, CL_DEVICE_EXTENSIONS, sizeof names - 1, names, NULL);
-    info->imports_memory = strstr(names, "cl_khr_external_memory_opaque_fd");
-    if (!strstr(names, "cl_khr_device_uuid") ||
+    info->imports_memory = has_extension(id, "cl_khr_external_memory_opaque_fd");
+    if (!has_extension(id, "cl_khr_device_uuid") ||
         clGetDeviceInfo(id, CL_DEVICE_UUID_KHR, sizeof uuid, uuid, NULL) != CL_SUCCESS)
         return;
     char *text = info->uuid;
@@ -113,30 +110,54 @@ static void describe_extensions(cl_device_id id, struct rm_device_info *info) {
         text += sprintf(text, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", uuid[i]);
 }
 
-static bool describe(struct rm_task *task, cl_device_id id, size_t budget_bytes,
-                     struct rm_device_info *info) {
+/* The CPU's kernels need no more of a group than one work item, so they serve any smaller GPU. */
+static bool wants_gpu_shapes(const struct rm_device *device) {
+    const struct rm_device_info *info = &device->info;
+    const char *kernels = getenv("RAYMILL_KERNELS");
+    return (kernels ? !strcmp(kernels, "gpu") : info->is_gpu) &&
+           RM_MIN(info->max_group_size, device->max_group_sides[0]) >= GPU_SHAPES_GROUP &&
+           info->local_bytes >= GPU_SHAPES_LOCAL_BYTES;
+}
+
+/* A card's driver needs some of it. Any other device shares its memory with everything. */
+static size_t choose_budget(const struct rm_listed_device *listed, size_t memory, size_t asked) {
+    bool is_card = listed->is_gpu && !listed->is_integrated;
+    size_t usable = is_card ? memory : RM_MIN(memory, rm_memory_limit());
+    return asked ? RM_MIN(asked, usable) : is_card ? usable / 10 * 9 : usable / 2;
+}
+
+static bool describe(struct rm_task *task, const struct rm_listed_device *listed,
+                     size_t budget_bytes, struct rm_device *device) {
+    struct rm_device_info *info = &device->info;
+    cl_device_id id = device->id;
+    cl_platform_id platform = NULL;
     cl_ulong memory = 0, local = 0, largest = 0;
-    if (!(QUERY(CL_DEVICE_NAME, info->name) && QUERY(CL_DEVICE_VENDOR, info->vendor) &&
-          QUERY(CL_DRIVER_VERSION, info->driver) &&
+    if (!(QUERY(CL_DEVICE_VENDOR, info->vendor) && QUERY(CL_DRIVER_VERSION, info->driver) &&
           QUERY(CL_DEVICE_MAX_COMPUTE_UNITS, info->compute_units) &&
           QUERY(CL_DEVICE_MAX_WORK_GROUP_SIZE, info->max_group_size) &&
+          QUERY(CL_DEVICE_MAX_WORK_ITEM_SIZES, device->max_group_sides) &&
           QUERY(CL_DEVICE_GLOBAL_MEM_SIZE, memory) && QUERY(CL_DEVICE_LOCAL_MEM_SIZE, local) &&
-          QUERY(CL_DEVICE_MAX_MEM_ALLOC_SIZE, largest)))
+          QUERY(CL_DEVICE_MAX_MEM_ALLOC_SIZE, largest) &&
+          RM_CL(task, clGetDeviceInfo, id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform,
+                NULL) &&
+          RM_CL(task, clGetPlatformInfo, platform, CL_PLATFORM_VERSION,
+                sizeof device->platform_version, device->platform_version, NULL)))
         return false;
-    const char *kernels = getenv("RAYMILL_KERNELS");
+    memcpy(info->name, listed->name, sizeof info->name);
     describe_extensions(id, info);
-    info->is_gpu = is_gpu(id);
-    info->gpu_shaped = kernels ? !strcmp(kernels, "gpu") : info->is_gpu;
+    info->is_gpu = listed->is_gpu;
+    info->needs_linker = !listed->is_gpu && strstr(listed->platform_name, RM_POCL_PLATFORM);
     info->local_bytes = local;
     info->max_buffer_bytes = largest;
-    /* A GPU's driver needs some of the card; a CPU device shares its memory with everything. */
-    size_t usual = info->is_gpu ? memory / 10 * 9 : memory / 2;
-    info->budget_bytes = budget_bytes ? RM_MIN(budget_bytes, memory) : usual;
+    info->gpu_shaped = wants_gpu_shapes(device);
+    info->budget_bytes = choose_budget(listed, memory, budget_bytes);
     info->profile = rm_device_profile_of(info);
+    rm_set_build_options(device);
     return true;
 }
 
-static struct rm_device *open_device(struct rm_task *task, cl_device_id id, size_t budget_bytes) {
+static struct rm_device *open_device(struct rm_task *task, cl_device_id id,
+                                     const struct rm_listed_device *listed, size_t budget_bytes) {
     struct rm_device *device = rm_alloc_lasting(task, 1, sizeof *device);
     if (!device)
         return NULL;
@@ -147,7 +168,7 @@ static struct rm_device *open_device(struct rm_task *task, cl_device_id id, size
     cl_int status;
     device->context = clCreateContext(NULL, 1, &id, NULL, NULL, &status);
     if (!rm_check(task, status, "clCreateContext") ||
-        !describe(task, id, budget_bytes, &device->info)) {
+        !describe(task, listed, budget_bytes, device)) {
         rm_device_close(device);
         return NULL;
     }
@@ -158,15 +179,18 @@ static struct rm_device *open_device(struct rm_task *task, cl_device_id id, size
 
 size_t rm_devices_open(struct rm_task *task, const char *choice, size_t budget_bytes,
                        struct rm_device *devices[RM_MAX_DEVICES]) {
-    cl_device_id chosen[RM_MAX_DEVICES];
-    size_t count = choose(task, choice, chosen);
+    cl_device_id ids[RM_MAX_LISTED];
+    struct rm_listed_device listed[RM_MAX_LISTED];
+    size_t total = list_devices(ids, listed), chosen[RM_MAX_DEVICES];
+    size_t count = rm_devices_choose(task, choice, listed, total, chosen);
     for (size_t i = 0; i < count; i++) {
-        devices[i] = open_device(task, chosen[i], budget_bytes);
+        devices[i] = open_device(task, ids[chosen[i]], &listed[chosen[i]], budget_bytes);
         if (!devices[i]) {
             while (i > 0)
                 rm_device_close(devices[--i]);
             return 0;
         }
+        devices[i]->info.number = chosen[i];
     }
     return count;
 }

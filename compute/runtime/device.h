@@ -6,6 +6,7 @@
 #include "compute/runtime/task.h"
 
 #define RM_MAX_DEVICES 16
+#define RM_POCL_PLATFORM "Portable Computing Language"
 
 struct rm_device;
 struct rm_worker;
@@ -19,9 +20,11 @@ struct rm_device_profile {
 };
 
 struct rm_device_info {
-    char name[128], vendor[128], driver[128];
+    size_t number; /* among all of the host's devices */
+    char name[256], vendor[128], driver[128];
     char uuid[37]; /* as 8-4-4-4-12 hexadecimal digits; empty if the driver gives none */
     bool is_gpu;
+    bool needs_linker;   /* its driver is PoCL, which runs `ld` */
     bool imports_memory; /* rm_borrow_device can work */
     /* Selects the kernels and launch shapes made for GPUs; kernels see it as RM_GPU (0 or 1).
      * RAYMILL_KERNELS=gpu sets it on a CPU too, so that tests reach those kernels anywhere. */
@@ -52,6 +55,10 @@ void rm_set_budget_advice(const char *advice);
 const struct rm_device_info *rm_device_info(const struct rm_device *device);
 /* Of the device that the task is on. */
 const struct rm_device_info *rm_task_device(const struct rm_task *task);
+bool rm_device_has_extension(const struct rm_device *device, const char *name);
+/* A hash of the device, its driver with its settings and linker, the build options, and every
+ * kernel's source. */
+uint64_t rm_device_fingerprint(const struct rm_device *device);
 
 struct rm_device_usage rm_device_usage(struct rm_device *device, bool reset_peak);
 /* Frees the pooled buffers and staging memory that nobody holds. */
@@ -72,8 +79,9 @@ struct rm_timing {
 /* Copies out and clears a profiled worker's timings. Returns their number. */
 size_t rm_worker_take_timings(struct rm_worker *worker, struct rm_timing *timings, size_t capacity);
 
-/* Builds every program now instead of at its first launch. */
-bool rm_build_programs(struct rm_task *task);
+/* Whether the driver runs a kernel that it has not compiled under this set-up before. Those that it
+ * has may come from its cache, long after its compiler broke. */
+bool rm_compiler_works(struct rm_task *task);
 /* Whether the task's device still does what it is asked: false means it is lost. */
 bool rm_device_answers(struct rm_task *task);
 

@@ -10,4 +10,6 @@ struct rm_embedded {
     size_t size;
 };
 
+extern const struct rm_embedded rm_kernel_sources[]; /* a program for each folder of kernels/ */
+
 #endif

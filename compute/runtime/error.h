@@ -20,6 +20,7 @@ enum rm_cause {
     RM_CANCELLED,
     RM_TIMED_OUT,
     RM_DEVICE_FAULT,
+    RM_TURNED_OFF,      /* the device is known not to do this job right */
     RM_DAMAGED,         /* stored data is not as it was written */
     RM_OUTCOME_UNKNOWN, /* a write may or may not have been stored */
     RM_UNMET_CONDITION, /* a resource is not at the version that the caller named */

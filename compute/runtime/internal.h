@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { RM_MAX_PROGRAMS = 16, RM_KERNEL_SLOTS = 512 };
+enum { RM_MAX_PROGRAMS = 16, RM_KERNEL_SLOTS = 512, RM_WATCHED_LAUNCHES = 256 };
 
 struct rm_buffer {
     cl_mem memory;
@@ -31,6 +31,8 @@ struct rm_program {
 
 struct rm_device {
     struct rm_device_info info;
+    char platform_version[512], build_options[128];
+    size_t max_group_sides[8]; /* a device may have more than three axes */
     cl_device_id id;
     cl_context context;
     struct rm_program programs[RM_MAX_PROGRAMS];
@@ -46,6 +48,7 @@ struct rm_device {
 struct rm_kernel_slot {
     char name[64];
     cl_kernel kernel;
+    size_t max_group_size;
     size_t calls;
     double seconds;
 };
@@ -56,6 +59,12 @@ struct rm_worker {
     bool profiled;
     cl_event event; /* of the last command, when profiled */
     struct rm_kernel_slot slots[RM_KERNEL_SLOTS];
+    /* On a CPU, the launches since the queue was last drained. */
+    struct rm_launched {
+        cl_event event;
+        const char *name;
+    } watched[RM_WATCHED_LAUNCHES];
+    size_t watched_count;
 };
 
 /* Fails the task, naming the call, unless the status is success. */
@@ -70,6 +79,9 @@ bool rm_check(struct rm_task *task, cl_int status, const char *call);
      rm_enqueued(task, name))
 bool rm_enqueued(struct rm_task *task, const char *name);
 
+void rm_set_build_options(struct rm_device *device);
+/* The part of rm_device_fingerprint that leaves the kernels out. */
+uint64_t rm_driver_fingerprint(const struct rm_device *device);
 cl_program rm_program_for(struct rm_task *task, const char *kernel);
 
 /* A buffer of no group, charged to the device's budget. */

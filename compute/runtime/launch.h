@@ -3,7 +3,11 @@
  *   RM_LAUNCH(task, "common_scale", rm_grid1(count, 128), RM_BUFFER(values), RM_VALUE(factor));
  *
  * Grids are padded to whole groups, so kernels take their true sizes and guard their bounds. Keep
- * one group size for a kernel on a device: PoCL compiles again for each. */
+ * one group size for a kernel on a device: PoCL compiles again for each.
+ *
+ * A device is `gpu_shaped` only if it takes groups of 256, with 32 KiB of local memory. On any
+ * other, groups are cut down to the device's limits, so a kernel there must not count on their
+ * size, or must state it with reqd_work_group_size. */
 #ifndef RM_LAUNCH_H
 #define RM_LAUNCH_H
 

@@ -1,6 +1,7 @@
 /* Pinned host memory. OpenCL 1.2 has one way to it: map a buffer made with CL_MEM_ALLOC_HOST_PTR.
  * Pinning takes milliseconds, so blocks are kept; when the limit is reached, idle blocks of other
  * sizes make room, and after that callers get plain memory. */
+#include "compute/runtime/host.h"
 #include "compute/runtime/internal.h"
 
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 #define LARGEST_STEP (16 * RM_MIB)
 /* As much as one task keeps in memory. What does not fit goes to spool files, which a GPU fills
  * many times slower. */
-#define LIMIT RM_GIB
+#define LIMIT RM_MIN(RM_GIB, rm_memory_limit() / 8)
 
 struct rm_staging {
     struct rm_staging *next;

@@ -1,4 +1,5 @@
 #include "compute/runtime/fault.h"
+#include "compute/runtime/host.h"
 #include "compute/runtime/internal.h"
 
 #include <errno.h>
@@ -13,8 +14,8 @@
 
 #define SPOOL_THRESHOLD (64 * RM_MIB)
 /* Thousands of small files may each decompress to just under that, in every job at once. */
-#define TASK_IN_MEMORY RM_GIB
-#define ALL_TASKS_IN_MEMORY (4 * RM_GIB)
+#define TASK_IN_MEMORY RM_MIN(RM_GIB, rm_memory_limit() / 8)
+#define ALL_TASKS_IN_MEMORY RM_MIN(4 * RM_GIB, rm_memory_limit() / 4)
 #define CROWDED_SPOOL_THRESHOLD (RM_MIB / 4)
 
 struct rm_allocation {

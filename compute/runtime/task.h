@@ -68,8 +68,9 @@ static inline bool rm_recover(struct rm_task *task, enum rm_cause cause) {
 
 /* Host memory that lives as long as the task: not zeroed, 16-byte aligned, overflow-checked. From
  * 4 KiB to 256 MiB it is pinned on a GPU host while there is room, so transfers are direct and do
- * not block. Otherwise, over 64 MiB, or once the task holds 1 GiB or all tasks 4 GiB, it is backed
- * by a spool file, and its pages leave memory at each checkpoint and in rm_release_pages. */
+ * not block. Otherwise, over 64 MiB, or once the task holds 1 GiB or all tasks 4 GiB (less in a
+ * small cgroup), it is backed by a spool file, and its pages leave memory at each checkpoint and in
+ * rm_release_pages. */
 void *rm_alloc(struct rm_task *task, size_t count, size_t size);
 void *rm_alloc_zeroed(struct rm_task *task, size_t count, size_t size);
 char *rm_format(struct rm_task *task, const char *format, ...)

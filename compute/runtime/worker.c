@@ -44,17 +44,22 @@ static struct rm_kernel_slot *slot_for(struct rm_worker *worker, const char *nam
     }
 }
 
-static cl_kernel kernel_for(struct rm_task *task, const char *name) {
+static const struct rm_kernel_slot *kernel_for(struct rm_task *task, const char *name) {
     struct rm_kernel_slot *slot = slot_for(task->worker, name);
     if (slot->kernel)
-        return slot->kernel;
+        return slot;
     cl_program program = rm_program_for(task, name);
     if (!program)
         return NULL;
+    const struct rm_device *device = task->worker->device;
     cl_int status;
     slot->kernel = clCreateKernel(program, name, &status);
-    rm_check(task, status, name);
-    return slot->kernel;
+    if (!rm_check(task, status, name))
+        return NULL;
+    slot->max_group_size = device->info.max_group_size;
+    clGetKernelWorkGroupInfo(slot->kernel, device->id, CL_KERNEL_WORK_GROUP_SIZE,
+                             sizeof slot->max_group_size, &slot->max_group_size, NULL);
+    return slot;
 }
 
 bool rm_enqueued(struct rm_task *task, const char *name) {
@@ -100,24 +105,76 @@ static bool set_argument(struct rm_task *task, const char *name, cl_kernel kerne
                    name, status);
 }
 
+/* Each side becomes a divisor of what it was, so the grid still holds whole groups. */
+static void fit_group(size_t group[3], const size_t max_sides[3], size_t max_size) {
+    for (int axis = 0; axis < 3; axis++) {
+        size_t side = RM_MAX(RM_MIN(RM_MIN(group[axis], max_sides[axis]), max_size), 1);
+        while (group[axis] % side)
+            side--;
+        group[axis] = side;
+        max_size /= side;
+    }
+}
+
+/* PoCL compiles a kernel as it comes to run it. If that fails, only the launch's event says so, and
+ * the reads that follow give whatever the buffers held. A GPU's driver compiles beforehand. */
+static bool watches_launches(const struct rm_worker *worker) {
+    return !worker->profiled && !worker->device->info.is_gpu;
+}
+
+static void check_watched(struct rm_task *task) {
+    struct rm_worker *worker = task->worker;
+    for (size_t i = 0; i < worker->watched_count; i++) {
+        cl_int status = CL_COMPLETE;
+        clGetEventInfo(worker->watched[i].event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status,
+                       &status, NULL);
+        clReleaseEvent(worker->watched[i].event);
+        if (status < 0)
+            rm_fail(task, RM_DEVICE_FAULT,
+                    "the driver could not compile or run %s, with OpenCL status %d",
+                    worker->watched[i].name, status);
+    }
+    worker->watched_count = 0;
+}
+
+static bool enqueue(struct rm_task *task, const struct rm_kernel_slot *slot,
+                    const struct rm_grid *grid) {
+    struct rm_worker *worker = task->worker;
+    bool watched = watches_launches(worker);
+    cl_int status =
+        rm_fault() ? CL_OUT_OF_RESOURCES
+                   : clEnqueueNDRangeKernel(worker->queue, slot->kernel, 3, grid->first,
+                                            grid->items, grid->group, 0, NULL,
+                                            watched || worker->profiled ? &worker->event : NULL);
+    if (status == CL_INVALID_WORK_GROUP_SIZE)
+        return rm_fail(task, RM_INTERNAL,
+                       "%s needs larger work groups than the %zu that the device allows it%s",
+                       slot->name, slot->max_group_size,
+                       worker->device->info.gpu_shaped ? "; try RAYMILL_KERNELS=cpu" : "");
+    if (!rm_check(task, status, slot->name))
+        return false;
+    if (watched)
+        worker->watched[worker->watched_count++] = (struct rm_launched){worker->event, slot->name};
+    return rm_enqueued(task, slot->name) &&
+           (worker->watched_count < RM_WATCHED_LAUNCHES || rm_finish(task));
+}
+
 bool rm_launch(struct rm_task *task, const char *name, struct rm_grid grid,
                const struct rm_argument *arguments, size_t count) {
     if (!rm_ok(task) || !grid.items[0] || !grid.items[1] || !grid.items[2])
         return rm_ok(task);
-    cl_kernel kernel = kernel_for(task, name);
-    if (!kernel)
+    const struct rm_kernel_slot *slot = kernel_for(task, name);
+    if (!slot)
         return false;
     for (cl_uint i = 0; i < count; i++)
-        if (!set_argument(task, name, kernel, i, &arguments[i]))
+        if (!set_argument(task, name, slot->kernel, i, &arguments[i]))
             return false;
     for (int axis = 0; axis < 3; axis++)
         grid.items[axis] = rm_divide_up(grid.items[axis], grid.group[axis]) * grid.group[axis];
-    struct rm_worker *worker = task->worker;
-    cl_int status = rm_fault() ? CL_OUT_OF_RESOURCES
-                               : clEnqueueNDRangeKernel(worker->queue, kernel, 3, grid.first,
-                                                        grid.items, grid.group, 0, NULL,
-                                                        worker->profiled ? &worker->event : NULL);
-    return rm_check(task, status, name) && rm_enqueued(task, name);
+    const struct rm_device *device = task->worker->device;
+    if (!device->info.gpu_shaped)
+        fit_group(grid.group, device->max_group_sides, slot->max_group_size);
+    return enqueue(task, slot, &grid);
 }
 
 bool rm_flush(struct rm_task *task) {
@@ -130,6 +187,7 @@ bool rm_finish(struct rm_task *task) {
         task->queued = false;
         cl_int status = clFinish(task->worker->queue);
         rm_check(task, rm_fault() ? CL_OUT_OF_RESOURCES : status, "clFinish");
+        check_watched(task);
     }
     return rm_ok(task);
 }

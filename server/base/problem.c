@@ -26,6 +26,8 @@ static const struct {
     [RM_CANCELLED] = {409, "cancelled"},
     [RM_TIMED_OUT] = {504, "timed_out"},
     [RM_DEVICE_FAULT] = {503, "device_fault"},
+    /* Not 503, since it lasts until a restart. */
+    [RM_TURNED_OFF] = {501, "turned_off"},
     [RM_DAMAGED] = {500, "damaged"},
     /* Not 503, which clients repeat by themselves. */
     [RM_OUTCOME_UNKNOWN] = {502, "outcome_unknown"},

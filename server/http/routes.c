@@ -8,6 +8,7 @@
 #include "server/http/loans.h"
 #include "server/http/metrics.h"
 #include "server/jobs/pipeline.h"
+#include "server/queue/device_tests.h"
 #include "server/queue/scheduler.h"
 
 #include <string.h>
@@ -40,7 +41,9 @@ static const char *why_unready(const json_t *params) {
     if (queue_is_closed())
         return "the server is draining";
     if (!warm)
-        return "the server is starting: kernels are being compiled";
+        return "the server is starting: kernels are being compiled and tested";
+    if (device_tests_all_failed())
+        return "every job is turned off; /v1/info says why";
     if (api_boolean(params, "store") && store_silent_seconds() > api_number(params, "store_grace"))
         return "the store is out of reach; only jobs that need no store are served";
     return NULL;
@@ -58,13 +61,14 @@ static json_t *describe_device(size_t index) {
     const struct rm_device_info *info = rm_device_info(device_at(index));
     struct rm_device_usage usage = rm_device_usage(device_at(index), false);
     struct device_load load = device_load(index);
-    return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "name",
+    return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "name",
                      info->name, "type", info->is_gpu ? "gpu" : "cpu", "vendor", info->vendor,
                      "driver", info->driver, "uuid", *info->uuid ? info->uuid : NULL,
                      WHOLE("compute_units", info->compute_units),
                      WHOLE("memory_used", usage.used_bytes), WHOLE("memory_peak", usage.peak_bytes),
                      WHOLE("memory_budget", info->budget_bytes), WHOLE("workers", load.workers),
-                     WHOLE("running", load.running), WHOLE("waiting", load.waiting));
+                     WHOLE("running", load.running), WHOLE("waiting", load.waiting), "jobs",
+                     device_tests_describe(index));
 }
 
 static json_t *describe_limits(const struct tenant *tenant) {
@@ -86,11 +90,11 @@ static bool answer_info(struct job *reply) {
     json_t *devices = json_array();
     for (size_t i = 0; i < device_count(); i++)
         json_array_append_new(devices, describe_device(i));
-    return answer_with(reply,
-                       json_pack("{s:s, s:s, s:s, s:s, s:o, s:o}", "version", RAYMILL_VERSION,
-                                 "store", server_store->name, "tenant", reply->tenant->name, "role",
-                                 role_names[reply->role], "devices", devices, "limits",
-                                 describe_limits(reply->tenant)));
+    return answer_with(reply, json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:o}", "version",
+                                        RAYMILL_VERSION, "store", server_store->name, "tenant",
+                                        reply->tenant->name, "role", role_names[reply->role],
+                                        "devices", devices, "jobs", device_tests_describe_best(),
+                                        "limits", describe_limits(reply->tenant)));
 }
 
 static bool answer_openapi(struct job *reply) {

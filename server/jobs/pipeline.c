@@ -12,7 +12,7 @@
 static bool run_stateless(struct job *job) {
     if (!job_decode(job))
         return false;
-    size_t device = device_least_loaded(job->preferred_devices ? job->preferred_devices : ~0U);
+    size_t device = device_for(job, job->preferred_devices);
     if (references_open(job, device) && worker_acquire(job, device))
         job_run(job);
     worker_release(job);

@@ -25,7 +25,7 @@ size_t jobs_detached(void) {
 static bool is_passing(const struct job *job) {
     enum rm_cause cause = job->api.task.error.cause;
     return problem_status(cause) == 429 || problem_status(cause) == 503 ||
-           cause == RM_OUTCOME_UNKNOWN;
+           cause == RM_OUTCOME_UNKNOWN || (cause == RM_TURNED_OFF && job->state == JOB_IN_DOUBT);
 }
 
 static bool is_abandoned(const struct job *job) {
@@ -159,10 +159,11 @@ static void run_directly(struct job *job) {
 
 enum repeat { FIRST, ANSWERED, UNDER_WAY };
 
-/* There may be room by now, and nothing was changed. */
-static bool failed_for_want_of_room(const json_t *record) {
+/* There may be room or a working device by now, and nothing was changed. */
+static bool may_succeed_now(const json_t *record) {
     const json_t *error = json_object_get(record, "error");
-    return api_is(error, "code", "full") || api_is(error, "code", "forbidden");
+    return api_is(error, "code", "full") || api_is(error, "code", "forbidden") ||
+           api_is(error, "code", "turned_off");
 }
 
 static enum repeat answer_repeat(struct job *job, struct submission *submission) {
@@ -176,7 +177,7 @@ static enum repeat answer_repeat(struct job *job, struct submission *submission)
     if (!api_is(kept, "digest", job->digest))
         rm_fail_param(task, "Idempotency-Key",
                       "this Idempotency-Key was used for another request; use a new key");
-    else if (failed_for_want_of_room(record))
+    else if (may_succeed_now(record))
         repeat = job_record_drop(task, job->tenant, record, version) ? FIRST
                  : lost_race(task)                                   ? UNDER_WAY
                                                                      : ANSWERED;

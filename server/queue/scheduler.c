@@ -1,6 +1,7 @@
 #include "server/queue/scheduler.h"
 
 #include "server/base/options.h"
+#include "server/queue/device_tests.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -67,6 +68,11 @@ struct device_load device_load(size_t index) {
     struct device_load load = queues[index].load;
     pthread_mutex_unlock(&lock);
     return load;
+}
+
+size_t device_for(struct job *job, unsigned preferred) {
+    unsigned able = devices_open > 1 ? devices_for(job) : 1;
+    return device_least_loaded(able & preferred ? able & preferred : able);
 }
 
 size_t device_least_loaded(unsigned candidates) {
@@ -192,7 +198,8 @@ static void take(struct job *job, bool may_give_up) {
 }
 
 bool worker_acquire(struct job *job, size_t device) {
-    if (!rm_ok(&job->api.task) || (job->stop != RM_OK && !job_may_go_on(job)))
+    if (!rm_ok(&job->api.task) || (job->stop != RM_OK && !job_may_go_on(job)) ||
+        !device_may_run(job, device))
         return false;
     job->device = device;
     take(job, true);

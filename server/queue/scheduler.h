@@ -26,6 +26,8 @@ struct device_load device_load(size_t index);
 /* Among the devices whose bits are set, the one with the fewest jobs, then the least memory used.
  */
 size_t device_least_loaded(unsigned candidates);
+/* The same among those that may run the job: one of the preferred, if any of them may. */
+size_t device_for(struct job *job, unsigned preferred);
 bool device_is_lost(void);
 
 /* Whether a job would be admitted now; if not, the task fails with the reason. */
@@ -38,6 +40,7 @@ size_t queue_admitted(void);
 void queue_close(void);
 bool queue_is_closed(void);
 
+/* Only on a device that has passed the job's tests, which it runs if they are due. */
 bool worker_acquire(struct job *job, size_t device);
 /* Drains the worker and gives back the job's scratch with it. Does nothing without a worker. */
 void worker_release(struct job *job);

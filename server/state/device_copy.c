@@ -20,10 +20,10 @@ static size_t jobs_on(size_t device) {
 
 /* What changes stays on one device, where its copy is current. What never changes is copied to
  * another when those that hold it are clearly busier. */
-size_t device_copy_choose_device(struct resource *resource) {
+size_t device_copy_choose_device(struct job *job, struct resource *resource) {
     if (device_count() == 1)
         return 0;
-    size_t idlest = device_least_loaded(~0U);
+    size_t idlest = device_for(job, 0);
     if (resource_may_change(resource)) {
         atomic_compare_exchange_strong(&resource->home, &(int){-1}, (int)idlest);
         return (size_t)resource->home;
@@ -31,7 +31,7 @@ size_t device_copy_choose_device(struct resource *resource) {
     unsigned holders = 0;
     for (size_t i = 0; i < device_count(); i++)
         holders |= (unsigned)resource->copies[i].on_device << i;
-    size_t holder = holders ? device_least_loaded(holders) : idlest;
+    size_t holder = device_for(job, holders);
     return jobs_on(holder) >= jobs_on(idlest) + 2 ? idlest : holder;
 }
 
@@ -74,7 +74,7 @@ static void charge_to(struct job *job, struct resource *resource) {
 
 void *device_copy_create(struct job *job, struct resource *resource) {
     struct rm_task *task = &job->api.task;
-    size_t device = device_copy_choose_device(resource);
+    size_t device = device_copy_choose_device(job, resource);
     struct device_copy *copy = &resource->copies[device];
     copy->newest = version_new(task);
     if (copy->newest && worker_acquire(job, device) && job_check_cost(job)) {

@@ -8,7 +8,7 @@
 
 #include "server/state/catalog.h"
 
-size_t device_copy_choose_device(struct resource *resource);
+size_t device_copy_choose_device(struct job *job, struct resource *resource);
 
 /* Brings job->resource's copy to the end of its log, and takes a worker. On success job->version
  * and job->api.state are set. device_copy_exit must follow either way. */

@@ -46,7 +46,7 @@ bool resource_was_created_by(const struct job *job) {
 }
 
 static bool has_receipt(struct job *job) {
-    bool found = device_copy_enter(job, device_copy_choose_device(job->resource), false) &&
+    bool found = device_copy_enter(job, device_copy_choose_device(job, job->resource), false) &&
                  resource_answer_from_receipt(job, job->version->receipts);
     device_copy_exit(job);
     return found;

@@ -89,7 +89,7 @@ static bool change_once(struct job *job) {
     if (!resource_find(job) ||
         (upload.bytes && !job->resource->transient && !quota_reserve(&api->task, job, upload)))
         return false;
-    size_t device = device_copy_choose_device(job->resource);
+    size_t device = device_copy_choose_device(job, job->resource);
     /* A lost race leaves the job as its decoding did. */
     struct api_bundle entry = api->entry, result = api->result;
     entry.summary = json_deep_copy(entry.summary);

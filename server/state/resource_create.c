@@ -136,7 +136,7 @@ static bool create_anew(struct job *job) {
 }
 
 bool resource_describe(struct job *job) {
-    if (device_copy_enter(job, device_copy_choose_device(job->resource), false) &&
+    if (device_copy_enter(job, device_copy_choose_device(job, job->resource), false) &&
         conditions_set_etag(job, job->resource, job->version->position))
         api_describe(&job->api, job->api.state);
     device_copy_exit(job);

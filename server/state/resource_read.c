@@ -28,8 +28,8 @@ static bool with_found_state(struct job *job, bool (*work)(struct job *job)) {
     bool spreads = goes_anywhere && !job->api.operation->references && !job->preferred_devices;
     job->api.spread = spreads ? spread_slices : NULL;
     size_t device = goes_anywhere && job->preferred_devices
-                        ? device_least_loaded(job->preferred_devices)
-                        : device_copy_choose_device(resource);
+                        ? device_for(job, job->preferred_devices)
+                        : device_copy_choose_device(job, resource);
     if (references_open(job, device) && device_copy_enter(job, device, false)) {
         fair_lock_release(&job->name_ticket);
         if (conditions_reach_version(job) && conditions_hold(job, job->version->position) &&

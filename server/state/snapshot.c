@@ -50,7 +50,7 @@ static bool save(struct job *job, struct snapshot *snapshot) {
     if (resource->kind->blobs)
         owned_blobs_list(task, resource->log, &snapshot->unused_blobs);
     bool entered =
-        rm_ok(task) && device_copy_enter(job, device_copy_choose_device(resource), false);
+        rm_ok(task) && device_copy_enter(job, device_copy_choose_device(job, resource), false);
     /* After a failure too, so that the next try waits for the log to grow again. */
     snapshot->replaced_bytes = resource->saved_bytes + atomic_exchange(&resource->logged_bytes, 0);
     resource->logged_entries = 0;

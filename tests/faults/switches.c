@@ -1,10 +1,13 @@
 /* Linked into a raymilld for tests, with ld's --wrap. The test sets these switches in a file that
  * both map, named by FAULT_SWITCHES. The shipped program has none of this. */
+#include "server/queue/test_child.h"
+
 #include <CL/cl.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -16,7 +19,13 @@ enum steps { NO_STEPS, SEAM_STEPS, HEAP_STEPS, STALLED_WRITES, HELD_WAITS, HELD_
 
 static struct { atomic_int counted, steps_left, lasting, device_lost; } * switches;
 
-__attribute__((constructor)) static void map_switches(void) {
+__attribute__((constructor)) static void map_switches(int argc, char **argv) {
+    /* A child that tests the device has switches of its own, which stay off. */
+    if (argc > 1 && !strcmp(argv[1], TEST_CHILD_ARGUMENT)) {
+        static __typeof__(*switches) unset;
+        switches = &unset;
+        return;
+    }
     const char *path = getenv("FAULT_SWITCHES");
     int file = path ? open(path, O_RDWR) : -1;
     switches = mmap(NULL, sizeof *switches, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);

@@ -20,6 +20,7 @@ LAYERS = [
     "server/jobs/",
     "server/backup/",
     "server/http/",
+    "server/doctor.",
     "server/upkeep.",
     "server/server.",
     "server/main.c",

@@ -22,7 +22,9 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t size, vo
     static cl_device_id first;
     __typeof__(clGetDeviceInfo) *real = dlsym(RTLD_NEXT, "clGetDeviceInfo");
     if (name == CL_DEVICE_EXTENSIONS && value) {
-        snprintf(value, size, "cl_khr_device_uuid %s",
+        real(device, name, size, value, used);
+        size_t length = strlen(value);
+        snprintf((char *)value + length, size - length, " cl_khr_device_uuid %s",
                  getenv("SHIM_OLD_DRIVER") ? "" : "cl_khr_external_memory_opaque_fd");
     } else if (name == CL_DEVICE_UUID_KHR) {
         first = first ? first : device;

@@ -70,4 +70,5 @@ const struct api_operation drr_backproject = {
     .decode = drr_decode_projections,
     .cost = cost,
     .run = run,
+    .known_answers = API_KNOWN_ANSWERS(&gradient_known_answer),
 };

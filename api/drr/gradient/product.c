@@ -125,4 +125,5 @@ const struct api_operation drr_gradient = {
     .decode = decode,
     .cost = cost,
     .run = run,
+    .known_answers = API_KNOWN_ANSWERS(&gradient_known_answer),
 };

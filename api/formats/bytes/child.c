@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static char *child_path(struct rm_task *task, const char *name) {
+char *child_path(struct rm_task *task, const char *name) {
     char self[PATH_MAX] = "";
     const char *slash =
         readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? strrchr(self, '/') : NULL;

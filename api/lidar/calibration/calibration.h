@@ -6,6 +6,7 @@
 #include "compute/calibration/calibrate.h"
 
 extern const struct api_operation lidar_calibrate, lidar_calibrate_rig;
+extern const struct api_known_answer calibration_known_answer;
 
 /* run.c */
 

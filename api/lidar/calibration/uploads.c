@@ -200,6 +200,7 @@ const struct api_operation lidar_calibrate = {
     .cost = cost,
     .run = run,
     .encode = lidar_encode_calibration,
+    .known_answers = API_KNOWN_ANSWERS(&calibration_known_answer),
 };
 
 const struct api_operation lidar_calibrate_rig = {
@@ -218,4 +219,5 @@ const struct api_operation lidar_calibrate_rig = {
     .cost = cost,
     .run = run,
     .encode = lidar_encode_calibration,
+    .known_answers = API_KNOWN_ANSWERS(&calibration_known_answer),
 };

@@ -32,7 +32,7 @@ struct command {
 extern const struct command drr_command, register_command, fuse_command, project_command,
     calibrate_command, drive_command, heightmap_command, change_command, volumes_command,
     scenes_command, heightmaps_command, rigs_command, drives_command, jobs_command, info_command,
-    call_command, backup_command, restore_command, samples_command;
+    call_command, backup_command, restore_command, samples_command, doctor_command;
 
 extern const struct option_row result_options[];   /* -o, --format, --set, --params */
 extern const struct option_row resource_options[]; /* --name, --create */

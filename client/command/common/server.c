@@ -40,7 +40,7 @@ static bool raymill_answers(const char *url) {
     return found;
 }
 
-static const char *server_program(struct session *session) {
+const char *server_program(struct session *session) {
     char own[PATH_MAX] = "";
     char *slash = readlink("/proc/self/exe", own, sizeof own - 1) > 0 ? strrchr(own, '/') : NULL;
     const char *beside = slash ? format(session, "%.*s/raymilld", (int)(slash - own), own) : "";

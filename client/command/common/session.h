@@ -94,6 +94,7 @@ void catch_signals(void);
 int caught_signal(void);
 
 /* server.c */
+const char *server_program(struct session *session); /* beside the command, else for the PATH */
 bool connect_to_server(struct session *session);
 void stop_private_server(struct session *session);
 
