@@ -14,11 +14,11 @@ integration_tests = $(1:%=tests/integration/test_%.py)
 # Those that parse requests, files and stored data, and those that fail allocations and so may leak.
 ADDRESS_TESTS := $(call integration_tests,requests limits extremes ranges formats drr_volumes \
 	drr_dicom drr_volume_files drr_xrays drr_realism heightmap_files heightmap_crs \
-	drive_command cloud_writers lidar_files lidar_cases calibration_files heightmap_geotiff stored_formats damage faults client_library client_command \
+	drive_command cloud_writers lidar_files lidar_cases calibration_files heightmap_geotiff stored_formats damage faults client_library client_command client_fuse \
 	local local_callers local_cuda)
 # Those of the jobs' results, the parsers and the tools, in which requests seldom overlap.
 SINGLE_THREADED_TESTS := $(call integration_tests,drr_% fusion_% heightmap% lidar% calibration_files sensor_models \
-	drive_% cloud_writers cloud_order formats stored_formats extremes damage client_command client_python client_notebook manual console tools \
+	drive_% cloud_writers cloud_order formats stored_formats extremes damage client_command client_fuse client_python client_notebook manual console tools \
 	recordings layout openapi samples serve entry_point local_cuda)
 ALL_TESTS := $(filter-out %/test_console.py,$(sort $(wildcard tests/integration/test_*.py)))
 THREAD_TESTS := $(filter-out $(SINGLE_THREADED_TESTS),$(ALL_TESTS))

@@ -109,7 +109,7 @@ def test_scannets_layout(folder, color_camera):
 
 def test_replicas_layout(folder):
     folder.frames("results/depth{:06}.png", "results/frame{:06}.jpg", 6553.5)
-    camera = {"w": 80, "h": 60, "fx": 70, "fy": 70.0, "cx": 39.5, "cy": 29.5, "scale": 6553.5}
+    camera = {"w": 80.0, "h": 60, "fx": 70, "fy": 70.0, "cx": 39.5, "cy": 29.5, "scale": 6553.5}
     folder.file("../cam_params.json").write_text(json.dumps({"camera": camera}))
     np.savetxt(folder.file("traj.txt"), np.reshape(POSES, (-1, 16)))
     assert not folder.fuse()

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import raymill
 from harness import Server
 
 from demo.fusion_shapes import Box, distance, look_at, photograph, pinhole, pixel_rays
+from tests.integration.client_support import token_of
 
 RED, GREEN, BLUE, GREY = (220, 30, 30), (30, 200, 30), (30, 30, 220), (120, 120, 120)
 POST = Box((0.9, -0.1, -1), (1.0, 0.1, 2), RED)
@@ -201,6 +203,17 @@ def test_a_scan_takes_its_colors_from_a_camera(curl, name):
         assert scene.send(parts, **params).status == status
     wall = scene.colors_at(2)
     assert share_of(wall, GREEN) > 0.7 and share_of(wall, RED) == 0
+
+
+def test_the_python_client_names_a_rigs_parts(curl, name):
+    (depth, color), given = shoot("front"), {"rig": name, "world_from_lidar": moved(0)}
+    with raymill.Client(curl.url, token=token_of(curl)) as client:
+        client.put_rig(name, **RIG)
+        scene = client.put_scene(name, lidar={"width": 512}, voxel_size=0.1)
+        scene.add_scans(sweep(lambda _: moved(0)), {"rgb": shoot("rgb")[1]}, **given)
+        assert "colors" in scene.mesh()
+        added = scene.add_frames({"front": depth}, {"front": color}, {"front": depth > 1}, **given)
+        assert added.summary["frames"][0]["valid_pixels"] == (depth > 1).sum()
 
 
 def test_every_sensor_replays_to_the_same_bits_without_its_rig(name):

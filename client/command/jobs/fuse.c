@@ -12,9 +12,9 @@ enum { BATCH_FRAMES = 12 };
 static json_t *json_camera(const struct intrinsics *k) {
     json_t *camera =
         json_pack("{s:o}", "K", list_of((double[]){k->fx, 0, k->cx, 0, k->fy, k->cy, 0, 0, 1}, 9));
-    if (k->width)
+    if (k->width != 0)
         json_object_update_new(
-            camera, json_pack("{s:i, s:i}", "width", (int)k->width, "height", (int)k->height));
+            camera, json_pack("{s:f, s:f}", "width", k->width, "height", k->height));
     return camera;
 }
 

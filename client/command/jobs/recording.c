@@ -166,7 +166,7 @@ static bool read_replica_camera(struct session *session, const char *path,
     json_t *file = read_json(session, path);
     struct intrinsics *camera = &recording->camera;
     camera->source = path;
-    bool read = file && !json_unpack(file, "{s:{s:i, s:i, s:F, s:F, s:F, s:F, s?F}}", "camera", "w",
+    bool read = file && !json_unpack(file, "{s:{s:F, s:F, s:F, s:F, s:F, s:F, s?F}}", "camera", "w",
                                      &camera->width, "h", &camera->height, "fx", &camera->fx, "fy",
                                      &camera->fy, "cx", &camera->cx, "cy", &camera->cy, "scale",
                                      &recording->depth_scale);
@@ -250,7 +250,7 @@ static bool read_open3d_camera(struct session *session, const char *path,
     json_t *file = read_json(session, path);
     struct intrinsics *camera = &recording->camera;
     double k[9] = {0};
-    bool read = file && !json_unpack(file, "{s:i, s:i, s:[FFFFFFFFF!], s?F}", "width",
+    bool read = file && !json_unpack(file, "{s:F, s:F, s:[FFFFFFFFF!], s?F}", "width",
                                      &camera->width, "height", &camera->height, "intrinsic_matrix",
                                      k, k + 1, k + 2, k + 3, k + 4, k + 5, k + 6, k + 7, k + 8,
                                      "depth_scale", &recording->depth_scale);

@@ -17,7 +17,7 @@ struct frame {
 struct intrinsics {
     const char *source; /* NULL if they are unknown */
     double fx, fy, cx, cy;
-    unsigned width, height; /* that they are for, or 0 for any */
+    double width, height; /* that they are for, or 0 for any */
 };
 
 struct recording {
