@@ -26,8 +26,8 @@ static struct rm_lidar_sphere sphere_around(const struct rm_cloud *cloud, int wi
         low = high = 0;
     /* Rows keep their elevations from scan to scan. */
     double row = 2 * M_PI / width, margin = rm_radians(MARGIN_DEGREES), pole = floor(width / 4.0);
-    double bottom = fmax(floor((asin(low) - margin) / row), -pole);
-    double top = fmin(ceil((asin(high) + margin) / row), pole);
+    double bottom = fmin(fmax(floor((asin(low) - margin) / row), -pole), pole - 1);
+    double top = fmax(fmin(ceil((asin(high) + margin) / row), pole), bottom + 1);
     return (struct rm_lidar_sphere){width, (int)(top - bottom), bottom * row, top * row};
 }
 

@@ -186,6 +186,9 @@ def test_scans_say_what_they_lack(curl, name):
     scene.send({"points": scan, "color": shoot("rgb")[1]}, **given).refused(422, "rig")
     scene.send({"points": scan, "depth": shoot("front")[0]}, **given).refused(422, "another")
     scene.send({"depth": shoot("front")[0]}).refused(422, "camera", "points")
+    scene.send({"points": scan}, twist=[1] * 6, **given).refused(422, "time_field")
+    overhead = Scene(curl, name + "-up", **LIDAR | {"lidar": {"width": 67}})
+    overhead.send({"points": np.float32([[0, 0, 2, 0]] * 9)}, **given).ok()
     for points, params, word in [
         (scan, {"time_field": "4"}, "twist"),
         (1000 * scan, {}, "max_depth"),

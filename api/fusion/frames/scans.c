@@ -62,6 +62,8 @@ bool fusion_make_scans(struct rm_task *task, const struct part_series *parts, co
     if (!api_has(params, "world_from_lidar") || api_boolean(params, "track"))
         return rm_fail_param(task, "world_from_lidar",
                              "scans are not tracked: give their poses as world_from_lidar");
+    if (api_has(params, "twist") && !api_has(params, "time_field") && !lidar->spin)
+        return rm_fail_param(task, "twist", "twist needs time_field, or a scene's lidar.spin");
     if (!lidar_check_point_times(task, params))
         return false;
     if (!batch->times && lidar_has_absolute_times(params))

@@ -13,8 +13,8 @@ static json_t *json_camera(const struct intrinsics *k) {
     json_t *camera =
         json_pack("{s:o}", "K", list_of((double[]){k->fx, 0, k->cx, 0, k->fy, k->cy, 0, 0, 1}, 9));
     if (k->width != 0)
-        json_object_update_new(
-            camera, json_pack("{s:f, s:f}", "width", k->width, "height", k->height));
+        json_object_update_new(camera,
+                               json_pack("{s:f, s:f}", "width", k->width, "height", k->height));
     return camera;
 }
 
