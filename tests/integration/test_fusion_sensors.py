@@ -5,6 +5,7 @@ import pytest
 import raymill
 from harness import Server
 
+from demo import fusion as furnished
 from demo.fusion_shapes import Box, distance, look_at, photograph, pinhole, pixel_rays
 from tests.integration.client_support import token_of
 
@@ -134,6 +135,23 @@ def test_a_mask_leaves_out_its_zeros(curl, name):
     scene.send({"depth": depth, "mask": masks}).refused(422, "2 mask", "one for all")
     scene.send({"depth": depth, "mask": wall[:9]}).refused(422, "mask", "80 x 9")
     scene.send({"depth": depth, "mask": ~wall}, index=0, **given).refused(409)
+
+
+def test_masked_pixels_take_no_part_in_tracking(curl, name):
+    shots = [
+        photograph(furnished.ROOM, pixel_rays(CAMERA), pose) for pose in furnished.walk(3, 0.01)
+    ]
+    depth, color = (np.array(each) for each in zip(*shots, strict=True))
+    mask = np.tile(np.arange(80) >= 20, (60, 1))
+
+    def track(suffix):
+        parts = {"depth": depth, "color": color, "mask": mask}
+        return Scene(curl, name + suffix, max_depth=6).send(parts).ok().json["frames"]
+
+    frames = track("-clear")
+    depth[1:, ~mask] -= 0.02
+    color[1:, ~mask] = RED
+    assert track("-spoilt") == frames and {frame["status"] for frame in frames} == {"tracked"}
 
 
 def rig_parts(poses):
