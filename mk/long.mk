@@ -2,13 +2,14 @@
 # the steps that failed. Each step is a target too:
 #
 #   test-acceptance    tests/acceptance: long runs, and comparisons with other tools.
+#   test-systems       tests/systems: the packages and the source, in fresh Debians. It needs root.
 #   test-sweeps        `make test` with every fault tried at every step, not at a sample.
 #   check-everything   every test under ASan and UBSan, and under TSan.
 #   fuzz               see fuzz.mk.
 
-.PHONY: long test-acceptance test-sweeps
+.PHONY: long test-acceptance test-systems test-sweeps
 
-LONG_STEPS ?= test-acceptance test-sweeps check-everything fuzz
+LONG_STEPS ?= test-acceptance test-systems test-sweeps check-everything fuzz
 ACCEPTANCE ?= $(BUILD)/acceptance
 
 long: data
@@ -24,6 +25,9 @@ $(ACCEPTANCE)/ready: tests/acceptance/requirements.txt
 	$(PYTHON) -m venv --system-site-packages $(ACCEPTANCE)
 	$(ACCEPTANCE)/bin/pip install --quiet -r $<
 	@touch $@
+
+test-systems: wheel deb
+	RAYMILL_BIN=$(abspath $(BUILD)/bin) $(PYTHON) -m pytest -s tests/systems $(PYTEST_ARGS)
 
 test-sweeps:
 	+@FAULT_EVERY_STEP=1 $(MAKE) --no-print-directory test

@@ -49,8 +49,8 @@ def laz(file, folder):
     """The LAS file, compressed by LASzip."""
     if not (BIN / "raymill-laz").exists():
         pytest.skip("built without LASzip")
-    own = BIN.parent / "lib/raymill/liblaszip.so.8"
-    library = ctypes.CDLL(str(own) if own.exists() else ctypes.util.find_library("laszip"))
+    own = next(BIN.parent.glob("lib/raymill/**/liblaszip*.so.8"), None)
+    library = ctypes.CDLL(str(own) if own else ctypes.util.find_library("laszip"))
 
     def call(name, *arguments):
         assert getattr(library, f"laszip_{name}")(*arguments) == 0, name

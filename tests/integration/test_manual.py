@@ -43,7 +43,7 @@ class Reader:
         assert done.returncode == 0, (command[-1], done.stdout[-2000:], done.stderr[-2000:])
 
     def sh(self, code):
-        self.run(["bash", "-aeo", "pipefail", "-c", code + "\nenv -0 >.environment"])
+        self.run(["bash", "-aeo", "pipefail", "-c", f"{code}\nenv -0 >{self.folder}/.environment"])
         entries = (self.folder / ".environment").read_text().rstrip("\0").split("\0")
         self.environment = dict(entry.split("=", 1) for entry in entries)
 

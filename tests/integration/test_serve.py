@@ -1,6 +1,7 @@
 """raymill.serve(): a private server that never outlives its owner."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -59,7 +60,9 @@ def test_it_lasts_as_long_as_the_block_whatever_the_environment_names(temporary,
 
 def test_named_data_is_kept(tmp_path):
     with raymill.serve(data=tmp_path / "kept") as client:
-        client.put_drive("town")
+        town = client.put_drive("town")
+        pickle.loads(pickle.dumps(client)).close()
+        assert pickle.loads(pickle.dumps(town)).describe().summary["name"] == "town"
     with raymill.serve(data=tmp_path / "kept") as client:
         assert [drive["name"] for drive in client.each("drives")] == ["town"]
 
