@@ -161,6 +161,8 @@ static bool encode_shared(struct api_job *job, bool packed) {
         return pcd_write(&job->task, &job->result, &job->body);
     case API_LAS:
         return las_write(&job->task, &job->result, &job->body);
+    case API_GLB:
+        return glb_write(&job->task, &job->result, &job->body);
     case API_TUM:
         return true; /* its operation writes it, and an empty trajectory is an empty file */
     default:

@@ -23,6 +23,7 @@ enum api_format {
     API_PCD = 1 << 7,
     API_LAS = 1 << 8,
     API_CALIBRATION = 1 << 9, /* a camera, as a calibration file */
+    API_GLB = 1 << 10,
 };
 #define API_CLOUD_FORMATS (API_PLY | API_PCD | API_LAS)
 #define API_ARRAY_FORMATS (API_SAFETENSORS | API_JSON | API_NPY)

@@ -14,6 +14,7 @@ const struct api_format_info api_formats[] = {
     {API_PLY, "ply", "application/x-ply"},
     {API_PCD, "pcd", "application/x-pcd"},
     {API_LAS, "las", "application/vnd.las"},
+    {API_GLB, "glb", "model/gltf-binary"},
     {API_TUM, "tum", "text/plain"},
     {API_CALIBRATION, "calibration", "application/x-raymill-calibration"},
     {0},

@@ -61,6 +61,9 @@ bool fusion_warn_of_readings(struct api_job *job, const struct rm_depth_settings
 bool fusion_decode_points(struct api_job *job, const char *name, enum cloud_vectors wanted,
                           struct rm_array *points);
 
+/* mesh.c */
+extern const struct api_param fusion_weight_params[];
+
 /* outputs.c */
 /* The place in the operation's table of the index-th output asked for. */
 size_t fusion_output_number(const struct api_job *job, size_t index);
@@ -106,7 +109,8 @@ static inline const struct rm_map *fusion_map(struct api_job *job) {
 bool fusion_replay_frames(struct rm_task *task, void *state, const struct api_bundle *entry);
 
 extern const struct api_operation fusion_create_scene, fusion_add_frames, fusion_get_trajectory,
-    fusion_get_mesh, fusion_render, fusion_query, fusion_esdf, fusion_filter, fusion_align;
+    fusion_get_mesh, fusion_render, fusion_query, fusion_esdf, fusion_costmap, fusion_filter,
+    fusion_align;
 extern const struct api_known_answer fusion_known_answer;
 
 #endif

@@ -38,7 +38,7 @@ static const struct saved_pool space_pools[] = {
     {0}};
 
 /* The float64 numbers of `map_history`. */
-enum { VERSION, OLDEST_VERSION, TICK, HEADING, HISTORY_NUMBERS = HEADING + 3 };
+enum { VERSION, OLDEST_VERSION, TICK, MISFIT, LAST_POSE, HISTORY_NUMBERS = LAST_POSE + 16 };
 
 static bool damaged(struct rm_task *task, const char *what) {
     return rm_fail(task, RM_INVALID, "the saved scene is damaged, in its %s", what);
@@ -93,13 +93,18 @@ static bool read_history(struct rm_task *task, const struct api_bundle *saved,
         api_bundle_expect(task, saved, "map_history", RM_FLOAT64, HISTORY_NUMBERS);
     if (!numbers)
         return false;
-    struct rm_vec3 heading = {numbers[HEADING], numbers[HEADING + 1], numbers[HEADING + 2]};
-    if (!(numbers[OLDEST_VERSION] >= 0 && numbers[OLDEST_VERSION] <= numbers[VERSION] &&
-          numbers[VERSION] <= UINT32_MAX && numbers[TICK] < INFINITY &&
-          rm_vec3_length(heading) < 2))
+    bool is_sound = numbers[OLDEST_VERSION] >= 0 && numbers[OLDEST_VERSION] <= numbers[VERSION] &&
+                    numbers[VERSION] <= UINT32_MAX && numbers[TICK] < INFINITY &&
+                    numbers[MISFIT] >= 0;
+    for (int i = MISFIT; i < HISTORY_NUMBERS; i++)
+        is_sound &= isfinite(numbers[i]);
+    if (!is_sound)
         return damaged(task, "map_history");
-    *history = (struct rm_map_history){(uint32_t)numbers[VERSION],
-                                       (uint32_t)numbers[OLDEST_VERSION], numbers[TICK], heading};
+    *history = (struct rm_map_history){.version = (uint32_t)numbers[VERSION],
+                                       .oldest_version = (uint32_t)numbers[OLDEST_VERSION],
+                                       .tick = numbers[TICK],
+                                       .misfit = numbers[MISFIT]};
+    memcpy(history->last_pose.m, numbers + LAST_POSE, sizeof history->last_pose);
     return true;
 }
 
@@ -192,11 +197,12 @@ bool fusion_save_map(struct rm_task *task, const struct rm_map *map, struct api_
     if (!numbers || !rm_map_save(task, map, &contents))
         return false;
     const struct rm_map_history *history = &contents.history;
-    const double values[HISTORY_NUMBERS] = {history->version,   history->oldest_version,
-                                            history->tick,      history->heading.x,
-                                            history->heading.y, history->heading.z};
     memcpy(origin, contents.origin, sizeof contents.origin);
-    memcpy(numbers, values, sizeof values);
+    numbers[VERSION] = history->version;
+    numbers[OLDEST_VERSION] = history->oldest_version;
+    numbers[TICK] = history->tick;
+    numbers[MISFIT] = history->misfit;
+    memcpy(numbers + LAST_POSE, history->last_pose.m, sizeof history->last_pose);
     return attach_table(task, surface_pools, &contents.surface, saved) &&
            attach_table(task, space_pools, &contents.space, saved);
 }

@@ -102,23 +102,13 @@ static json_t *params_of(struct raymill_client *client, const struct raymill_req
 
 /* Any other POST counts as a change, so a route that is missing here is never applied twice. */
 static bool only_reads(const struct raymill_request *request) {
-    static const char *const posts[] = {"/v1/lidar/*",
-                                        "/v1/depth/*",
-                                        "/v1/*/*/drr",
-                                        "/v1/*/*/register",
-                                        "/v1/*/*/score",
-                                        "/v1/*/*/project",
-                                        "/v1/*/*/render",
-                                        "/v1/*/*/query",
-                                        "/v1/*/*/esdf",
-                                        "/v1/*/*/occupancy",
-                                        "/v1/*/*/change",
-                                        "/v1/*/*/calibrate",
-                                        "/v1/*/*/depth",
-                                        "/v1/*/*/map",
-                                        "/v1/*/*/gradient",
-                                        "/v1/*/*/backproject",
-                                        NULL};
+    static const char *const posts[] = {
+        "/v1/lidar/*",       "/v1/depth/*",         "/v1/*/*/drr",
+        "/v1/*/*/register",  "/v1/*/*/score",       "/v1/*/*/project",
+        "/v1/*/*/render",    "/v1/*/*/query",       "/v1/*/*/esdf",
+        "/v1/*/*/costmap",   "/v1/*/*/occupancy",   "/v1/*/*/change",
+        "/v1/*/*/calibrate", "/v1/*/*/depth",       "/v1/*/*/map",
+        "/v1/*/*/gradient",  "/v1/*/*/backproject", NULL};
     char path[256];
     snprintf(path, sizeof path, "%.*s", (int)strcspn(request->path, "?"), request->path);
     for (const char *const *post = posts; *post && !strcmp(request->method, "POST"); post++)

@@ -15,10 +15,11 @@
 
 /* What a map knows beside its blocks. */
 struct rm_map_history {
-    uint32_t version;        /* counts the changes */
-    uint32_t oldest_version; /* the earliest since which the changed blocks are known */
-    double tick;             /* of decay, at the latest frame; -INFINITY before any */
-    struct rm_vec3 heading;  /* the last camera's axis; zero before any */
+    uint32_t version;         /* counts the changes */
+    uint32_t oldest_version;  /* the earliest since which the changed blocks are known */
+    double tick;              /* of decay, at the latest frame; -INFINITY before any */
+    struct rm_mat4 last_pose; /* zeros before any frame */
+    double misfit; /* the share of the last frame's readings by known surfaces that were off them */
 };
 
 struct rm_map {

@@ -53,8 +53,9 @@ INLINE ints weigh_doubts(const struct fusing *frame, int index, const struct sig
         return 0;
     const struct fusion_sight *sight = frame->sight;
     ints has_gone = finding(frame->findings, sight, seen, TILE_CLEAR) - seen->own >
-                    depth_slack(&sight->camera, seen->own);
-    ints has_come = finding(frame->findings, sight, seen, TILE_IS_NEW) > 0;
+                    depth_slack(sight, seen->own);
+    /* The frame that shows a new surface may put it in the map at once, in a new block. */
+    ints has_come = old > 0 || finding(frame->findings, sight, seen, TILE_IS_NEW) > 0;
     ints count = differs && (gap > 0 ? has_gone : has_come) ? old + (frame->vote.frames > 1 ? 2 : 1)
                  : update                                   ? (ints)0
                                                             : old;
@@ -70,19 +71,32 @@ INLINE ints weigh_doubts(const struct fusing *frame, int index, const struct sig
 
 /* Gives the lanes whose red, green or blue changed. */
 INLINE ints paint_run(const struct fusing *frame, int index, const struct sighting *seen,
-                      ints is_near, ints restarts, floats gap) {
+                      ints is_near, ints restarts) {
     const struct fusion_sight *sight = frame->sight;
     ints old = load_lanes(frame->colors + index), painted = restarts ? (ints)0 : old;
     if (frame->pixel_colors && any_lane(is_near)) {
-        ints pixel = seen->y * sight->camera.width + seen->x;
-        ints color = gather_ints(frame->pixel_colors, pixel);
+        ints is_smooth = finding(frame->findings, sight, seen, TILE_IS_SMOOTH) > 0;
+        ints color = color_over_voxel(frame->pixel_colors, &sight->camera, seen, is_smooth,
+                                      frame->voxel_size);
         floats added = frame->vote.frames * finding(frame->findings, sight, seen, TILE_QUALITY) *
-                       view_weight(sight, seen->depth, gap, frame->voxel_size);
-        floats past = color_weight(painted) * KEPT_COLOR;
+                       view_weight(sight, seen->depth, frame->voxel_size);
+        floats past = past_color_weight(sight, painted);
         painted = is_near && color < 0 ? blended(painted, color, past, added) : painted;
     }
     store_lanes(painted, frame->colors + index);
     return (painted ^ old) << 8 != 0 || (painted == 0) != (old == 0);
+}
+
+/* Voxels inside something new, beyond the truncation, are no longer known to be free. */
+INLINE bool forget_inside(const struct fusing *frame, int index, const struct sighting *seen) {
+    ints old = load_lanes(frame->voxels + index);
+    ints is_inside = (old & 0xffff) == FUSION_DISTANCE_STEPS &&
+                     seen->distance < -frame->truncation && is_just_behind(frame->sight, seen);
+    if (!any_lane(is_inside))
+        return false;
+    is_inside &= finding(frame->findings, frame->sight, seen, TILE_IS_NEW) > 0;
+    store_lanes(is_inside ? (ints)0 : old, frame->voxels + index);
+    return any_lane(is_inside);
 }
 
 /* Updates LANES voxels along x, and says whether a mesh could show it. */
@@ -96,8 +110,9 @@ INLINE bool fuse_run(const struct fusing *frame, int index, struct vectors point
     if (!sight->averages_only && any_lane(seen.depth < 0))
         update |= seen.depth < 0 &&
                   finding(frame->findings, sight, &seen, TILE_CLEAR) - seen.own > frame->truncation;
+    bool forgot = forget_inside(frame, index, &seen);
     if (!any_lane(update))
-        return false;
+        return forgot;
     distance = is_near ? distance : (floats)1;
     ints old = load_lanes(frame->voxels + index), restarts = 0;
     floats mean = to_floats(((old & 0xffff) ^ 0x8000) - 0x8000),
@@ -123,8 +138,8 @@ INLINE bool fuse_run(const struct fusing *frame, int index, struct vectors point
         (old & 0xffff) == FUSION_DISTANCE_STEPS && (packed & 0xffff) == FUSION_DISTANCE_STEPS;
     ints changed = update && packed != old && !stays_free;
     if (frame->colors && any_lane(is_near || restarts))
-        changed |= paint_run(frame, index, &seen, is_near, restarts, restarts ? (floats)0 : gap);
-    return any_lane(changed);
+        changed |= paint_run(frame, index, &seen, is_near, restarts);
+    return forgot || any_lane(changed);
 }
 
 /* Groups take the listed blocks in turn. */

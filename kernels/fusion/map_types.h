@@ -56,8 +56,9 @@ struct fusion_sight {
     struct kernel_affine grid_from_camera, camera_from_grid;
     struct kernel_twist sweep; /* the camera's motion from the first row to the last */
     float max_depth, typical_depth;
-    float free_reach;         /* the greatest depth at which space is marked as free */
-    float turn;               /* radians, since the frame before */
+    float free_reach;   /* the greatest depth at which space is marked as free */
+    float turn, travel; /* of the camera since the frame before; the turn in radians */
+    float pose_slack;   /* radians: how far the pose and the calibration may misplace a reading */
     rm_i32 tile[2], tiles[2]; /* a tile's pixels, and the frame's tiles, along x and y */
     rm_i32 pixel_stride;      /* between the rays that list blocks */
     rm_u32 phase;             /* moves those rays from frame to frame */
@@ -98,6 +99,18 @@ struct fusion_box {
 struct fusion_field {
     rm_i32 size[3];
     float first[3], spacing, max_distance;
+};
+
+/* As in a ROS OccupancyGrid. Costs between free and touching rise towards an obstacle. */
+enum fusion_cost { FUSION_UNKNOWN = -1, FUSION_FREE, FUSION_TOUCHING = 99, FUSION_OCCUPIED };
+
+/* A cost map's cells, with a margin on every side. Their z is 0 to 1 over the band of heights. */
+struct fusion_plan {
+    struct kernel_affine grid_from_cells, cells_from_grid;
+    rm_i32 size[2], margin, layers;
+    float min_weight; /* in steps */
+    float min_seen;
+    float cell_size, robot_radius, inflation_radius, max_distance; /* metres */
 };
 
 #endif

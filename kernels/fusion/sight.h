@@ -4,20 +4,23 @@
 
 /* What fusion_survey finds of a tile: four floats. */
 enum {
-    TILE_CLEAR,   /* the least depth in it and the eight tiles around, at most max_depth */
-    TILE_IS_NEW,  /* 1 if its nearest surface stands in space that the map knows as free */
-    TILE_QUALITY, /* of its colours, 0 to 1 */
+    TILE_CLEAR,     /* the least depth within the pose's slack of it, at most max_depth */
+    TILE_IS_NEW,    /* 1 if its nearest surface stands in space that the map knows as free */
+    TILE_QUALITY,   /* of its colours, 0 to 1 */
+    TILE_IS_SMOOTH, /* 1 if it and the tiles around have no edge and no hole */
 };
 
 /* A reading this many truncations from a voxel's mean may show a change. */
 #define CONTRADICTION 0.4f
 
-/* The share of the depth by which poses and calibration may misplace a surface. */
-#define POSE_SLACK 0.015f
+/* Three deviations of a reading. */
+INLINE floats noise_at(const struct kernel_sensor *camera, floats depth) {
+    return 3 * (camera->noise_floor + camera->noise_growth * depth * depth);
+}
 
 /* How far from a static surface a reading at that depth may lie. */
-INLINE floats depth_slack(const struct kernel_sensor *camera, floats depth) {
-    return 3 * (camera->noise_floor + camera->noise_growth * depth * depth) + POSE_SLACK * depth;
+INLINE floats depth_slack(const struct fusion_sight *sight, floats depth) {
+    return noise_at(&sight->camera, depth) + sight->pose_slack * depth;
 }
 
 /* The point of a pixel at some depth, in the camera's frame at the middle row's time. */
@@ -149,6 +152,14 @@ INLINE floats finding(global const float *findings, const struct fusion_sight *s
     ints y = to_ints((to_floats(seen->y) + 0.5f) * (1.0f / sight->tile[1]));
     ints at = 4 * (y * sight->tiles[0] + x) + which;
     return gather(findings, at);
+}
+
+/* Something new is taken to be this thick, as a share of the typical depth. */
+#define NEW_THICKNESS 0.25f
+
+INLINE ints is_just_behind(const struct fusion_sight *sight, const struct sighting *seen) {
+    return seen->depth > 0 && seen->distance < 0 &&
+           seen->own - seen->depth < NEW_THICKNESS * sight->typical_depth;
 }
 
 /* Sets the lives of the lanes that are chosen. */

@@ -1,10 +1,6 @@
 /* Free space: coarse cells, each of which is free once a frame has seen past its centre. */
 #include "kernels/fusion/sight.h"
 
-/* The inside of something new, up to this share of the typical depth, is no longer known as free.
- */
-#define NEW_THICKNESS 0.25f
-
 /* Lists the blocks of cells along each tile's middle ray, and adds those that are missing. */
 kernel void fusion_list_space(struct fusion_sight sight, struct fusion_space space,
                               global const float4 *extents, global const float4 *findings,
@@ -48,9 +44,7 @@ INLINE void clear_cells(global uchar *cells, struct vectors centres, global cons
         seen.depth > 0 && seen.distance > max(0.87f * grid->voxel_size - truncation, 0.0f);
     if (any_lane(seen.depth < 0))
         is_free |= seen.depth < 0 && seen.own < finding(findings, sight, &seen, TILE_CLEAR);
-    ints is_inside = seen.depth > 0 && seen.distance < 0 &&
-                     seen.own - seen.depth < NEW_THICKNESS * sight->typical_depth &&
-                     to_ints(load_lanes(cells)) > 0;
+    ints is_inside = is_just_behind(sight, &seen) && to_ints(load_lanes(cells)) > 0;
     if (any_lane(is_inside))
         is_inside &= finding(findings, sight, &seen, TILE_IS_NEW) > 0;
     set_lives(cells, is_free || is_inside, is_free ? (ints)FUSION_WHOLE_LIFE : (ints)0);

@@ -95,7 +95,8 @@ struct fusion_tally {
 /* All that the host reads back of a frame. The counts of its rows follow it in the buffer. */
 struct fusion_report {
     struct fusion_tally surface, space;
-    struct fusion_icp_state icp[2]; /* launches alternate between them */
+    rm_u32 tiles_on_surfaces, tiles_near_surfaces; /* of the map before the frame */
+    struct fusion_icp_state icp[2];                /* launches alternate between them */
     rm_u16 thumbnail[FUSION_THUMBNAIL_TILES];
 };
 

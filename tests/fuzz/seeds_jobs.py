@@ -63,6 +63,7 @@ def scenes():
         step("GET", "scenes/a/trajectory"),
         step("POST", "scenes/a/render"),
         step("POST", "scenes/a/query", points=tiny.noise(0, 4, 3)),
+        step("POST", "scenes/a/costmap", {"up": "-y", "min_height": -0.2, "max_height": 0.2}),
         step("POST", "scenes/a/esdf", {"bounds": [0, 0, 0.8, 0.4, 0.4, 1.2]}),
     ) + histories(
         [],

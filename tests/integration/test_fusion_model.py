@@ -1,6 +1,8 @@
 """What comes out of a scene: meshes, renders and distances, against solids of known shape."""
 
 import io
+import json
+import struct
 
 import numpy as np
 import pytest
@@ -76,6 +78,73 @@ def test_bounds_cut_the_mesh_and_ply_holds_it(curl, scene):
     header = curl.get(f"{scene}/mesh?format=ply").ok().body.split(b"end_header")[0].decode()
     assert f"element face {len(whole['triangles'])}" in header and "red" in header
     curl.get(f"{scene}/mesh", {"bounds": "0,0,0,1,-1,1"}).refused(422, "minima")
+
+
+def read_glb(body):
+    """The document, and its accessors' arrays."""
+    magic, version, size, length, kind = struct.unpack_from("<4sIII4s", body)
+    assert (magic, version, size, length % 4, kind) == (b"glTF", 2, len(body), 0, b"JSON")
+    document, binary = json.loads(body[20 : 20 + length]), body[28 + length :]
+    assert not binary or body[20 + length : 28 + length] == struct.pack("<I4s", len(binary), b"BIN")
+    arrays = []
+    for accessor in document.get("accessors", []):
+        view = document["bufferViews"][accessor["bufferView"]]
+        dtype = {5125: "<u4", 5126: "<f4"}[accessor["componentType"]]
+        values = np.frombuffer(binary, dtype, view["byteLength"] // 4, view["byteOffset"])
+        assert values.size == accessor["count"] * {"SCALAR": 1, "VEC3": 3}[accessor["type"]]
+        arrays.append(values.reshape(-1, 3))
+    return document, arrays
+
+
+def test_glb_holds_the_mesh(curl, scene):
+    mesh, reply = curl.get(f"{scene}/mesh").arrays, curl.get(f"{scene}/mesh?format=glb").ok()
+    assert reply.headers["content-type"] == "model/gltf-binary"
+    document, arrays = read_glb(reply.body)
+    (primitive,) = document["meshes"][0]["primitives"]
+    found = {name: arrays[number] for name, number in primitive["attributes"].items()}
+    assert np.array_equal(arrays[primitive["indices"]], mesh["triangles"])
+    assert np.array_equal(found["POSITION"], mesh["vertices"])
+    assert np.array_equal(found["NORMAL"], mesh["normals"])
+    assert found["COLOR_0"][np.all(mesh["colors"] == RED, 1)][0] == pytest.approx(
+        [0.7157, 0.0212, 0.0130], abs=1e-4
+    )
+    box = document["accessors"][primitive["attributes"]["POSITION"]]
+    assert [box["min"], box["max"]] == [f(mesh["vertices"], 0).tolist() for f in (np.min, np.max)]
+    empty, _ = read_glb(curl.get(f"{scene}/mesh?format=glb&bounds=5,5,5,6,6,6").ok().body)
+    assert empty["scenes"] == [{}] and "buffers" not in empty
+    curl.get(f"{scene}/mesh?format=glb&outputs=vertices").refused(422, "triangles")
+
+
+def test_small_pieces_are_dropped(curl, scene):
+    whole, area = curl.get(f"{scene}/mesh").arrays, 4 * np.pi * BALL.radius**2
+    assert curl.get(f"{scene}/mesh", {"min_area": 0.9 * area}).summary["pieces"] == 2
+    reply = curl.get(f"{scene}/mesh", {"min_area": 1.1 * area})
+    assert (reply.summary["pieces"], reply.summary["dropped_pieces"]) == (1, 1)
+    of_box = whole["vertices"][whole["triangles"][:, 0], 1] < -0.05
+    for part in "vertices", "normals", "colors":
+        corners = reply.arrays[part][reply.arrays["triangles"]]
+        assert np.array_equal(corners, whole[part][whole["triangles"][of_box]])
+    assert reply.summary["vertices"] == len(np.unique(reply.arrays["triangles"]))
+    assert "min_area" in curl.get(f"{scene}/mesh?min_area=9&format=json").json["warnings"][0]
+
+
+def test_weak_surface_is_dropped(curl, name):
+    left = np.where(np.arange(163) < 81, WALL, 0)
+    scene = fuse(curl, name, np.array([WALL, left, left]), STILL)
+    for weight, reach in (1, 0.53), (2.5, 0):
+        vertices = curl.get(f"{scene}/mesh", {"min_weight": weight}).arrays["vertices"]
+        assert vertices[:, 0].max() == pytest.approx(reach, abs=1.5 * VOXEL)
+
+
+def test_colour_comes_from_the_best_views(curl, name):
+    """Near and square on, the wall is red; from afar or at a slant it is blue."""
+    places = [(0, -1, 0), (0, -3, 0), (0.95, -0.3, 0), (0, -3, 0), (-0.95, -0.3, 0)]
+    poses = np.array([look_at(place, (0, 0, 0)) for place in places])
+    depth = next(shoot([Box((-9, 0, -9), (9, 1, 9))], poses))
+    color = np.broadcast_to(np.uint8([RED] + 4 * [BLUE])[:, None, None], (*depth.shape, 3))
+    scene = fuse(curl, name, depth, poses, color)
+    middle = curl.get(f"{scene}/mesh", {"bounds": "-0.1,-1,-0.1,0.1,1,0.1"}).arrays["colors"]
+    assert np.abs(middle - np.array(RED)).max() < 50, "an even mean is 160 off"
 
 
 def test_an_empty_scene_gives_empty_answers(curl, name):
@@ -194,6 +263,8 @@ def test_utm_coordinates_keep_their_precision(curl, name):
     vertices = curl.get(f"{scene}/mesh").arrays["vertices"]
     seen = curl.post(f"{scene}/render", {}).arrays["vertex"]
     assert np.abs(BALL.distance(vertices - offset)).mean() < 0.15 * VOXEL
+    document, arrays = read_glb(curl.get(f"{scene}/mesh?format=glb").ok().body)
+    assert np.abs(arrays[1] + document["nodes"][0]["translation"] - vertices).max() < 1e-6
     assert np.nanmean(np.abs(BALL.distance(seen - offset))) < 0.15 * VOXEL
     assert (
         np.nanmedian(np.abs(curl.post(f"{scene}/query", body=vertices).arrays["distance"])) < 1e-4

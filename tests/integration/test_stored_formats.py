@@ -15,7 +15,7 @@ from harness import Server
 from harness.curl import read_safetensors
 
 from tests.integration import tiny
-from tests.integration.calls import Client
+from tests.integration.calls import Client, call
 from tests.integration.stored import faking_time, nats_server, needs_nats, verify
 from tests.integration.stores import freeze
 
@@ -51,6 +51,14 @@ def parsed(body):
     return {"arrays": arrays, "summary": json.loads(metadata["summary"])}
 
 
+def assert_has_free_space(client):
+    """The frozen scenes saw a wall at 1 m. One has only a log, and the other a snapshot too."""
+    for name in freeze.NAMES["scenes"]:
+        line = {"bounds": [0, 0, 0.3, 0.1, 0.1, 1.7], "voxel_size": 0.1}
+        found = client(call("POST", f"/v1/scenes/{name}/esdf", line)).arrays["distance"].ravel()
+        assert np.allclose(found[:6], 0.68 - np.arange(6) / 10, atol=0.04) and np.isnan(found[-1])
+
+
 @pytest.mark.skipif(os.environ.get("SANITIZE") == "thread", reason="libfaketime misleads TSan")
 @pytest.mark.parametrize("archive", CASES)
 def test_a_frozen_store_gives_its_frozen_answers(archive, tmp_path):
@@ -75,6 +83,7 @@ def test_a_frozen_store_gives_its_frozen_answers(archive, tmp_path):
             assert client(freeze.KEYED).body == (answers / "keyed").read_bytes()
             for number, read in enumerate(freeze.reads()):
                 check(client(read), str(number), read.path)
+            assert_has_free_space(client)
             server.stop()
             assert verify(server.data, *flags).returncode == 0
             server.start()

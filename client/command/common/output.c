@@ -9,11 +9,17 @@
 static const struct {
     const char *suffix, *format;
 } endings[] = {
-    {".png", "png"},  {".npy", "npy"},
-    {".tif", "tiff"}, {".tiff", "tiff"},
-    {".ply", "ply"},  {".pcd", "pcd"},
-    {".las", "las"},  {".json", "json"},
-    {".txt", "tum"},  {".safetensors", "safetensors"},
+    {".png", "png"},
+    {".npy", "npy"},
+    {".tif", "tiff"},
+    {".tiff", "tiff"},
+    {".ply", "ply"},
+    {".pcd", "pcd"},
+    {".las", "las"},
+    {".glb", "glb"},
+    {".json", "json"},
+    {".txt", "tum"},
+    {".safetensors", "safetensors"},
 };
 
 static bool cannot_write(struct session *session, const char *path) {

@@ -294,7 +294,7 @@ static bool run_fuse(struct session *session) {
         return false;
     discard_output(session);
     json_t *report = json_object();
-    bool done = prepare_result(session, "ply, png, safetensors, json") &&
+    bool done = prepare_result(session, "ply, glb, png, safetensors, json") &&
                 (!session->argument_count || build_scene(session, scene, report)) &&
                 save_model(session, scene, report) &&
                 (!path || save_trajectory(session, scene, path));
@@ -312,23 +312,27 @@ const struct command fuse_command = {
     "  raymill fuse rgbd_dataset_freiburg1_xyz -o mesh.ply --trajectory path.txt\n"
     "  raymill fuse scene0000_00 --poses --voxel-size 0.02 -o mesh.ply\n"
     "  raymill fuse 2011_09_26/2011_09_26_drive_0009_sync -o street.ply\n",
-    TABLES(result_options,
-           (const struct option_row[]){
-               {"trajectory", "FILE", .help = "also write the camera's path, as TUM text or .json"},
-               {"intrinsics", "FX,FY,CX,CY", .help = "in pixels"},
-               {"calibration", "FILE", .help = "or the camera's calibration file"},
-               {"color-camera", "JSON", .help = "K and color_from_depth, of unregistered pictures"},
-               {"depth-scale", "UNITS", "a metre (TUM 5000, Replica 6553.5, else 1000)",
-                TO_CREATION, .key = "depth_scale"},
-               {"voxel-size", "METRES", "the model's resolution (0.01; scans 0.1)", TO_CREATION,
-                .key = "voxel_size"},
-               {"max-depth", "METRES", "ignore farther readings (4; scans 40)", TO_CREATION,
-                .key = "max_depth"},
-               {"poses", NULL, .help = "use the recording's poses instead of tracking"},
-               {"frames", "COUNT", .help = "only the first so many"},
-               {"no-color", NULL, .help = "leave the colour pictures out"},
-               {0}},
-           resource_options),
+    TABLES(
+        result_options,
+        (const struct option_row[]){
+            {"trajectory", "FILE", .help = "also write the camera's path, as TUM text or .json"},
+            {"intrinsics", "FX,FY,CX,CY", .help = "in pixels"},
+            {"calibration", "FILE", .help = "or the camera's calibration file"},
+            {"color-camera", "JSON", .help = "K and color_from_depth, of unregistered pictures"},
+            {"depth-scale", "UNITS", "a metre (TUM 5000, Replica 6553.5, else 1000)", TO_CREATION,
+             .key = "depth_scale"},
+            {"voxel-size", "METRES", "the model's resolution (0.01; scans 0.1)", TO_CREATION,
+             .key = "voxel_size"},
+            {"max-depth", "METRES", "ignore farther readings (4; scans 40)", TO_CREATION,
+             .key = "max_depth"},
+            {"min-weight", "FRAMES", "drop surface that fewer readings made (0)", TO_PARAMS,
+             .key = "min_weight"},
+            {"min-area", "M2", "drop smaller pieces of the mesh (0)", TO_PARAMS, .key = "min_area"},
+            {"poses", NULL, .help = "use the recording's poses instead of tracking"},
+            {"frames", "COUNT", .help = "only the first so many"},
+            {"no-color", NULL, .help = "leave the colour pictures out"},
+            {0}},
+        resource_options),
     0,
     1,
     true,

@@ -46,7 +46,7 @@ _CONDITIONS = {"if_match": "If-Match", "if_none_match": "If-None-Match"}
 # Any other POST counts as a change, so a route that is missing here is never applied twice.
 _is_reading_post = re.compile(
     "/v1/(lidar|depth)/[^/]+|/v1/[^/]+/[^/]+/"
-    "(drr|gradient|backproject|register|score|project|render|query|esdf|occupancy|change"
+    "(drr|gradient|backproject|register|score|project|render|query|esdf|costmap|occupancy|change"
     "|calibrate|depth|map)"
 ).fullmatch
 

@@ -180,7 +180,7 @@ class Scene(Resource[R]):
         return self._ask("GET", "/trajectory", params)
 
     def mesh(self, **params: "Unpack[p.GetMesh]") -> R:
-        """`vertices`, `triangles`, `normals` and `colors`, or `format="ply"`."""
+        """`vertices`, `triangles`, `normals` and `colors`, or `format="ply"` or `"glb"`."""
         return self._ask("GET", "/mesh", params, arrays=True)
 
     def render(self, calibration: Inputs | None = None, **params: "Unpack[p.RenderScene]") -> R:
@@ -196,6 +196,10 @@ class Scene(Resource[R]):
     def esdf(self, **params: "Unpack[p.SceneEsdf]") -> R:
         """The Euclidean signed distance field over `bounds`."""
         return self._ask("POST", "/esdf", params, arrays=True)
+
+    def costmap(self, **params: "Unpack[p.SceneCostmap]") -> R:
+        """`occupancy`, `clearance` and `cost` from above, over a band of heights along `up`."""
+        return self._ask("POST", "/costmap", params, arrays=True)
 
 
 @documented

@@ -1127,10 +1127,19 @@ class FilterDepth(Common, total=False):
 class GetMesh(Common, total=False):
     bounds: ArrayLike | None
     """Only the surface within this box (m)."""
-    format: Literal["safetensors", "json", "npy", "ply"] | None
+    min_weight: Number | None
+    """Surface that fewer readings made is left out. Far readings count as less than one (frames).
+    From 0 to 1000. By default 0."""
+    min_area: Number | None
+    """Smaller connected pieces are left out (m^2). By default 0."""
+    since: Integer | None
+    """An earlier mesh's version, or 0. Only the blocks that changed since are given, unless the
+    summary says whole."""
+    format: Literal["safetensors", "json", "npy", "ply", "glb"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of vertices, triangles, normals, colors."""
+    """The arrays to compute. Any of vertices, triangles, normals, colors, blocks, block_triangles,
+    removed_blocks."""
     dtype: Literal["float32", "float16", "uint16"] | None
     """The type of float images; float32 by default. For uint16 the summary has the scale and
     offset."""
@@ -1963,6 +1972,43 @@ class RenderScene(Common, total=False):
     outputs: Sequence[str] | str | None
     """The arrays to compute. Any of depth, vertex, normal, color, shaded, depth_map, normal_map,
     tracking."""
+    dtype: Literal["float32", "float16", "uint16"] | None
+    """The type of float images; float32 by default. For uint16 the summary has the scale and
+    offset."""
+    pack: Literal["none", "delta"] | None
+    """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class SceneCostmap(Common, total=False):
+    up: ArrayLike | Literal["x", "y", "z", "-x", "-y", "-z"] | None
+    """Which way is up in the world: an axis or a vector. After a level camera's first tracked frame
+    it is -y. Required."""
+    min_height: Number | None
+    """The band's bottom, along up from the world's origin. Keep it above the floor (m).
+    Required."""
+    max_height: Number | None
+    """The band's top (m). Required."""
+    bounds: ArrayLike | None
+    """The grid's least x and y, then its greatest; by default around the whole map. Its x is the
+    world's, laid flat, and its y is up times x (m)."""
+    cell_size: Number | None
+    """By default the scene's free_cell_size (m). From 1e-05 to 1000."""
+    robot_radius: Number | None
+    """Cells this near an obstacle cost 99 (m). From 0 to 1000. By default 0."""
+    inflation_radius: Number | None
+    """Cells this far from all obstacles cost 0 (m). From 0 to 1000. By default 0.5."""
+    max_distance: Number | None
+    """Greater clearances are given as this (m). From 1e-05 to 1000. By default 2."""
+    min_seen: Number | None
+    """The share of the band over a free cell that must have been seen as free. From 0 to 1. By
+    default 0.25."""
+    min_weight: Number | None
+    """Surface that fewer readings made is left out. Far readings count as less than one (frames).
+    From 0 to 1000. By default 0."""
+    format: Literal["safetensors", "json", "npy", "png"] | None
+    """The answer's container. Without it, Accept decides."""
+    outputs: Sequence[str] | str | None
+    """The arrays to compute. Any of occupancy, clearance, cost, picture, map_image."""
     dtype: Literal["float32", "float16", "uint16"] | None
     """The type of float images; float32 by default. For uint16 the summary has the scale and
     offset."""

@@ -16,7 +16,7 @@ from raymill import dlpack, errors, pictures, ply, safetensors
 from raymill.connection import Answer
 
 _FORMATS = {".png": "png", ".npy": "npy", ".npz": "npz", ".json": "json", ".ply": "ply"}
-_FORMATS |= {".tif": "tiff", ".tiff": "tiff", ".pcd": "pcd", ".las": "las"}
+_FORMATS |= {".tif": "tiff", ".tiff": "tiff", ".pcd": "pcd", ".las": "las", ".glb": "glb"}
 
 
 def warn(text: str) -> None:
@@ -189,7 +189,8 @@ class Result(Mapping[str, np.ndarray]):
         """Writes the answer as it came, or, where the path's ending asks for it, its arrays as
         png, ply, npy or npz, or its summary as json."""
         format, content = _FORMATS.get(Path(os.fsdecode(path)).suffix.lower()), None
-        if format and format not in self.media_type and "calibration" not in self.media_type:
+        kind = self.media_type.replace("gltf-binary", "glb")
+        if format and format not in kind and "calibration" not in kind:
             content = self._converted(format)
             if content is None:
                 warn(

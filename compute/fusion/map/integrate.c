@@ -7,8 +7,11 @@
 #define TILES_PER_RADIAN 64
 #define MAX_TILE_SIDE 16
 #define FREE_REACH_CELLS 256
-/* Views further apart are not one camera's video, and say nothing of its blur. */
+/* For pose_slack. Angles are radians. */
+#define LEAST_POSE_SLACK 0.025
+#define SLACK_TURNS 3
 #define MAX_TURN 0.05
+#define POOR_FIT 0.2
 
 struct fusing {
     struct rm_map *map;
@@ -27,8 +30,18 @@ static int pixel_stride(const struct rm_map *map, const struct rm_depth_frame *f
     return (int)fmin(fmax(2 * map->voxel_size * focal / frame->settings->max_depth, 1), 8);
 }
 
-static struct rm_vec3 heading_of(const struct rm_integration *integration) {
-    return rm_mat4_column(&integration->world_from_camera, 2);
+/* How far a column of the pose has moved since the last frame. */
+static double change_of(const struct fusing *fusing, int column) {
+    return rm_vec3_length(
+        rm_vec3_subtract(rm_mat4_column(&fusing->integration->world_from_camera, column),
+                         rm_mat4_column(&fusing->map->history.last_pose, column)));
+}
+
+/* A pose that is late, or a rolling shutter, misplaces readings by a few times the camera's turn
+ * between frames. That counts as far as the last frame's fit shows it. */
+static double pose_slack(const struct rm_map *map, double turn) {
+    return LEAST_POSE_SLACK +
+           SLACK_TURNS * fmin(turn, MAX_TURN) * fmin(map->history.misfit / POOR_FIT, 1);
 }
 
 static void describe_sight(struct fusing *fusing) {
@@ -38,7 +51,7 @@ static void describe_sight(struct fusing *fusing) {
     struct rm_mat4 forward =
         rm_mat4_multiply(&fusing->place.grid_from_world, &integration->world_from_camera);
     struct rm_mat4 backward = rm_mat4_inverse(&forward);
-    double turn = rm_vec3_length(rm_vec3_subtract(heading_of(integration), map->history.heading));
+    double turn = fmax(change_of(fusing, 0), change_of(fusing, 2));
     struct fusion_sight *sight = &fusing->sight;
     *sight = (struct fusion_sight){.camera = rm_kernel_sensor(&frame->camera),
                                    .grid_from_camera = rm_kernel_affine(&forward),
@@ -47,7 +60,9 @@ static void describe_sight(struct fusing *fusing) {
                                    .typical_depth = frame->settings->typical_depth,
                                    .free_reach =
                                        ldexp(FREE_REACH_CELLS * map->voxel_size, map->cell_shift),
-                                   .turn = fmin(turn, MAX_TURN),
+                                   .turn = turn,
+                                   .pose_slack = pose_slack(map, turn),
+                                   .travel = fmin(change_of(fusing, 3), frame->settings->max_depth),
                                    .pixel_stride = fusing->is_scan ? 1 : pixel_stride(map, frame),
                                    .phase = integration->frame_number * 11,
                                    .averages_only = integration->averages_only};
@@ -92,7 +107,7 @@ static void list_blocks(struct rm_task *task, const struct fusing *fusing) {
               RM_VALUE(*sight), RM_BUFFER(fusing->extents), RM_BUFFER(fusing->frame->report));
     RM_LAUNCH(task, "fusion_survey", tiles, RM_MAP_ARGUMENTS(map, &fusing->place),
               RM_SPACE_ARGUMENTS(map, &fusing->place), RM_VALUE(*sight), RM_BUFFER(fusing->extents),
-              RM_BUFFER(fusing->findings));
+              RM_BUFFER(fusing->findings), RM_BUFFER(fusing->frame->report));
     RM_LAUNCH(task, "fusion_list_space",
               rm_grid3(sight->tiles[0], sight->tiles[1], FUSION_RAY_PARTS, 8, 4), RM_VALUE(*sight),
               RM_VALUE(fusing->place.space), RM_BUFFER(fusing->extents),
@@ -192,6 +207,15 @@ static bool fuse_and_grow(struct rm_task *task, struct fusing *fusing) {
     return false;
 }
 
+static void remember(const struct fusing *fusing, struct rm_map_history *history) {
+    const struct fusion_report *report = fusing->frame->reported;
+    double near = report->tiles_near_surfaces;
+    history->misfit = near / fmax(near + report->tiles_on_surfaces, 1);
+    history->tick = tick_of(fusing);
+    history->last_pose = fusing->integration->world_from_camera;
+    history->version++;
+}
+
 bool rm_map_fuse(struct rm_task *task, struct rm_map *map,
                  const struct rm_integration *integration) {
     if (!integration->averages_only && !rm_map_prune(task, map))
@@ -216,9 +240,7 @@ bool rm_map_fuse(struct rm_task *task, struct rm_map *map,
     }
     if (integration->space_only)
         return true;
-    map->history.tick = tick_of(&fusing);
-    map->history.heading = heading_of(integration);
-    map->history.version++;
+    remember(&fusing, &map->history);
     /* Earlier meshes had no colours. */
     if (first_colors)
         map->history.oldest_version = map->history.version;

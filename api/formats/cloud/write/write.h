@@ -13,5 +13,7 @@ bool ply_write(struct rm_task *task, const struct api_bundle *bundle, struct api
 bool pcd_write(struct rm_task *task, const struct api_bundle *bundle, struct api_pieces *out);
 /* LAS 1.4, in point format 6, or 7 with colours. */
 bool las_write(struct rm_task *task, const struct api_bundle *bundle, struct api_pieces *out);
+/* Binary glTF, which needs "triangles" and takes no fields. */
+bool glb_write(struct rm_task *task, const struct api_bundle *bundle, struct api_pieces *out);
 
 #endif
