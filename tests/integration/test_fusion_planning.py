@@ -1,4 +1,4 @@
-"""A map that follows change, and what planners take from it. The camera looks along z, with y down."""
+"""A map that follows change, and what planners take from it. Cameras look along z, y down."""
 
 import io
 
