@@ -1,28 +1,21 @@
 /* VGA frames from host memory into a scene, until each is fused and has its pose. The frames are
  * TUM's fr1_xyz where the real data is at hand, and else a generated room's. */
+#include "bench/fusion.h"
+
 #include "api/formats/registry.h"
 #include "api/fusion/binding.h"
-#include "bench/bench.h"
 #include "compute/fusion/mesh.h"
 #include "tests/reference/fusion/room.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define FRAMES 120
-#define WIDTH 640
-#define HEIGHT 480
 #define TUM "depth/tum_fr1_xyz/"
 #define SETTINGS                                                                                   \
     "{\"camera\":{\"width\":640,\"height\":480,\"K\":[517.3,0,318.6,0,516.5,255.3,0,0,1]},"        \
     "\"depth_scale\":5000"
 /* From the true last pose, with no alignment but of the first. */
 #define MAX_DRIFT_METRES 0.04
-
-struct recording {
-    struct rm_array depth[FRAMES];
-    struct rm_mat4 poses[FRAMES]; /* true, from the first camera */
-};
 
 struct run {
     const struct recording *recording;
@@ -270,5 +263,5 @@ BENCH_JOB(fusion) {
            time_frames(bench, crowded,
                        (struct bench_row){"fusion/tracked-map-x10", .base = "fusion/tracked"}) &&
            time_frames(bench, known, (struct bench_row){"fusion/known-poses", .target_ms = 0.1}) &&
-           time_mesh(bench, tracked);
+           time_mesh(bench, tracked) && bench_fusion_map(bench, recording, &tracked.settings);
 }
