@@ -35,14 +35,11 @@ struct lead {
 
 INLINE struct lead lead_of(struct ray ray, int axis) {
     floats y = claim_of(ray, ray.y), z = claim_of(ray, ray.z), whole = inverse(1 + y + z);
-    ints is_y = axis == 1, is_z = axis == 2;
-    return (struct lead){{either(is_y != 0, ray.y, either(is_z != 0, ray.z, ray.x)),
-                          either(is_y != 0, ray.x, ray.y), either(is_z != 0, ray.x, ray.z),
-                          ray.length_mm},
-                         (axis == 1   ? y
-                          : axis == 2 ? z
-                                      : 1) *
-                             whole};
+    if (axis == 1)
+        return (struct lead){{ray.y, ray.x, ray.z, ray.length_mm}, y * whole};
+    if (axis == 2)
+        return (struct lead){{ray.z, ray.y, ray.x, ray.length_mm}, z * whole};
+    return (struct lead){ray, whole};
 }
 
 /* One axis of a ray, as a function of x. It is in shares of the way from the first voxel's centre
