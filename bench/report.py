@@ -72,7 +72,8 @@ def section(report: Row) -> list[str]:
     on_gpu, lines = report["type"] == "gpu", []
     for title, rows in grouped(report["callers"], "title").items():
         peers = grouped((peer for row in rows for peer in row["peers"]), "name")
-        running = " / ".join(figure(row["server_timing_ms"]["run"]) for row in rows)
+        stages = [row["server_timing_ms"] for row in rows]
+        running = " / ".join(figure(times["run"]) for times in stages if times)
         beside = "; ".join(f"{name}: {medians(times)}" for name, times in peers.items())
         lines.append([title, medians(rows), *[target(rows)] * on_gpu, running, beside])
     heading = ["work", "raymill", *["target"] * on_gpu, "running", "beside"]

@@ -219,7 +219,9 @@ static void explain_blanks(struct api_job *job, const struct plan *plan, size_t 
             : depth > view->sid ? "beyond the detector: check that sid is in millimetres"
                                 : "out of view: check frame, and that lengths are millimetres");
     const struct rm_attenuation *attenuation = &plan->settings.attenuation;
-    if (plan->settings.quantity != DRR_MIP && !rm_drr_attenuates(volume, attenuation) &&
+    /* A reconstruction starts from an empty volume that is not durable. */
+    if (!job->transient && plan->settings.quantity != DRR_MIP &&
+        !rm_drr_attenuates(volume, attenuation) &&
         !(plan->realism && plan->realism->matter.material_count))
         api_warn(job, "nothing attenuates: the densest voxel is %g HU, and the threshold is %g",
                  volume->highest_hu, attenuation->threshold_hu);

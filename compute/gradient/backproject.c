@@ -9,7 +9,8 @@
  * rounding errors of the first. */
 #define MOST_RAYS_A_VOXEL 1024.0
 #define LARGEST_SUM 0x1p30
-#define RAY_COST 3 /* in a render's rays */
+#define MOST_COPY_BYTES (512 * RM_MIB) /* of sums that a CPU's cores have to themselves */
+#define RAY_COST 3                     /* in a render's rays */
 
 /* A bound on the rays of a view that reach one voxel, from how many pixels it can span. */
 static double rays_a_voxel(const struct rm_volume *volume, const struct rm_drr_settings *settings,
@@ -57,7 +58,8 @@ static struct pass pass_from(const struct rm_volume *volume, const struct rm_drr
 }
 
 struct accumulator {
-    struct rm_buffer *sums; /* in the volume's layout */
+    struct gradient_copies copies;
+    struct rm_buffer *sums, *taken; /* the second is NULL if all groups share one copy */
     struct rm_buffer *volume;
     bool has_values;
 };
@@ -77,8 +79,8 @@ static void collect(struct rm_task *task, const struct drr_layout *layout, int e
     const int32_t *size = layout->size;
     RM_LAUNCH(task, "gradient_collect",
               rm_grid3((size_t)size[0], (size_t)size[2], (size_t)size[1], 16, 16),
-              RM_BUFFER(total->sums), RM_VALUE(*layout), RM_VALUE(unit), RM_INT(total->has_values),
-              RM_BUFFER(total->volume));
+              RM_BUFFER(total->sums), RM_VALUE(total->copies), RM_VALUE(*layout), RM_VALUE(unit),
+              RM_INT(total->has_values), RM_BUFFER(total->volume));
     total->has_values = true;
 }
 
@@ -113,6 +115,7 @@ static bool add_pass(struct rm_task *task, const struct rm_volume *volume,
                          tiled.grid, work, RM_BUFFER(images), RM_VALUE(scale),
                          RM_FLOAT(ldexp(residual, residual_bits)), RM_VALUE(volume->layout),
                          RM_BUFFER(tiled.rays), RM_VALUE(tiled.tiling), RM_BUFFER(total->sums),
+                         RM_VALUE(total->copies), RM_BUFFER(total->taken),
                          RM_BUFFER(residual ? NULL : tiled.hits));
         collect(task, &volume->layout, exponent + residual * residual_bits, total);
         work.progress_from = work.progress_to;
@@ -120,13 +123,26 @@ static bool add_pass(struct rm_task *task, const struct rm_volume *volume,
     return rm_read(task, tiled.hits, 0, request->hits + pass.first, rm_buffer_size(tiled.hits));
 }
 
+size_t rm_backproject_copies(const struct rm_device_info *device, const struct rm_volume *volume) {
+    size_t room =
+        RM_MIN(MOST_COPY_BYTES, RM_MIN(device->max_buffer_bytes, device->budget_bytes / 8));
+    size_t cores = device->compute_units, bytes = rm_volume_elements(volume) * sizeof(int32_t);
+    return !device->gpu_shaped && cores * bytes <= room ? cores : 1;
+}
+
 struct rm_buffer *rm_backproject(struct rm_task *task, const struct rm_volume *volume,
                                  const struct rm_drr_settings *settings,
                                  const struct rm_backprojection *request) {
     struct rm_shape shape = rm_volume_shape(volume);
-    struct accumulator total = {.sums =
-                                    rm_scratch(task, rm_volume_elements(volume), sizeof(int32_t)),
+    const struct rm_device_info *device = rm_task_device(task);
+    size_t elements = rm_volume_elements(volume), copies = rm_backproject_copies(device, volume);
+    struct accumulator total = {.copies = {(int32_t)copies, (int32_t)elements},
+                                .sums = rm_scratch(task, copies * elements, sizeof(int32_t)),
                                 .volume = rm_scratch(task, rm_shape_count(&shape), sizeof(float))};
+    if (!device->gpu_shaped && copies == device->compute_units) {
+        total.taken = rm_scratch(task, copies, sizeof(int32_t));
+        rm_fill(task, total.taken, 0, copies * sizeof(int32_t), 0);
+    }
     struct rm_mark mark = rm_mark_of(task);
     for (size_t first = 0; first < request->count && rm_ok(task);) {
         struct pass pass = pass_from(volume, settings, request, first);

@@ -19,4 +19,7 @@ struct rm_buffer *rm_backproject(struct rm_task *task, const struct rm_volume *v
                                  const struct rm_drr_settings *settings,
                                  const struct rm_backprojection *request);
 
+/* How many int32 copies of the volume's layout that takes: on a CPU, one a core if they fit. */
+size_t rm_backproject_copies(const struct rm_device_info *device, const struct rm_volume *volume);
+
 #endif

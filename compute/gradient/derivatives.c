@@ -36,7 +36,7 @@ static struct rm_mat4 transposed(const struct rm_mat4 *matrix) {
 /* One of `fields` and `weights` is NULL. */
 struct request {
     const struct rm_buffer *fields, *weights;
-    bool with_image;
+    enum gradient_planes form;
     struct rm_buffer *out;
 };
 
@@ -50,7 +50,7 @@ static bool launch(struct rm_task *task, const struct rm_volume *volume,
                      rm_tile_work(device, volume, settings, RM_DERIVATIVE_RAY_COST),
                      RM_BUFFER(volume->voxels), RM_VALUE(volume->layout), RM_BUFFER(tiled->rays),
                      RM_VALUE(exposure), RM_VALUE(tiled->tiling), RM_BUFFER(request.fields),
-                     RM_INT(request.with_image), RM_BUFFER(request.weights), RM_BUFFER(request.out),
+                     RM_INT(request.form), RM_BUFFER(request.weights), RM_BUFFER(request.out),
                      RM_BUFFER(tiled->hits));
     return batch->hits ? rm_read(task, tiled->hits, 0, batch->hits, rm_buffer_size(tiled->hits))
                        : rm_ok(task);
@@ -59,7 +59,7 @@ static bool launch(struct rm_task *task, const struct rm_volume *volume,
 struct rm_buffer *rm_drr_jacobian(struct rm_task *task, const struct rm_volume *volume,
                                   const struct rm_drr_settings *settings,
                                   const struct rm_derivative_batch *batch,
-                                  const struct rm_twist *twists, bool with_image) {
+                                  const struct rm_twist *twists, enum gradient_planes form) {
     struct rm_tiled_views tiled;
     struct gradient_fields *fields = rm_alloc(task, batch->count, sizeof *fields);
     if (!fields || !rm_tile_views(task, volume, settings, batch->views, batch->count, &tiled))
@@ -72,10 +72,10 @@ struct rm_buffer *rm_drr_jacobian(struct rm_task *task, const struct rm_volume *
         struct rm_mat4 field = product_of(&volume->voxel_from_world, &in_mm, &mm_from_voxel);
         rm_mat4_to_floats(&field, fields[i / GRADIENT_MOTIONS].of[i % GRADIENT_MOTIONS]);
     }
-    size_t planes = batch->count * (with_image + GRADIENT_MOTIONS);
+    size_t planes = batch->count * GRADIENT_PLANE_COUNT(form);
     struct request request = {
         .fields = rm_upload(task, fields, batch->count, sizeof *fields),
-        .with_image = with_image,
+        .form = form,
         .out = rm_scratch(task, planes * settings->height * settings->width, sizeof(float))};
     return launch(task, volume, settings, batch, &tiled, request) ? request.out : NULL;
 }

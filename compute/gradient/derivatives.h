@@ -16,12 +16,12 @@ struct rm_derivative_batch {
     uint32_t *hits; /* optional: each view's rays that met the volume, once the queue is drained */
 };
 
-/* Queues the work, and gives scratch: float32 [count, planes, height, width]. A view's planes are
- * its image, if `with_image`, and its derivative for each of its own GRADIENT_MOTIONS twists. */
+/* Queues the work, and gives scratch: float32 [count, planes, height, width]. Each view has
+ * GRADIENT_MOTIONS twists of its own. */
 struct rm_buffer *rm_drr_jacobian(struct rm_task *task, const struct rm_volume *volume,
                                   const struct rm_drr_settings *settings,
                                   const struct rm_derivative_batch *batch,
-                                  const struct rm_twist *twists, bool with_image);
+                                  const struct rm_twist *twists, enum gradient_planes form);
 
 /* The gradient of a weighted sum of a view's pixels. The sum changes by the dot product of these
  * top three rows with the affine field that moves the points of the rays, in the world. */

@@ -8,21 +8,33 @@
 #endif
 
 struct deposit {
-    volatile global int *sums;
+    global int *sums;
+    bool is_own; /* no other group is adding to them */
     int first;
     /* If not 0, it is each piece's rounding error that is added, times this. */
     float residual_scale;
     floats per_slab;
 };
 
+/* On a CPU, without the call that rint may be. */
+INLINE ints nearest_ints(floats value) {
+    return to_ints(RM_GPU ? rint(value) : value + (value < 0 ? (floats)-0.5f : 0.5f));
+}
+
 INLINE void deposit_piece(const struct deposit *deposit, struct piece piece) {
     floats amount = deposit->per_slab * piece.length;
     if (deposit->residual_scale != 0)
-        amount = (amount - rint(amount)) * deposit->residual_scale;
-    ints whole = to_ints(rint(amount));
-    for (int lane = 0; lane < LANES; lane++)
-        if (LANE(int, whole, lane))
-            atomic_add(deposit->sums + LANE(int, piece.element, lane), LANE(int, whole, lane));
+        amount = (amount - to_floats(nearest_ints(amount))) * deposit->residual_scale;
+    ints whole = nearest_ints(amount);
+    if (deposit->is_own) {
+#pragma unroll
+        for (int lane = 0; lane < LANES; lane++)
+            deposit->sums[LANE(int, piece.element, lane)] += LANE(int, whole, lane);
+    } else {
+        for (int lane = 0; lane < LANES; lane++)
+            if (LANE(int, whole, lane))
+                atomic_add(deposit->sums + LANE(int, piece.element, lane), LANE(int, whole, lane));
+    }
 }
 
 INLINE void deposit_slab(const struct deposit *deposit, struct slab slab) {
@@ -103,17 +115,36 @@ INLINE ints deposit_pixel(struct deposit deposit, bool linear, struct ray ray, i
     return hits;
 }
 
-/* `sums` has the volume's layout. A pixel is multiplied by both factors of `scale`, since their
- * product may be beyond a float. */
+/* An atomic addition is slow on a CPU, so there each group takes a copy of the sums that no other
+ * has. There is one for each core. */
+INLINE int take_copy(volatile global int *taken, int copies) {
+    int copy = 0;
+    while (atomic_xchg(&taken[copy], 1))
+        copy = (copy + 1) % copies;
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
+    return copy;
+}
+
+INLINE void give_back_copy(volatile global int *taken, int copy) {
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
+    atomic_xchg(&taken[copy], 0);
+}
+
+/* Each copy of `sums` has the volume's layout; without `taken`, all groups share one. A pixel is
+ * multiplied by both factors of `scale`, since their product may be beyond a float. */
 #define BACKPROJECT_KERNEL(name, linear)                                                           \
     TILE_KERNEL name(global const float *restrict images, float2 scale, float residual_scale,      \
                      struct drr_layout layout, global const struct drr_rays *views,                \
-                     struct gradient_tiling tiling, volatile global int *sums,                     \
+                     struct gradient_tiling tiling, global int *sums,                              \
+                     struct gradient_copies copies, volatile global int *taken,                    \
                      volatile global uint *hits) {                                                 \
         local uint tile_hits;                                                                      \
         size_t view = get_global_id(1);                                                            \
         struct drr_rays rays = views[view];                                                        \
-        struct deposit deposit = {sums, layout.first, residual_scale};                             \
+        bool is_own = !RM_GPU && taken;                                                            \
+        int copy = is_own ? take_copy(taken, copies.count) : 0;                                    \
+        struct deposit deposit = {sums + (size_t)copy * copies.elements, is_own, layout.first,     \
+                                  residual_scale};                                                 \
         images += view * tiling.width * tiling.height;                                             \
         floats count = 0;                                                                          \
         FOR_PACKETS(first) {                                                                       \
@@ -122,8 +153,9 @@ INLINE ints deposit_pixel(struct deposit deposit, bool linear, struct ray ray, i
                                      at.is_inside, gather(images, at.index) * scale.x * scale.y);  \
             count += met ? (floats)1 : 0;                                                          \
         }                                                                                          \
-        if (hits)                                                                                  \
-            count_hits(count, &tile_hits, &hits[view]);                                            \
+        if (is_own)                                                                                \
+            give_back_copy(taken, copy);                                                           \
+        count_hits(count, &tile_hits, hits ? &hits[view] : 0);                                     \
     }
 
 BACKPROJECT_KERNEL(gradient_backproject_exact, false)
@@ -131,12 +163,16 @@ BACKPROJECT_KERNEL(gradient_backproject_linear, true)
 
 /* Sets `volume`, which is [z, y, x], to the sums times both factors of `unit`, or adds them to it.
  */
-kernel void gradient_collect(global const int *restrict sums, struct drr_layout layout, float2 unit,
-                             int adds, global float *restrict volume) {
+kernel void gradient_collect(global const int *restrict sums, struct gradient_copies copies,
+                             struct drr_layout layout, float2 unit, int adds,
+                             global float *restrict volume) {
     int x = get_global_id(0), z = get_global_id(1), y = get_global_id(2);
     if (x >= layout.size[0] || z >= layout.size[2])
         return;
     int from = layout.first + x * layout.stride[0] + y * layout.stride[1] + z * layout.stride[2];
     int to = (z * layout.size[1] + y) * layout.size[0] + x;
-    volume[to] = sums[from] * unit.x * unit.y + (adds ? volume[to] : 0);
+    int sum = 0;
+    for (size_t copy = 0; copy < copies.count; copy++)
+        sum += sums[copy * copies.elements + from];
+    volume[to] = sum * unit.x * unit.y + (adds ? volume[to] : 0);
 }

@@ -1,25 +1,26 @@
 /* A pixel's value, and its derivative for any small change of its view. */
 #include "kernels/gradient/sums.h"
+#include "kernels/gradient/types.h"
 
 /* An integral, and its derivatives by its ray's start and span along the volume's axes. */
 struct response {
     floats value, start[3], span[3];
 };
 
-/* What is a derivative along one of a ray's axes, which are renamed and mirrored, is this along the
- * volume's axis of that stride. */
-INLINE floats along_stride(struct axis axis, floats derivative, int stride) {
-    return axis.stride == stride ? derivative : axis.stride == -stride ? -derivative : 0;
+/* A ray's axes are renamed and mirrored. This takes a component along one of them to the volume's
+ * axis of that stride. */
+INLINE floats along_stride(struct axis axis, floats part, int stride) {
+    return axis.stride == stride ? part : axis.stride == -stride ? -part : 0;
 }
 
-INLINE void add_along(floats *gradient, const struct drr_layout *layout, struct ray ray, floats x,
+INLINE void add_along(floats *vector, const struct drr_layout *layout, struct ray ray, floats x,
                       floats y, floats z, ints counts) {
 #pragma unroll
     for (int i = 0; i < 3; i++) {
         int stride = layout->stride[i];
-        gradient[i] += counts ? along_stride(ray.x, x, stride) + along_stride(ray.y, y, stride) +
-                                    along_stride(ray.z, z, stride)
-                              : 0;
+        vector[i] += counts ? along_stride(ray.x, x, stride) + along_stride(ray.y, y, stride) +
+                                  along_stride(ray.z, z, stride)
+                            : 0;
     }
 }
 
@@ -37,15 +38,6 @@ INLINE void add_walk(struct response *response, const struct drr_layout *layout,
               mm * (sums.at_end -
                     (sums.total + y_slope * sums.y.tilt + z_slope * sums.z.tilt) * per_slab),
               mm * sums.y.tilt * per_slab, mm * sums.z.tilt * per_slab, counts);
-}
-
-INLINE void add_exact(struct response *response, const struct medium *medium,
-                      const struct drr_layout *layout, struct ray ray, struct stretch matter,
-                      floats share, ints wanted) {
-    ints swaps = ray.z.span > ray.y.span;
-    ray = (struct ray){ray.x, either(swaps, ray.z, ray.y), either(swaps, ray.y, ray.z),
-                       ray.length_mm};
-    add_walk(response, layout, ray, exact_sums(medium, ray, matter, wanted), share, wanted);
 }
 
 /* The walks' shares follow the ray's direction too. */
@@ -88,22 +80,24 @@ struct scene {
     const struct drr_exposure *exposure;
 };
 
-INLINE struct pixel pixel_of(const struct scene *scene, struct response response, ints u, ints v) {
-    const struct drr_layout *layout = scene->layout;
-    floats start[3], span[3], mm[3], squared_mm = 0;
-#pragma unroll
-    for (int i = 0; i < 3; i++) {
-        start[i] = from_fixed(at_pixel(scene->rays->start[i], u, v)) - 0.5f * layout->size[i];
-        span[i] = from_fixed(at_pixel(scene->rays->span[i], u, v));
-    }
-    const float *to_mm = layout->mm_from_voxel;
+INLINE floats from_centre(struct axis axis) {
+    return axis.start - (axis.low + axis.high) / 2;
+}
+
+INLINE struct pixel pixel_of(const struct scene *scene, struct response response, struct ray ray,
+                             ints hits) {
+    floats start[3] = {(floats)0}, span[3] = {(floats)0}, mm[3], squared_mm = 0;
+    add_along(start, scene->layout, ray, from_centre(ray.x), from_centre(ray.y), from_centre(ray.z),
+              hits);
+    add_along(span, scene->layout, ray, ray.x.span, ray.y.span, ray.z.span, hits);
+    const float *to_mm = scene->layout->mm_from_voxel;
 #pragma unroll
     for (int i = 0; i < 3; i++) {
         mm[i] = to_mm[3 * i] * span[0] + to_mm[3 * i + 1] * span[1] + to_mm[3 * i + 2] * span[2];
         squared_mm += mm[i] * mm[i];
     }
     float unit = scene->exposure->mu_per_hu * sum_unit(&scene->medium);
-    struct pixel pixel = {response.value * unit};
+    struct pixel pixel = {response.value * unit, .hits = hits};
     floats scale = unit;
     if (scene->exposure->quantity == DRR_TRANSMISSION) {
         pixel.value = exp(-pixel.value);
@@ -129,6 +123,22 @@ INLINE struct pixel differentiate(const struct scene *scene, ints u, ints v, int
     struct ray ray = ray_of(scene->rays, scene->layout, u, v);
     struct sides sides = sides_of(ray);
     struct response response = {(floats)0};
+#if RM_GPU
+    /* The usual ray stays out of the loop below, which would hold on to many registers. */
+    if (sides.count == 1 && !scene->linear) {
+        if (ray.z.span > ray.y.span)
+            ray = (struct ray){ray.x, ray.z, ray.y, ray.length_mm};
+        bool meets = stretch_of(ray, wanted).hits;
+        struct stretch stretch = widened_stretch(ray, matter, meets);
+        if (!stretch.hits || passes_through(stretch)) {
+            if (stretch.hits)
+                add_walk(&response, scene->layout, ray,
+                         sums_of_jumps(jumps_along_blocks(&scene->medium, ray, stretch), ray), 1,
+                         true);
+            return pixel_of(scene, response, ray, meets);
+        }
+    }
+#endif
     ints hits = 0;
 #pragma unroll 1
     for (int side = 0; any_lane(side < sides.count); side++) {
@@ -141,9 +151,8 @@ INLINE struct pixel differentiate(const struct scene *scene, ints u, ints v, int
         if (scene->linear)
             add_linear(&response, &scene->medium, scene->layout, ray, matter, share, meets);
         else
-            add_exact(&response, &scene->medium, scene->layout, ray, matter, share, meets);
+            add_walk(&response, scene->layout, ray, exact_sums(&scene->medium, ray, matter, meets),
+                     share, meets);
     }
-    struct pixel pixel = pixel_of(scene, response, u, v);
-    pixel.hits = hits;
-    return pixel;
+    return pixel_of(scene, response, ray, hits);
 }

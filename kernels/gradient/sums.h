@@ -114,7 +114,7 @@ INLINE void add_gentle_block(const struct medium *medium, struct sums *jumps, st
     jumps->y.tilt += by_slab + in_slab;
 }
 
-/* The ray must be no faster along z than along y. */
+/* The ray must be no faster along z than along y, as block_run_of would make it. */
 INLINE struct sums jumps_along_blocks(const struct medium *medium, struct ray ray,
                                       struct stretch stretch) {
     struct sums jumps = {0};
@@ -149,24 +149,26 @@ INLINE floats amount_along(const struct medium *medium, struct ray ray, float t,
     return is_there ? amount_at(medium, element) : 0;
 }
 
-/* The walk starts and ends a little outside the volume's sides, to meet the jumps there. */
+/* A walk starts and ends a little outside the volume's sides, to meet the jumps there. */
+INLINE struct stretch widened_stretch(struct ray ray, struct stretch matter, ints wanted) {
+    ray.y.low -= 0.5f, ray.y.high += 0.5f, ray.z.low -= 0.5f, ray.z.high += 0.5f;
+    return overlap(stretch_of(ray, wanted), matter);
+}
+
+INLINE struct sums sums_of_jumps(struct sums jumps, struct ray ray) {
+    struct sums sums = {jumps.total};
+    add_jumps(&sums.y, jumps.y, ray.y, ray.x);
+    add_jumps(&sums.z, jumps.z, ray.z, ray.x);
+    return sums;
+}
+
 INLINE struct sums exact_sums(const struct medium *medium, struct ray ray, struct stretch matter,
                               ints wanted) {
-    ray.y.low -= 0.5f, ray.y.high += 0.5f, ray.z.low -= 0.5f, ray.z.high += 0.5f;
-    struct stretch stretch = overlap(stretch_of(ray, wanted), matter);
-#if RM_GPU
-    struct sums sums = stretch.hits && passes_through(stretch)
-                           ? jumps_along_blocks(medium, ray, stretch)
-                           : jumps_along_slabs(medium, ray, stretch);
-#else
-    struct sums sums = jumps_along_slabs(medium, ray, stretch);
-#endif
-    struct sums whole = {
-        sums.total, .at_start = amount_along(medium, ray, 0, stretch.hits && stretch.enter <= 0),
-        .at_end = amount_along(medium, ray, 1, stretch.hits && stretch.leave >= 1)};
-    add_jumps(&whole.y, sums.y, ray.y, ray.x);
-    add_jumps(&whole.z, sums.z, ray.z, ray.x);
-    return whole;
+    struct stretch stretch = widened_stretch(ray, matter, wanted);
+    struct sums sums = sums_of_jumps(jumps_along_slabs(medium, ray, stretch), ray);
+    sums.at_start = amount_along(medium, ray, 0, stretch.hits && stretch.enter <= 0);
+    sums.at_end = amount_along(medium, ray, 1, stretch.hits && stretch.leave >= 1);
+    return sums;
 }
 
 /* The volume's outer half voxel is flat. */

@@ -26,19 +26,26 @@ INLINE int tile_number(const struct gradient_tiling *tiling) {
     return get_global_id(2) * tiling->across + get_global_id(0) / GROUP;
 }
 
+/* The tile's first pixel, as (u, v). */
+INLINE int2 tile_start(const struct gradient_tiling *tiling, bool lines_along_u) {
+    uint lines = lines_along_u ? tiling->height : tiling->width;
+    uint across = (lines + GRADIENT_LINES - 1) / GRADIENT_LINES, tile = tile_number(tiling);
+    int2 start = (int2)(tile / across * GRADIENT_LINE_PIXELS, tile % across * GRADIENT_LINES);
+    return lines_along_u ? start : start.yx;
+}
+
 INLINE struct packet packet_at(const struct gradient_tiling *tiling, const struct drr_rays *rays,
                                int first) {
-    uint lines = rays->lines_along_u ? tiling->height : tiling->width;
-    uint across = (lines + GRADIENT_LINES - 1) / GRADIENT_LINES, tile = tile_number(tiling);
-    ints along =
-        (int)(tile / across) * GRADIENT_LINE_PIXELS + first % GRADIENT_LINE_PIXELS + LANE_NUMBERS;
-    ints line = (int)(tile % across) * GRADIENT_LINES + first / GRADIENT_LINE_PIXELS;
-    ints u = rays->lines_along_u ? along : line, v = rays->lines_along_u ? line : along;
+    int2 start = tile_start(tiling, rays->lines_along_u);
+    ints along = first % GRADIENT_LINE_PIXELS + LANE_NUMBERS, line = first / GRADIENT_LINE_PIXELS;
+    ints u = start.x + (rays->lines_along_u ? along : line),
+         v = start.y + (rays->lines_along_u ? line : along);
     ints is_inside = u < tiling->width && v < tiling->height;
     return (struct packet){u, v, is_inside ? v * tiling->width + u : 0, is_inside};
 }
 
-/* Adds the group's counts of rays that met the volume to their view's. */
+/* Adds the group's counts of rays that met the volume to their view's, unless that is null. Call
+ * it under no condition: PoCL 3.1 can miscompile what follows a conditional barrier. */
 INLINE void count_hits(floats count, volatile local uint *shared, volatile global uint *hits) {
     if (get_local_id(0) == 0)
         *shared = 0;
@@ -46,6 +53,6 @@ INLINE void count_hits(floats count, volatile local uint *shared, volatile globa
     if (sum_lanes(count) > 0)
         atomic_add(shared, (uint)sum_lanes(count));
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (get_local_id(0) == 0 && *shared)
+    if (get_local_id(0) == 0 && hits && *shared)
         atomic_add(hits, *shared);
 }

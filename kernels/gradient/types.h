@@ -14,6 +14,11 @@ struct gradient_fields {
     float of[GRADIENT_MOTIONS][GRADIENT_FIELD];
 };
 
+/* A view's planes: its derivative for each field; its image and then those; or its image and then
+ * the image plus each, which is the image after that motion, to first order. */
+enum gradient_planes { GRADIENT_JACOBIAN, GRADIENT_WITH_IMAGE, GRADIENT_EXTRAPOLATED };
+#define GRADIENT_PLANE_COUNT(planes) (GRADIENT_MOTIONS + ((planes) != GRADIENT_JACOBIAN))
+
 /* A work group takes a tile of a few lines of pixels, which are rows or columns. */
 #define GRADIENT_LINE_PIXELS 32
 #define GRADIENT_LINES 4
@@ -22,6 +27,11 @@ struct gradient_fields {
 struct gradient_tiling {
     rm_i32 width, height;
     rm_i32 across, bands; /* the launch's groups along its first and third axes */
+};
+
+/* Of a back-projection's sums, one after another. */
+struct gradient_copies {
+    rm_i32 count, elements;
 };
 
 #endif

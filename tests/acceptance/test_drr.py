@@ -12,6 +12,7 @@ import pytest
 from harness import DATA, Server
 
 from demo.drr_files import dicom_series, nifti
+from tests.reference.drr.siddon import attenuation, motion
 
 MIB = 1 << 20
 PATH = "/v1/volumes/ct"
@@ -100,3 +101,30 @@ def test_the_head_is_the_same_in_any_compression(server, torso, tmp_path, codec)
         assert server.curl.put(PATH, {"replace": True}, parts=parts).ok().json["size"][2] == 14
         exports.append(server.curl.get(f"{PATH}/export").arrays["values"])
     assert np.array_equal(*exports)
+
+
+@pytest.mark.parametrize("method", ["exact", "linear"])
+def test_the_adjoint_identity_on_random_volumes_and_views(server, method):
+    """Images of both signs have a small product, so that is compared with its terms' size."""
+    worst = np.zeros(2)
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        hu = random.uniform(-1000, 2000, random.integers(8, 100, 3)).astype(np.float32)
+        grid = motion(*random.uniform(-180, 180, (2, 3))) @ np.diag([*random.uniform(0.5, 3, 3), 1])
+        server.curl.put(PATH, {"world_from_voxel": grid, "replace": True}, body=hu).ok()
+        views = [
+            {"carm": {"primary": a, "secondary": b / 2, "sod": random.uniform(20, 900)}}
+            for a, b in random.uniform(-180, 180, (random.integers(1, 9), 2))
+        ]
+        size = dict(zip(("width", "height"), random.integers(16, 128, 2).tolist(), strict=True))
+        params = {"views": views, "method": method, "quantity": "attenuation", **size}
+        xrays = server.curl.post(f"{PATH}/drr", params).arrays["image"].astype(float)
+        for signed, draw in enumerate([random.random, random.standard_normal]):
+            images = draw(xrays.shape).astype(np.float32)
+            sums = server.curl.post(f"{PATH}/backproject", params, parts={"image": images})
+            terms = xrays * images
+            error = abs(np.sum(sums.arrays["volume"] * attenuation(hu)) - terms.sum())
+            scale = np.linalg.norm(terms) if signed else terms.sum()
+            worst[signed] = max(worst[signed], error / scale)
+    print(f"\n{method}: at worst {worst[0]:.1e}, and {worst[1]:.1e} with images of both signs")
+    assert worst.max() < 1e-5

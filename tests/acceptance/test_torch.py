@@ -2,6 +2,8 @@
 `make test`. The comparisons need DiffDRR, and are skipped without it."""
 
 import gc
+import re
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +12,7 @@ import raymill
 from harness import ROOT, Server
 
 from demo.drr_files import RAS_FROM_LPS
+from tests.integration.client_support import samples
 from tests.reference.drr import siddon
 
 torch = pytest.importorskip("torch")
@@ -169,7 +172,7 @@ def world_from_cameras(center, degrees):
     ).float()
 
 
-def renderers(slab, width, height, pixel_mm, device):
+def renderers(slab, width, height, pixel_mm, device, dtype=torch.float32):
     """raymill and DiffDRR, as functions of world_from_camera and mu over water's."""
     diffdrr, pose = (pytest.importorskip(f"diffdrr.{name}") for name in ("drr", "pose"))
     focal = -SID / pixel_mm
@@ -178,7 +181,7 @@ def renderers(slab, width, height, pixel_mm, device):
     ours = DRR(slab.volume, K, sid=SID, width=width, height=height, **beam)
     image = SimpleNamespace(data=torch.tensor(slab.hu.T.copy()), affine=slab.affine.copy())
     subject = SimpleNamespace(volume=image, density=image, mask=None, reorient=torch.eye(4))
-    peer = diffdrr.DRR(subject, SID, height, pixel_mm, width).to(device)
+    peer = diffdrr.DRR(subject, SID, height, pixel_mm, width).to(device, dtype)
 
     def theirs(poses, density):
         peer.density = 0.02 * density.permute(2, 1, 0)
@@ -187,17 +190,18 @@ def renderers(slab, width, height, pixel_mm, device):
     return lambda poses, density: ours(world_from_camera=poses, hu=1000 * (density - 1)), theirs
 
 
-def test_gradients_are_diffdrrs(slab):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_gradients_are_diffdrrs(slab, dtype):
     found = []
-    for render in renderers(slab, 96, 32, 6.0, "cpu"):
-        motions = torch.tensor([[3.0, -5, 2, 4, -3, 7]] * 3, requires_grad=True)
-        density = torch.tensor(1 + slab.hu / 1000, requires_grad=True)
-        poses = world_from_cameras(slab.center, [10, 75, 140])
+    for render in renderers(slab, 96, 32, 6.0, "cpu", dtype):
+        motions = torch.tensor([[3.0, -5, 2, 4, -3, 7]] * 3, dtype=dtype, requires_grad=True)
+        density = torch.tensor(1 + slab.hu / 1000, dtype=dtype, requires_grad=True)
+        poses = world_from_cameras(slab.center, [10, 75, 140]).to(dtype)
         target = render(poses, density).detach()
         (render(motion(motions, slab.center) @ poses, density) - target).square().sum().backward()
         found.append((motions.grad[:, :3], motions.grad[:, 3:], density.grad))
     errors = [relative(ours, theirs) for ours, theirs in zip(*found, strict=True)]
-    print("shifts, turns and voxels differ from DiffDRR's by", *(f"{x:.1e}" for x in errors))
+    print("shifts, turns and voxels differ from DiffDRR's by", *(f"{x:.1e}" for x in errors), dtype)
     assert max(errors) < 0.01
 
 
@@ -246,3 +250,15 @@ def test_60_views_reconstruct_the_slab(slab, with_peer):
     error = 1000 * (found - truth).square().mean().sqrt().item()
     print(f"{'DiffDRR' if with_peer else 'raymill'}: {error:.2f} HU in the root mean square")
     assert error < 60
+
+
+def test_the_manuals_examples_work(client, tmp_path, monkeypatch):
+    """They are marked `py`, which tests/integration/test_manual.py leaves to this test."""
+    shutil.copytree(samples(), tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RAYMILL_URL", client.url)
+    found = {}
+    for code in re.findall(r"(?ms)^```py\n(.*?)^```$", (ROOT / "docs/gradients.md").read_text()):
+        exec(code, found)
+    assert (found["six"] - found["truth"]).abs().max() < 0.5
+    assert relative(found["scanner"](hu=1000 * (found["density"] - 1)), found["xrays"]) < 0.02

@@ -10,8 +10,9 @@ static struct api_cost cost(const struct api_job *job) {
     double pixels = (double)(request->settings.width * request->settings.height);
     double at_once =
         fmax(fmin(pixels * (double)request->count, RM_BACKPROJECT_PASS_PIXELS), pixels);
-    return (struct api_cost){.device_bytes =
-                                 4 * (voxels + (double)rm_volume_elements(job->state) + at_once),
+    size_t copies = rm_backproject_copies(rm_task_device(&job->task), job->state);
+    double sums = (double)(copies * rm_volume_elements(job->state));
+    return (struct api_cost){.device_bytes = 4 * (voxels + sums + at_once),
                              .result_bytes = 4 * voxels};
 }
 

@@ -1,12 +1,14 @@
 /* A render's derivatives for a motion of the volume, pixel by pixel. */
 #include "api/drr/gradient/gradient.h"
 
-/* Indexed by whether the image comes too. */
-static const char *const outputs[] = {"jacobian", "image_and_jacobian"};
+static const char *const outputs[] = {
+    [GRADIENT_JACOBIAN] = "jacobian", [GRADIENT_WITH_IMAGE] = "image_and_jacobian"};
 
 static size_t planes_wanted(const struct api_job *job) {
-    return api_wants(job, outputs[0]) * GRADIENT_MOTIONS +
-           api_wants(job, outputs[1]) * (1 + GRADIENT_MOTIONS);
+    size_t planes = 0;
+    for (size_t form = 0; form < RM_COUNT(outputs); form++)
+        planes += api_wants(job, outputs[form]) ? GRADIENT_PLANE_COUNT(form) : 0;
+    return planes;
 }
 
 bool drr_check_differentiable(struct api_job *job) {
@@ -62,7 +64,7 @@ struct plan {
     const struct rm_view *views;
     struct rm_twist *twists; /* for a slice's views */
     uint32_t *hits;
-    bool with_image;
+    enum gradient_planes form;
     float *planes;
 };
 
@@ -72,7 +74,7 @@ static bool differentiate_slice(struct rm_task *task, const void *state, size_t 
     struct rm_mark mark = rm_mark_of(task);
     struct rm_derivative_batch batch = {plan->views + first, count, plan->hits + first};
     struct rm_buffer *planes =
-        rm_drr_jacobian(task, state, plan->settings, &batch, plan->twists, plan->with_image);
+        rm_drr_jacobian(task, state, plan->settings, &batch, plan->twists, plan->form);
     size_t floats_a_view = rm_buffer_size(planes) / sizeof(float) / count;
     rm_read(task, planes, 0, plan->planes + first * floats_a_view, rm_buffer_size(planes));
     return rm_release_since(task, mark);
@@ -92,13 +94,13 @@ const uint32_t *drr_add_jacobians(struct api_job *job, const struct rm_drr_setti
     for (size_t i = 0; plan.twists && i < slice * GRADIENT_MOTIONS; i++)
         plan.twists[i] = i < GRADIENT_MOTIONS ? drr_unit_twist(job->params, (int)i)
                                               : plan.twists[i - GRADIENT_MOTIONS];
-    for (size_t with_image = 0; with_image < RM_COUNT(outputs); with_image++) {
-        if (!api_wants(job, outputs[with_image]))
+    for (size_t form = 0; form < RM_COUNT(outputs); form++) {
+        if (!api_wants(job, outputs[form]))
             continue;
-        plan.with_image = with_image;
+        plan.form = form;
         plan.planes = api_add_device_array(
-            job, outputs[with_image], RM_FLOAT32,
-            RM_SHAPE(count, with_image + GRADIENT_MOTIONS, settings->height, settings->width));
+            job, outputs[form], RM_FLOAT32,
+            RM_SHAPE(count, GRADIENT_PLANE_COUNT(form), settings->height, settings->width));
         if (!plan.planes || !api_run_slices(job, count, slice, differentiate_slice, &plan))
             return NULL;
     }

@@ -35,19 +35,17 @@ def motion(parameters: Tensor, center: Any = (0, 0, 0)) -> Tensor:
     return torch.nn.functional.pad(top, (0, 0, 0, 1)) + torch.eye(4).to(parameters)
 
 
-def _by_pose(poses: np.ndarray, inverted: bool, center: np.ndarray) -> np.ndarray:
-    """[views, 6, 4, 4]: what a gradient of 1 for each of the volume's six motions is for a pose."""
+def _duals(center: np.ndarray) -> np.ndarray:
+    """[6, 4, 4]: an identity pose's gradient, given 1 by each of the volume's six motions."""
     duals = np.zeros((6, 4, 4))
     duals[:3, :3, :3] = np.tensordot(np.cross(center, np.eye(3)), _AXES, 1) / 2
     duals[:3, :3, 3] = np.eye(3)
     duals[3:, :3, :3] = np.degrees(_AXES) / 2
-    if inverted:
-        return -duals @ np.linalg.inv(poses).transpose(0, 2, 1)[:, None]
-    return poses[:, None] @ duals
+    return duals
 
 
-def _on_host(matrices: Tensor) -> np.ndarray:
-    return matrices.detach().cpu().numpy().astype(float)
+def _on_host(values: Tensor) -> np.ndarray:
+    return values.detach().cpu().numpy().astype(float)
 
 
 def _tensor(array: Any, device: torch.device) -> Tensor:
@@ -75,7 +73,7 @@ class _Session:
         self._volume = volume
         self._frame: dict[str, Any] = {"frame": frame}
         self._copy: Volume[Result] | None = None
-        self._center, self._center_etag = np.zeros(3), ""
+        self._duals, self._duals_version = np.empty(0), ""
         self._shares_gpu = True
 
     @contextmanager
@@ -102,13 +100,13 @@ class _Session:
         self._copy = copy
         return copy
 
-    def center(self, volume: Volume[Result], version: str) -> np.ndarray:
-        """Asked for again only if the name has been given to another volume."""
-        etag = volume.name if volume is self._copy else version
-        if etag != self._center_etag:
-            self._center = np.array(volume.describe(**self._frame).summary["center"])
-            self._center_etag = etag
-        return self._center
+    def duals(self, volume: Volume[Result], version: str) -> np.ndarray:
+        """Its centre is asked for again only if the name has been given to another volume."""
+        version = volume.name if volume is self._copy else version
+        if version != self._duals_version:
+            self._duals = _duals(volume.describe(**self._frame).summary["center"])
+            self._duals_version = version
+        return self._duals
 
     def ask(self, call: Callable[..., Result], device: torch.device, **params: Any) -> Result:
         """Its arrays are on that GPU, or else on the host."""
@@ -141,6 +139,14 @@ class _Shot:
         with self.session.voxels(hu) as volume:
             return volume.gradient(_sendable(by_image), **self.params)
 
+    def by_poses(self, duals: np.ndarray, by_motion: Tensor) -> Tensor:
+        """On the host, where so few numbers take less time than a GPU's launches."""
+        if self.inverted:
+            chain = -duals @ np.linalg.inv(self.poses).transpose(0, 2, 1)[:, None]
+        else:
+            chain = self.poses[:, None] @ duals
+        return torch.from_numpy(np.einsum("vk,vkij->vij", _on_host(by_motion), chain))
+
     def by_voxels(self, volume: Volume[Result], hu: Tensor, by_integral: Tensor) -> Tensor:
         params = {**self.params, "quantity": None, "image": _sendable(by_integral)}
         result = self.session.ask(volume.backproject, hu.device, **params)
@@ -161,7 +167,7 @@ class _Render(torch.autograd.Function):
         else:
             image, ctx.volume, version = shot.render(hu, "image")
         ctx.shot = shot
-        ctx.center = shot.session.center(ctx.volume, version) if for_poses else None
+        ctx.duals = shot.session.duals(ctx.volume, version) if for_poses else None
         is_integral = str(shot.params.get("quantity")).lower() == "attenuation"
         ctx.save_for_backward(poses, K, hu, jacobian, image if for_hu and not is_integral else None)
         return image
@@ -187,10 +193,9 @@ class _Render(torch.autograd.Function):
             given = zip((None, poses, K, hu), ctx.needs_input_grad, strict=True)
             return tuple(torch.full_like(x, torch.nan) if wanted else None for x, wanted in given)
         if for_poses:
-            chain = poses.new_tensor(_by_pose(shot.poses, shot.inverted, ctx.center))
             if jacobian is not None:
                 by_motion = (jacobian * by_image[:, None]).sum((2, 3))
-            by_poses = (by_motion.to(chain)[..., None, None] * chain).sum(1)
+            by_poses = shot.by_poses(ctx.duals, by_motion).to(poses)
         return None, by_poses, by_K, by_hu
 
 

@@ -10,9 +10,9 @@ static const struct rm_twist axes[GRADIENT_MOTIONS] = {
 static const float *planes_of(const struct rm_volume *volume,
                               const struct rm_drr_settings *settings, struct rm_view view) {
     struct rm_task *task = test_task();
-    struct rm_buffer *planes =
-        rm_drr_jacobian(task, volume, settings,
-                        &(struct rm_derivative_batch){.views = &view, .count = 1}, axes, true);
+    struct rm_buffer *planes = rm_drr_jacobian(
+        task, volume, settings, &(struct rm_derivative_batch){.views = &view, .count = 1}, axes,
+        GRADIENT_WITH_IMAGE);
     float *values = rm_alloc(task, rm_buffer_size(planes), 1);
     rm_read(task, planes, 0, values, rm_buffer_size(planes));
     assert_ok(task, rm_finish(task));
