@@ -103,7 +103,7 @@ static bool fuse_at(struct rm_task *task, struct run *run, size_t frame, double 
 static bool start_scene(struct rm_task *task, struct run *run) {
     for (int pass = 0; pass < 2 && rm_ok(task); pass++) {
         rm_scene_free(run->scene);
-        run->scene = rm_scene_new(task, &run->settings, &(struct rm_scene_contents){0});
+        run->scene = rm_scene_new(task, &run->settings);
         for (int i = 0; i < 2 && !pass && rm_ok(task); i++)
             rm_scene_add(task, run->scene, &(struct rm_frame){.depth = run->recording->depth[i]},
                          NULL);
@@ -154,10 +154,10 @@ static bool check_scene(struct rm_task *task, void *context) {
     for (size_t i = 0; i < WIDTH * HEIGHT; i++)
         alike += frame[i] && fabs(frame[i] / run->settings.depth.depth_scale -
                                   ((const float *)model.data)[i]) < 2 * run->settings.voxel_size;
-    return (alike > WIDTH * HEIGHT / 2 && !run->scene->lost_count) ||
+    return (alike > WIDTH * HEIGHT / 2 && !run->scene->history.lost_count) ||
            rm_fail(task, RM_INTERNAL,
                    "%zu frames were lost, and the model shows %zu pixels of the last",
-                   run->scene->lost_count, alike);
+                   run->scene->history.lost_count, alike);
 }
 
 static bool extract_mesh(struct rm_task *task, size_t index, void *context) {

@@ -63,7 +63,7 @@ check-kernels-%: $(BUILD)/tests/%
 	@$(call oclgrind,gpu,--data-races)
 
 # A raymilld whose allocations, device calls and store writes a test can fail.
-WRAPPED := rm_fault database_write database_delete rm_scene_save malloc calloc clCreateBuffer \
+WRAPPED := rm_fault database_write database_delete fusion_save_history malloc calloc clCreateBuffer \
 	clCreateKernel clSetKernelArg clFinish
 
 test-programs test-integration: $(BUILD)/tests/faulty/raymilld

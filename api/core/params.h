@@ -81,6 +81,10 @@ struct rm_mat4 api_matrix(const json_t *value);
 
 /* pose_times and max_pose_gap. */
 extern const struct api_param api_pose_time_params[];
+struct rm_trajectory;
+/* Gives a path, whose poses are those of the list `name`, the parameter pose_times. */
+bool api_read_pose_times(struct rm_task *task, const json_t *params, const char *name,
+                         struct rm_trajectory *path);
 /* The list `name` as the poses of `items` things, such as frames: none, one for all, or one each.
  * With pose_times, the list is interpolated to their `timestamps`. `noun` names one in errors. */
 struct rm_mat4 *api_item_poses(struct rm_task *task, const json_t *params, const char *name,

@@ -12,8 +12,8 @@ const struct api_param api_pose_time_params[] = {
     {0},
 };
 
-static bool read_pose_times(struct rm_task *task, const json_t *params, const char *name,
-                            struct rm_trajectory *path) {
+bool api_read_pose_times(struct rm_task *task, const json_t *params, const char *name,
+                         struct rm_trajectory *path) {
     size_t count = api_numbers(params, "pose_times", NULL, 0);
     if (count != path->count)
         return rm_fail_param(task, "pose_times",
@@ -66,7 +66,7 @@ struct rm_mat4 *api_item_poses(struct rm_task *task, const json_t *params, const
         rm_fail_param(task, "pose_times", "pose_times needs the %ss' timestamps", noun);
     struct rm_trajectory path = {poses, NULL, *count};
     *count = items;
-    return read_pose_times(task, params, name, &path)
+    return api_read_pose_times(task, params, name, &path)
                ? interpolate(task, params, noun, &path, items)
                : NULL;
 }

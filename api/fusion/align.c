@@ -1,5 +1,7 @@
 #include "api/fusion/binding.h"
 
+#include "compute/tracking/align.h"
+
 #include <string.h>
 
 enum { POSE, JTJ, JTR, JACOBIAN, RESIDUAL, STATUS };
@@ -101,23 +103,23 @@ static bool align_frames(struct api_job *job, const struct request *request,
     struct rm_task *task = &job->task;
     const struct rm_depth_settings *settings = &request->source.settings;
     struct rm_depth_frame source, target;
+    struct rm_rgbd_fit match;
     struct rm_rows found;
     struct rm_system system;
     if (!rm_depth_filter(task, settings, &request->source.image, &source) ||
         !rm_depth_filter(task, settings, &request->target.image, &target) ||
-        !rm_depth_read_report(task, &target) ||
-        !rm_icp(task, &request->icp, &source, target.levels,
-                &(struct rm_icp_guess){.target_from_source = request->guess},
-                &outcome->alignment) ||
+        !rm_depth_read_report(task, &target) || !rm_depth_read_report(task, &source) ||
+        !rm_align_frames(task, &request->icp, &source, &target, &request->guess, &match) ||
         !rm_rows_of_pixels(task, &request->icp, source.levels, target.levels,
-                           &outcome->alignment.target_from_source, false, &found) ||
+                           &match.target_from_source, false, &found) ||
         !rm_rows_sum(task, &found, &system))
         return false;
     fusion_warn_of_readings(job, settings, "source", source.valid_pixels,
                             source.out_of_range_pixels);
     fusion_warn_of_readings(job, settings, "target", target.valid_pixels,
                             target.out_of_range_pixels);
-    memcpy(system.facing, outcome->alignment.system.facing, sizeof system.facing);
+    outcome->alignment.target_from_source = match.target_from_source;
+    system.structure = rm_rgbd_fit_structure(&match);
     outcome->loss = rm_icp_verdict(&request->icp, &system, source.valid_pixels);
     outcome->rows = found;
     return !(request->at_guess || request->jacobian_at_target) ||

@@ -4,7 +4,7 @@
 
 #include "api/core/job.h"
 #include "api/formats/registry.h"
-#include "compute/fusion/scene.h"
+#include "compute/fusion/correction.h"
 #include "compute/fusion/view.h"
 
 /* settings.c. Each reader takes an object that was checked against its table. */
@@ -71,14 +71,37 @@ bool fusion_add_depth_image(struct api_job *job, const char *name, const struct 
 
 /* records.c */
 const char *fusion_loss_name(enum rm_loss loss);
+/* A frame as an answer has it. `part_from_camera` counts if `part` is not RM_WORLD. */
+struct fusion_frame_answer {
+    struct rm_frame_record record;
+    uint32_t part;
+    struct rm_mat4 part_from_camera;
+};
+/* Those frames as they were answered, or with their corrected poses. */
+struct fusion_frame_answer *fusion_frame_answers(struct rm_task *task,
+                                                 const struct rm_history *history, size_t first,
+                                                 size_t count, bool corrected);
 /* Sets the summary's `frames`. */
-bool fusion_report_records(struct api_job *job, const struct rm_frame_record *records,
-                           size_t first_index, size_t count);
-bool fusion_save_records(struct rm_task *task, const struct rm_frame_record *records, size_t count,
-                         struct api_bundle *bundle);
-/* Checks them. A bundle without any gives a count of 0. */
-struct rm_frame_record *fusion_load_records(struct rm_task *task, const struct api_bundle *bundle,
-                                            size_t *count);
+bool fusion_report_frames(struct api_job *job, const struct fusion_frame_answer *answers,
+                          size_t first_index, size_t count);
+/* Warns of given poses among those frames that do not fit. */
+void fusion_warn_of_poses(struct api_job *job, size_t first, size_t count);
+
+/* saved_history.c. The loaders check what they read, and take either version. */
+bool fusion_save_steps(struct rm_task *task, const struct rm_step *steps, size_t count,
+                       struct api_bundle *entry);
+/* An entry of version 1 gives steps that have only their records. */
+struct rm_step *fusion_load_steps(struct rm_task *task, const struct api_bundle *entry,
+                                  size_t *count);
+/* All of a scene but its settings and its map. Loading needs the map. */
+bool fusion_save_history(struct rm_task *task, const struct rm_scene *scene,
+                         struct api_bundle *saved);
+bool fusion_load_history(struct rm_task *task, const struct api_bundle *saved,
+                         struct rm_scene *scene);
+
+/* trajectory.c */
+bool fusion_replay_poses(struct rm_task *task, struct rm_scene *scene,
+                         const struct api_bundle *entry);
 
 /* saved_map.c */
 /* Fills a map that is open and empty. A bundle without arrays leaves it so. */
@@ -89,7 +112,8 @@ bool fusion_save_map(struct rm_task *task, const struct rm_map *map, struct api_
 bool fusion_describe_map(const struct rm_map *map, json_t *description);
 
 /* state.c */
-#define FUSION_SAVED_VERSION 1
+/* Of snapshots, exports and log entries. Version 1 had no keyframes' images, parts or steps. */
+#define FUSION_SAVED_VERSION 2
 struct fusion_state {
     struct rm_scene *scene;
     char *settings; /* JSON text, which unlike an object any number of threads can read */
@@ -102,15 +126,16 @@ static inline struct rm_scene *fusion_scene(const struct api_job *job) {
 
 /* The map that a read answers from; NULL if the task failed. A read asks once. */
 static inline const struct rm_map *fusion_map(struct api_job *job) {
-    return rm_ok(&job->task) ? &fusion_scene(job)->map : NULL;
+    return rm_scene_whole_map(&job->task, fusion_scene(job));
 }
 
 /* frames.c */
-bool fusion_replay_frames(struct rm_task *task, void *state, const struct api_bundle *entry);
+bool fusion_replay_frames(struct rm_task *task, struct rm_scene *scene,
+                          const struct api_bundle *entry);
 
 extern const struct api_operation fusion_create_scene, fusion_add_frames, fusion_get_trajectory,
-    fusion_get_mesh, fusion_render, fusion_query, fusion_esdf, fusion_costmap, fusion_filter,
-    fusion_align;
+    fusion_replace_poses, fusion_get_mesh, fusion_render, fusion_query, fusion_esdf, fusion_costmap,
+    fusion_filter, fusion_align;
 extern const struct api_known_answer fusion_known_answer;
 
 #endif

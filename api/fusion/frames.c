@@ -1,5 +1,5 @@
 /* Adding frames to a scene. A log entry holds the files as they were sent (frames/parts.c), the
- * `params` if the frames depend on them, and the records of those frames that were new: always the
+ * `params` if the frames depend on them, and the steps of those frames that were new: always the
  * last. */
 #include "api/fusion/frames/batch.h"
 
@@ -17,12 +17,16 @@ static bool decode(struct api_job *job) {
     return upload && fusion_read_parts(job, upload);
 }
 
+/* Fills in the step of a new frame, whose `logged_version` is 0, or follows that of a logged one.
+ */
 static bool add_frame(struct rm_task *task, struct rm_scene *scene, const struct rm_frame *sent,
-                      const struct rm_frame_record *known) {
+                      int logged_version, struct rm_step *step) {
     struct rm_frame frame = *sent;
     if ((!sent->scan &&
          !fusion_take_frame(task, &sent->depth, &scene->settings.depth, &frame.depth)) ||
-        !rm_scene_add(task, scene, &frame, known))
+        !(logged_version == 0   ? rm_scene_add(task, scene, &frame, step)
+          : logged_version == 1 ? rm_scene_replay_record(task, scene, &frame, &step->record)
+                                : rm_scene_replay(task, scene, &frame, step)))
         return false;
     if (frame.depth.data != sent->depth.data)
         rm_free(task, frame.depth.data);
@@ -126,16 +130,16 @@ static bool describe_frames(struct api_job *job, size_t first_index, struct batc
 
 static bool check_repeats(struct rm_task *task, const struct rm_scene *scene, size_t first_index,
                           const struct batch *batch) {
-    if (first_index > scene->frame_count)
+    if (first_index > scene->history.frame_count)
         rm_error_set(&task->error, RM_CONFLICT, "index",
                      "index %zu leaves a gap: the scene has %zu frames, so the next is %zu",
-                     first_index, scene->frame_count, scene->frame_count);
-    for (size_t i = 0; i < batch->count && first_index + i < scene->frame_count; i++)
-        if (scene->records[first_index + i].digest != batch->frames[i].digest)
+                     first_index, scene->history.frame_count, scene->history.frame_count);
+    for (size_t i = 0; i < batch->count && first_index + i < scene->history.frame_count; i++)
+        if (scene->history.records[first_index + i].digest != batch->frames[i].digest)
             rm_error_set(&task->error, RM_CONFLICT, "index",
                          "the frame at index %zu was sent before with other pixels, pose or "
                          "timestamp; the next new frame is %zu",
-                         first_index + i, scene->frame_count);
+                         first_index + i, scene->history.frame_count);
     return rm_ok(task);
 }
 
@@ -148,11 +152,10 @@ static bool needs_params(const json_t *params, const struct batch *batch) {
 }
 
 static bool log_frames(struct api_job *job, json_t *params, const struct batch *batch,
-                       const struct rm_frame_record *records, size_t count) {
+                       const struct rm_step *steps, size_t count) {
     struct rm_task *task = &job->task;
     return api_bundle_set(task, &job->entry, "version", json_integer(FUSION_SAVED_VERSION)) &&
-           api_bundle_set(task, &job->entry, "follows_change", json_true()) &&
-           fusion_save_records(task, records, count, &job->entry) &&
+           fusion_save_steps(task, steps, count, &job->entry) &&
            fusion_log_parts(task, job->decoded, &job->entry) &&
            (!needs_params(params, batch) ||
             api_bundle_set(task, &job->entry, "params", json_incref(params)));
@@ -182,7 +185,7 @@ static bool warn_of_scan(struct api_job *job, const char *what,
 static void warn_of_readings(struct api_job *job, size_t first_index, const struct batch *batch) {
     const struct rm_scene *scene = fusion_scene(job);
     for (size_t i = 0; i < batch->count; i++) {
-        const struct rm_frame_record *record = &scene->records[first_index + i];
+        const struct rm_frame_record *record = &scene->history.records[first_index + i];
         char what[32];
         snprintf(what, sizeof what, "frame %zu", first_index + i);
         if (batch->frames[i].scan
@@ -209,13 +212,15 @@ static void doubt_camera(struct api_job *job, const struct rm_frame *frame) {
 
 static bool answer(struct api_job *job, size_t first_index, const struct batch *batch) {
     const struct upload *upload = job->decoded;
-    if (!fusion_report_records(job, fusion_scene(job)->records + first_index, first_index,
-                               batch->count))
+    const struct fusion_frame_answer *answers = fusion_frame_answers(
+        &job->task, &fusion_scene(job)->history, first_index, batch->count, false);
+    if (!answers || !fusion_report_frames(job, answers, first_index, batch->count))
         return false;
     for (size_t i = 0; i < upload->count; i++)
         warn_of_files(job, &upload->series[i]);
     if (first_index == 0)
         doubt_camera(job, batch->frames);
+    fusion_warn_of_poses(job, first_index, batch->count);
     if (batch->is_skewed)
         api_warn(job, "the scans were not corrected for the lidar's motion, which is unknown; give "
                       "twist, pose_times, or two scans or more with their timestamps");
@@ -233,34 +238,36 @@ static bool answer(struct api_job *job, size_t first_index, const struct batch *
  * before the failure. */
 static void keep_fused_frames(struct api_job *job, size_t frames_before) {
     const struct rm_scene *scene = fusion_scene(job);
-    bool grew = scene->frame_count > frames_before;
+    bool grew = scene->history.frame_count > frames_before;
     job->dirty = scene->map.damaged || (grew && !job->transient);
     if (grew && !job->dirty) {
         char *detail = job->task.error.detail;
         size_t used = strlen(detail);
         snprintf(detail + used, sizeof job->task.error.detail - used,
                  ". The scene is not durable, so it keeps the frames before index %zu",
-                 scene->frame_count);
+                 scene->history.frame_count);
     }
 }
 
 static bool add_batch(struct api_job *job, json_t *params) {
     struct rm_task *task = &job->task;
     struct rm_scene *scene = fusion_scene(job);
-    size_t before = scene->frame_count;
+    size_t before = scene->history.frame_count;
     size_t first =
         api_has(job->params, "index") ? (size_t)api_integer(job->params, "index") : before;
     struct batch batch;
     if (!fusion_make_batch(task, job->decoded, params, &scene->settings, &batch) ||
         !describe_frames(job, first, &batch) || !check_repeats(task, scene, first, &batch))
         return false;
+    struct rm_step *steps = rm_alloc(task, batch.count, sizeof *steps);
     for (size_t i = before - first; i < batch.count && rm_ok(task); i++) {
         job->dirty = true;
-        if (add_frame(task, scene, &batch.frames[i], NULL) && i + 1 < batch.count)
+        if (add_frame(task, scene, &batch.frames[i], 0, &steps[i]) && i + 1 < batch.count)
             rm_checkpoint(task, (double)(i + 1) / (double)batch.count);
     }
     if (rm_ok(task) && job->dirty && !job->transient)
-        log_frames(job, params, &batch, scene->records + before, scene->frame_count - before);
+        log_frames(job, params, &batch, steps + before - first,
+                   scene->history.frame_count - before);
     if (rm_ok(task) && answer(job, first, &batch))
         return true;
     keep_fused_frames(job, before);
@@ -274,10 +281,10 @@ static bool run(struct api_job *job) {
     return added;
 }
 
-bool fusion_replay_frames(struct rm_task *task, void *state, const struct api_bundle *entry) {
-    struct rm_scene *scene = ((struct fusion_state *)state)->scene;
+bool fusion_replay_frames(struct rm_task *task, struct rm_scene *scene,
+                          const struct api_bundle *entry) {
     size_t count;
-    const struct rm_frame_record *records = fusion_load_records(task, entry, &count);
+    struct rm_step *steps = fusion_load_steps(task, entry, &count);
     const json_t *params = json_object_get(entry->summary, "params");
     struct upload upload;
     struct batch batch;
@@ -285,12 +292,11 @@ bool fusion_replay_frames(struct rm_task *task, void *state, const struct api_bu
         !fusion_make_batch(task, &upload, params, &scene->settings, &batch) ||
         !follow_first(task, params, &batch))
         return false;
-    if (api_integer(entry->summary, "version") != FUSION_SAVED_VERSION || count > batch.count)
+    if (count > batch.count)
         return rm_fail(task, RM_INVALID, "the scene's log has a damaged entry");
-    for (size_t i = 0; i < batch.count; i++)
-        batch.frames[i].averages_only = !api_boolean(entry->summary, "follows_change");
     for (size_t i = 0; i < count && rm_ok(task); i++)
-        add_frame(task, scene, &batch.frames[batch.count - count + i], &records[i]);
+        add_frame(task, scene, &batch.frames[batch.count - count + i],
+                  (int)api_integer(entry->summary, "version"), &steps[i]);
     return rm_ok(task);
 }
 

@@ -74,7 +74,7 @@ static const char *why_empty(const struct api_job *job, const struct rm_map *map
 }
 
 static bool report(struct api_job *job, const struct rm_map *map, const struct rm_mesh *mesh) {
-    api_report(job, "frames", json_integer((json_int_t)fusion_scene(job)->frame_count));
+    api_report(job, "frames", json_integer((json_int_t)fusion_scene(job)->history.frame_count));
     api_report(job, "version", json_integer(map->history.version));
     api_report(job, "vertices", json_integer((json_int_t)mesh->vertex_count));
     api_report(job, "triangles", json_integer((json_int_t)mesh->triangle_count));

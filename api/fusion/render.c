@@ -1,6 +1,6 @@
 #include "api/fusion/binding.h"
 
-#include "compute/fusion/tracker.h"
+#include "compute/fusion/model_view.h"
 #include "compute/fusion/view.h"
 
 /* In the order of enum fusion_layer. */
@@ -70,7 +70,7 @@ static void add_output(struct api_job *job, const struct rm_map *map,
     if (output == FUSION_DEPTH)
         fusion_add_depth_image(job, "depth", view);
     else if (output < FUSION_LAYERS ? rm_map_view_fetch(task, map, view, output, &image)
-                                    : rm_tracking_picture(task, scene, &image))
+                                    : rm_tracking_picture(task, scene, map, &image))
         api_bundle_attach(task, &job->result, outputs[output].name, image);
 }
 
@@ -85,7 +85,7 @@ static bool run(struct api_job *job) {
         add_output(job, map, &view, fusion_output_number(job, i));
     if (!rm_map_view_count_hits(&job->task, &view, &hits))
         return false;
-    api_report(job, "frames", json_integer((json_int_t)scene->frame_count));
+    api_report(job, "frames", json_integer((json_int_t)scene->history.frame_count));
     api_report(job, "surface_pixels", json_integer((json_int_t)hits));
     if (!map->surface.count)
         api_warn(job, "the view is empty: no depth has been fused");

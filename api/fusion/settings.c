@@ -1,10 +1,11 @@
 #include "api/fusion/binding.h"
 
 #include "api/lidar/lidar.h"
-#include "compute/fusion/keyframes.h"
+#include "compute/tracking/places.h"
 
 #define MAX_TRUNCATION_VOXELS 64
 #define DEFAULT_TRUNCATION_VOXELS 4
+#define DEFAULT_MAX_KEYFRAMES 1000
 /* 87 degrees from the axis. */
 #define MAX_RAY_LENGTH 20
 
@@ -83,7 +84,17 @@ static const struct api_param tracker_fields[] = {
     {"keyframe_angle", API_NUMBER, "degrees", "12", .min = 1, .max = 180,
      .help = "So does one turned this far from those nearer."},
     {"recovery_tries", API_INTEGER, NULL, "3", .min = 0, .max = RM_MAX_RECOVERY_TRIES,
-     .help = "The keyframes tried for a frame that does not track."},
+     .help = "The keyframes tried for a lost frame, and for each loop."},
+    /* A fallback is part of a request's digest, so one here would make a repeated creation differ
+     * from the one that an earlier release stored. */
+    {"color", API_BOOLEAN,
+     .help = "True unless given. False tracks by depth alone; colour still paints the map."},
+    {"loop_closure", API_BOOLEAN,
+     .help =
+         "True unless given. False seeks no loops, so that past poses and the map move little."},
+    {"max_keyframes", API_INTEGER, .min = 8, .max = 100000,
+     .help = "Past this many, 1000 unless given, a new keyframe takes the place of one that its "
+             "neighbour can stand in for."},
     {0}};
 
 static const struct api_param lidar_fields[] = {
@@ -265,9 +276,11 @@ static bool read_scene_settings(struct rm_task *task, json_t *params,
                                 struct rm_scene_settings *settings) {
     json_t *tracker = json_object_get(params, "tracker");
     double voxel_size = api_number(params, "voxel_size");
-    if (!api_has(params, "truncation") &&
-        json_object_set_new(params, "truncation",
-                            json_real(DEFAULT_TRUNCATION_VOXELS * voxel_size)))
+    if (json_object_update_missing_new(
+            params, json_pack("{s:f}", "truncation", DEFAULT_TRUNCATION_VOXELS * voxel_size)) ||
+        json_object_update_missing_new(tracker,
+                                       json_pack("{s:b, s:b, s:i}", "color", true, "loop_closure",
+                                                 true, "max_keyframes", DEFAULT_MAX_KEYFRAMES)))
         return rm_fail(task, RM_FULL, "the server is out of memory");
     *settings = (struct rm_scene_settings){
         .voxel_size = voxel_size,
@@ -280,6 +293,9 @@ static bool read_scene_settings(struct rm_task *task, json_t *params,
                        : api_number(tracker, "rolling_shutter"),
         .keyframe_distance = api_number(tracker, "keyframe_distance"),
         .keyframe_angle = rm_radians(api_number(tracker, "keyframe_angle")),
+        .max_keyframes = (int)api_integer(tracker, "max_keyframes"),
+        .tracks_color = api_boolean(tracker, "color"),
+        .closes_loops = api_boolean(tracker, "loop_closure"),
         .recovery_tries = (int)api_integer(tracker, "recovery_tries")};
     double voxels = settings->truncation / voxel_size;
     if (voxels < 0.999 || voxels > MAX_TRUNCATION_VOXELS + 0.001)

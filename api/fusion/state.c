@@ -1,49 +1,17 @@
 /* Scenes as a kind of resource. A saved scene has `version`, `settings` and, once it has frames:
- * the map's arrays (saved_map.c), records, digests, keyframes, thumbnails and last_frame. */
+ * the arrays of saved_map.c and saved_history.c. */
 #include "api/fusion/binding.h"
+
+#include "compute/tracking/tracker.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static bool damaged(struct rm_task *task, const char *what) {
-    return rm_fail(task, RM_INVALID, "the saved scene is damaged, in its %s", what);
-}
-
-static size_t length_of(const struct api_bundle *saved, const char *name) {
-    const struct rm_array *array = api_bundle_find(saved, name);
-    return array ? rm_shape_count(&array->shape) : 0;
-}
-
-static bool read_frames(struct rm_task *task, const struct api_bundle *saved,
-                        const struct rm_sensor *camera, struct rm_scene_contents *contents) {
-    struct rm_keyframes *keyframes = &contents->keyframes;
-    keyframes->count = length_of(saved, "keyframes");
-    keyframes->frames =
-        (void *)api_bundle_expect(task, saved, "keyframes", RM_UINT32, keyframes->count);
-    keyframes->thumbnails = (void *)api_bundle_expect(task, saved, "thumbnails", RM_UINT16,
-                                                      keyframes->count * FUSION_THUMBNAIL_TILES);
-    for (size_t i = 0; i < keyframes->count && rm_ok(task); i++)
-        if (keyframes->frames[i] >= contents->frame_count)
-            return damaged(task, "keyframes");
-    const struct rm_array *last = api_bundle_find(saved, "last_frame");
-    if (!last)
-        return rm_ok(task);
-    struct rm_array *frame = &contents->last_frame;
-    frame->dtype = last->dtype == RM_FLOAT32 ? RM_FLOAT32 : RM_UINT16;
-    frame->shape = RM_SHAPE(camera->height, camera->width);
-    frame->data = (void *)api_bundle_expect(task, saved, "last_frame", frame->dtype,
-                                            rm_shape_count(&frame->shape));
-    return rm_ok(task);
-}
-
 static struct rm_scene *load_scene(struct rm_task *task, const struct api_bundle *saved,
                                    const struct rm_scene_settings *settings) {
-    struct rm_scene_contents contents = {0};
-    contents.records = fusion_load_records(task, saved, &contents.frame_count);
-    if (saved->count && !read_frames(task, saved, &settings->depth.camera, &contents))
-        return NULL;
-    struct rm_scene *scene = rm_scene_new(task, settings, &contents);
-    if (scene && fusion_load_map(task, saved, settings, &scene->map))
+    struct rm_scene *scene = rm_scene_new(task, settings);
+    if (scene && fusion_load_map(task, saved, settings, &scene->map) &&
+        fusion_load_history(task, saved, scene))
         return scene;
     rm_scene_free(scene);
     return NULL;
@@ -72,10 +40,25 @@ static json_t *read_stored_settings(struct rm_task *task, const json_t *stored,
     return checked;
 }
 
+static bool has_known_version(const struct api_bundle *bundle) {
+    json_int_t version = api_integer(bundle->summary, "version");
+    return version >= 1 && version <= FUSION_SAVED_VERSION;
+}
+
+static bool apply(struct rm_task *task, void *state, const struct api_bundle *entry) {
+    struct rm_scene *scene = ((struct fusion_state *)state)->scene;
+    if (!has_known_version(entry))
+        return rm_fail(task, RM_INVALID,
+                       "the scene's log has an entry that is damaged, or is from a later release");
+    return (api_bundle_find(entry, "replaced") ? fusion_replay_poses
+                                               : fusion_replay_frames)(task, scene, entry);
+}
+
 static void *load(struct rm_task *task, const struct api_bundle *saved) {
     const json_t *given = json_object_get(saved->summary, "settings");
-    if (api_integer(saved->summary, "version") != FUSION_SAVED_VERSION || !json_is_object(given)) {
-        rm_fail(task, RM_INVALID, "this is not a saved scene of version %d", FUSION_SAVED_VERSION);
+    if (!has_known_version(saved) || !json_is_object(given)) {
+        rm_fail(task, RM_INVALID, "this is not a saved scene of version 1 to %d",
+                FUSION_SAVED_VERSION);
         return NULL;
     }
     struct rm_scene_settings settings;
@@ -104,33 +87,12 @@ static void *clone_state(struct rm_task *task, const void *opaque) {
     return NULL;
 }
 
-static bool add_copy(struct rm_task *task, struct api_bundle *saved, const char *name,
-                     struct rm_array array) {
-    void *copy = api_bundle_add(task, saved, name, array.dtype, array.shape);
-    if (copy && rm_array_bytes(&array))
-        memcpy(copy, array.data, rm_array_bytes(&array));
-    return copy;
-}
-
 static bool save(struct rm_task *task, const void *opaque, struct api_bundle *saved) {
     const struct fusion_state *state = opaque;
     api_bundle_set(task, saved, "version", json_integer(FUSION_SAVED_VERSION));
     api_bundle_set(task, saved, "settings", json_loads(state->settings, 0, NULL));
-    struct rm_scene_contents contents;
-    if (!state->scene->frame_count || !rm_scene_save(task, state->scene, &contents))
-        return rm_ok(task);
-    const struct rm_keyframes *keyframes = &contents.keyframes;
-    fusion_save_map(task, &state->scene->map, saved);
-    fusion_save_records(task, contents.records, contents.frame_count, saved);
-    add_copy(task, saved, "keyframes",
-             (struct rm_array){RM_UINT32, RM_SHAPE(keyframes->count), keyframes->frames});
-    add_copy(task, saved, "thumbnails",
-             (struct rm_array){
-                 RM_UINT16,
-                 RM_SHAPE(keyframes->count, FUSION_THUMBNAIL_HEIGHT, FUSION_THUMBNAIL_WIDTH),
-                 keyframes->thumbnails});
-    if (contents.last_frame.data)
-        api_bundle_attach(task, saved, "last_frame", contents.last_frame);
+    if (state->scene->history.frame_count && fusion_save_history(task, state->scene, saved))
+        fusion_save_map(task, &state->scene->map, saved);
     return rm_ok(task);
 }
 
@@ -143,11 +105,17 @@ static json_t *describe(const void *opaque) {
     const struct rm_scene *scene = state->scene;
     struct rm_mat4 pose = rm_scene_pose(scene);
     json_t *description = json_loads(state->settings, 0, NULL);
+    const struct rm_history *history = &scene->history;
+    struct rm_tracker_state learnt = rm_tracker_state(history, &scene->settings);
     json_t *progress = json_pack(
-        "{s:o, s:I, s:I, s:I, s:f, s:o}", "camera", api_json_camera(&scene->settings.depth.camera),
-        "frames", (json_int_t)scene->frame_count, "lost_frames", (json_int_t)scene->lost_count,
-        "keyframes", (json_int_t)scene->keyframes.count, "rolling_shutter",
-        rm_scene_tracker_state(scene).shutter, "world_from_camera", api_json_matrix(&pose, 4));
+        "{s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:f, s:{s:f, s:f, s:f}, s:o}", "camera",
+        api_json_camera(&scene->settings.depth.camera), "frames", (json_int_t)history->frame_count,
+        "lost_frames", (json_int_t)history->lost_count, "keyframes",
+        (json_int_t)rm_keyframe_count(history), "loops", (json_int_t)history->loops,
+        "unfused_keyframes", (json_int_t)rm_scene_unfused(scene), "history_bytes",
+        (json_int_t)rm_history_bytes(history), "rolling_shutter", learnt.shutter, "measured_noise",
+        "floor", learnt.noise.floor, "growth", learnt.noise.growth, "grey", learnt.color_noise,
+        "world_from_camera", api_json_matrix(&pose, 4));
     if (json_object_update_new(description, progress) == 0 &&
         fusion_describe_map(&scene->map, description))
         return description;
@@ -158,7 +126,7 @@ static json_t *describe(const void *opaque) {
 const struct api_kind fusion_scene_kind = {.collection = "scenes",
                                            .noun = "scene",
                                            .load = load,
-                                           .apply = fusion_replay_frames,
+                                           .apply = apply,
                                            .save = save,
                                            .clone = clone_state,
                                            .size = size,

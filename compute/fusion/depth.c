@@ -25,15 +25,21 @@ bool rm_depth_convert(struct rm_task *task, const struct rm_depth_settings *sett
     return rm_depth_convert_readings(task, settings, &readings, frame);
 }
 
-bool rm_depth_convert_readings(struct rm_task *task, const struct rm_depth_settings *settings,
-                               const struct rm_readings *readings, struct rm_depth_frame *frame) {
-    *frame = (struct rm_depth_frame){.settings = settings,
-                                     .camera = grid_of(settings, readings->sensor)};
+bool rm_depth_frame_new(struct rm_task *task, const struct rm_depth_settings *settings,
+                        const struct rm_sensor *grid, struct rm_depth_frame *frame) {
+    *frame = (struct rm_depth_frame){.settings = settings, .camera = *grid};
     size_t report_size =
         sizeof(struct fusion_report) + frame->camera.height * sizeof(struct fusion_row_counts);
     frame->metres = rm_scratch(task, rm_pixel_count(&frame->camera), sizeof(float));
     frame->report = rm_scratch(task, report_size, 1);
     frame->reported = rm_alloc(task, report_size, 1);
+    return rm_ok(task);
+}
+
+bool rm_depth_convert_readings(struct rm_task *task, const struct rm_depth_settings *settings,
+                               const struct rm_readings *readings, struct rm_depth_frame *frame) {
+    struct rm_sensor grid = grid_of(settings, readings->sensor);
+    rm_depth_frame_new(task, settings, &grid, frame);
     struct kernel_sensor sensor = rm_kernel_sensor(readings->sensor);
     struct kernel_sensor camera = rm_kernel_sensor(&frame->camera);
     struct fusion_readings rules = {
@@ -84,22 +90,22 @@ bool rm_depth_filter(struct rm_task *task, const struct rm_depth_settings *setti
            rm_depth_build_pyramid(task, frame);
 }
 
-bool rm_depth_make_thumbnail(struct rm_task *task, struct rm_depth_frame *frame) {
-    return RM_LAUNCH(
-        task, "fusion_thumbnail", rm_grid2(FUSION_THUMBNAIL_WIDTH, FUSION_THUMBNAIL_HEIGHT, 32, 1),
-        RM_BUFFER(frame->metres), RM_INT(frame->camera.width), RM_INT(frame->camera.height),
-        RM_FLOAT(frame->settings->max_depth), RM_BUFFER(frame->report));
+bool rm_depth_ask_report(struct rm_task *task, struct rm_depth_frame *frame) {
+    return rm_read(task, frame->report, 0, frame->reported, rm_buffer_size(frame->report));
 }
 
 bool rm_depth_read_report(struct rm_task *task, struct rm_depth_frame *frame) {
-    rm_read(task, frame->report, 0, frame->reported, rm_buffer_size(frame->report));
-    if (!rm_finish(task))
-        return false;
+    rm_depth_ask_report(task, frame);
+    if (rm_finish(task))
+        rm_depth_count_readings(frame);
+    return rm_ok(task);
+}
+
+void rm_depth_count_readings(struct rm_depth_frame *frame) {
     const struct fusion_row_counts *rows = (const void *)(frame->reported + 1);
     frame->valid_pixels = frame->out_of_range_pixels = 0;
     for (int y = 0; y < frame->camera.height; y++) {
         frame->valid_pixels += rows[y].valid;
         frame->out_of_range_pixels += rows[y].out_of_range;
     }
-    return true;
 }

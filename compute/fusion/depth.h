@@ -33,6 +33,10 @@ struct rm_sensor rm_depth_camera(const struct rm_depth_settings *settings);
 bool rm_depth_is_resampled(const struct rm_depth_settings *settings,
                            const struct rm_sensor *sensor);
 
+/* Gives a frame on that grid its buffers, with nothing in them. */
+bool rm_depth_frame_new(struct rm_task *task, const struct rm_depth_settings *settings,
+                        const struct rm_sensor *grid, struct rm_depth_frame *frame);
+
 /* A sensor's pixels on the device. */
 struct rm_readings {
     const struct rm_sensor *sensor;
@@ -52,9 +56,10 @@ bool rm_depth_build_pyramid(struct rm_task *task, struct rm_depth_frame *frame);
 /* Uploads an image and does both. */
 bool rm_depth_filter(struct rm_task *task, const struct rm_depth_settings *settings,
                      const struct rm_array *image, struct rm_depth_frame *frame);
-/* Puts the frame's thumbnail in its report. */
-bool rm_depth_make_thumbnail(struct rm_task *task, struct rm_depth_frame *frame);
 /* Waits for all that is queued. */
 bool rm_depth_read_report(struct rm_task *task, struct rm_depth_frame *frame);
+/* The same in two halves, for a caller that waits for the device between them. */
+bool rm_depth_ask_report(struct rm_task *task, struct rm_depth_frame *frame);
+void rm_depth_count_readings(struct rm_depth_frame *frame);
 
 #endif

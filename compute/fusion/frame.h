@@ -30,7 +30,6 @@ struct rm_frame {
     const struct rm_mat4 *first_from_camera;
     double timestamp;
     uint64_t digest;
-    bool averages_only; /* as in struct rm_integration, for a frame from an old log */
 };
 
 /* Uploads and converts a frame, applies its mask and registers its colour. It only queues work, so

@@ -3,69 +3,12 @@
 #include "compute/solve/gauss_newton.h"
 #include "compute/solve/modes.h"
 
-/* Every work group adds up the partial sums of all groups, so more groups than this are slower. */
-#define GPU_GROUPS 120
-#define CPU_GROUPS 30
 /* Rows that one item adds in float32, before the host adds the rest in double. */
 #define SUM_RUN 256
 
 static struct fusion_gates gates_of(const struct rm_icp_settings *settings) {
     return (struct fusion_gates){.max_distance = settings->max_distance,
                                  .min_normal_dot = settings->min_normal_dot};
-}
-
-/* At coarse levels a residual is mostly motion that is still to be found. The noise floor is raised
- * there, so that such residuals do not count as outliers. */
-static struct kernel_sensor camera_at(const struct rm_depth_frame *frame, int level) {
-    struct rm_sensor camera = frame->levels[level].camera;
-    camera.noise.floor *= pow(3, level);
-    return rm_kernel_sensor(&camera);
-}
-
-static struct fusion_icp_rules rules_of(const struct rm_icp_settings *settings,
-                                        const struct rm_depth_frame *source,
-                                        const struct rm_icp_guess *guess) {
-    return (struct fusion_icp_rules){.gates = gates_of(settings),
-                                     .robust_width = settings->robust_width,
-                                     .prior = settings->prior,
-                                     .min_step = settings->min_step,
-                                     .lever = rm_lever(source->settings),
-                                     .motion = guess->motion,
-                                     .shutter = guess->shutter};
-}
-
-bool rm_icp(struct rm_task *task, const struct rm_icp_settings *settings,
-            struct rm_depth_frame *source, const struct rm_surfels *target,
-            const struct rm_icp_guess *guess, struct rm_alignment *alignment) {
-    size_t groups = rm_task_device(task)->gpu_shaped ? GPU_GROUPS : CPU_GROUPS;
-    groups = RM_MIN(groups, (size_t)source->camera.height);
-    struct rm_buffer *partials = rm_scratch(task, 2 * groups * FUSION_SUMS, sizeof(float));
-    struct kernel_affine start = rm_kernel_affine(&guess->target_from_source);
-    struct kernel_sensor target_camera = rm_kernel_sensor(&target->camera);
-    struct fusion_icp_rules rules = rules_of(settings, source, guess);
-    int launches = 0;
-    for (int level = source->settings->levels - 1; level >= -1; level--) {
-        bool only_solves = level < 0;
-        const struct rm_surfels *surfels = &source->levels[RM_MAX(level, 0)];
-        struct kernel_sensor camera = camera_at(source, RM_MAX(level, 0));
-        for (int i = 0; i < (only_solves ? 1 : settings->iterations[level]); i++)
-            RM_LAUNCH(task, "fusion_icp", rm_fusion_groups(task, groups),
-                      RM_BUFFER(surfels->pixels), RM_VALUE(camera), RM_BUFFER(target->pixels),
-                      RM_VALUE(target_camera), RM_VALUE(rules), RM_VALUE(start),
-                      RM_INT(launches + i), RM_INT(level), RM_INT(groups), RM_BUFFER(partials),
-                      RM_BUFFER(source->report));
-        launches += only_solves ? 0 : settings->iterations[level];
-    }
-    if (!rm_depth_read_report(task, source))
-        return false;
-    const struct fusion_icp_state *state = &source->reported->icp[launches & 1];
-    struct rm_mat4 found = rm_mat4_identity();
-    for (int i = 0; i < 12; i++)
-        found.m[i / 4][i % 4] = state->target_from_source.m[i];
-    alignment->target_from_source =
-        launches ? rm_pose_orthonormalized(&found) : guess->target_from_source;
-    alignment->system = rm_system_from_sums(state->sums, 1);
-    return true;
 }
 
 enum rm_loss rm_icp_verdict(const struct rm_icp_settings *settings, const struct rm_system *system,
@@ -77,7 +20,7 @@ enum rm_loss rm_icp_verdict(const struct rm_icp_settings *settings, const struct
     if (!(rm_system_rmse(system) <= settings->max_rmse))
         return RM_HIGH_RESIDUAL;
     bool is_held = rm_system_conditioning(system) >= settings->min_conditioning &&
-                   rm_system_structure(system) >= settings->min_structure;
+                   system->structure >= settings->min_structure;
     return is_held ? RM_NOT_LOST : RM_DEGENERATE;
 }
 

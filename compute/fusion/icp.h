@@ -1,4 +1,4 @@
-/* Aligning a frame to surfels, and ready-made pairs to each other. */
+/* Point-to-plane residuals of a frame against surfels, and aligning ready-made pairs. */
 #ifndef RM_FUSION_ICP_H
 #define RM_FUSION_ICP_H
 
@@ -13,26 +13,14 @@ enum rm_loss {
     RM_HIGH_RESIDUAL,
     RM_DEGENERATE,
     RM_POOR_FIT,
+    RM_NEW_PART,
     RM_LOSS_COUNT
 };
 
 struct rm_alignment {
     struct rm_mat4 target_from_source;
-    struct rm_system system; /* the last iteration's, weighted */
+    struct rm_system system; /* at that pose */
 };
-
-struct rm_icp_guess {
-    struct rm_mat4 target_from_source;
-    /* The motion since the frame before, by that guess, and the share of it that falls between the
-     * first row and the last. Both may be 0. */
-    struct kernel_twist motion;
-    double shutter;
-};
-
-/* Iterates on the device, coarse to fine, and reads the frame's report once, at the end. */
-bool rm_icp(struct rm_task *task, const struct rm_icp_settings *settings,
-            struct rm_depth_frame *source, const struct rm_surfels *target,
-            const struct rm_icp_guess *guess, struct rm_alignment *alignment);
 
 /* Why a system over `valid` pixels or pairs is not to be trusted. */
 enum rm_loss rm_icp_verdict(const struct rm_icp_settings *settings, const struct rm_system *system,

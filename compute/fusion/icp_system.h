@@ -7,9 +7,8 @@
 struct rm_system {
     double JtJ[6][6], Jtr[6];
     double squares; /* of the residuals */
-    double matched, overlap, agreeing;
-    double shutter[8]; /* as FUSION_SUM_SHUTTER */
-    double facing[6];  /* as FUSION_SUM_FACING; all 0 where there is one set of normals */
+    double matched;
+    double structure; /* the least share of the surface that faces any one way; 1 if unknown */
 };
 
 /* Adds up `count` sets of a kernel's FUSION_SUMS sums. */
@@ -21,14 +20,5 @@ double rm_system_rmse(const struct rm_system *system);
  * Rotations count by how far they move the points, so the figure does not depend on the scene's
  * size. */
 double rm_system_conditioning(const struct rm_system *system);
-
-/* The least eigenvalue of the normals' mean outer product, which is 0 for a plane; 1 if unknown.
- * Noise in the model's normals makes a bare wall look well conditioned; this takes one normal from
- * the frame and one from the model, whose noises cancel. */
-double rm_system_structure(const struct rm_system *system);
-
-/* What the system says of the shutter once the pose has explained all it can: the least-squares
- * change of the shutter is `pull` / `information`. */
-void rm_system_shutter(const struct rm_system *system, double *pull, double *information);
 
 #endif

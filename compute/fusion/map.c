@@ -43,6 +43,16 @@ bool rm_map_clone(struct rm_task *task, struct rm_map *map, const struct rm_map 
     return rm_finish(task);
 }
 
+void rm_map_retire(struct rm_task *task, const struct rm_map *map) {
+    const struct rm_block_table *tables[] = {&map->surface, &map->space};
+    for (size_t i = 0; i < RM_COUNT(tables); i++) {
+        rm_buffer_retire(task, tables[i]->slots);
+        rm_buffer_retire(task, tables[i]->listed_slots);
+        for (int pool = 0; pool < RM_BLOCK_POOLS; pool++)
+            rm_buffer_retire(task, tables[i]->pools[pool]);
+    }
+}
+
 void rm_map_close(struct rm_map *map) {
     rm_table_close(&map->surface);
     rm_table_close(&map->space);

@@ -67,6 +67,9 @@ bool rm_map_load(struct rm_task *task, struct rm_map *map, const struct rm_map_c
 /* Fills in a map with a copy of another. Close it even on failure. */
 bool rm_map_clone(struct rm_task *task, struct rm_map *map, const struct rm_map *original);
 void rm_map_close(struct rm_map *map);
+/* In place of closing it: its memory goes with the task's scratch, and it can be read until then.
+ */
+void rm_map_retire(struct rm_task *task, const struct rm_map *map);
 size_t rm_map_bytes(const struct rm_map *map);
 bool rm_map_save(struct rm_task *task, const struct rm_map *map, struct rm_map_contents *contents);
 

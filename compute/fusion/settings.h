@@ -47,7 +47,8 @@ struct rm_scene_settings {
     double momentum; /* the share of the last motion that the next is expected to repeat */
     double shutter;  /* as in struct rm_tracker_state; NaN to learn it */
     double keyframe_distance, keyframe_angle;
-    int recovery_tries;
+    int recovery_tries, max_keyframes;
+    bool tracks_color, closes_loops;
 };
 
 #endif

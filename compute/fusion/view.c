@@ -32,7 +32,7 @@ bool rm_map_view_cast(struct rm_task *task, const struct rm_map *map, struct rm_
     return RM_LAUNCH_SLICED(task, kernel, rm_grid2(camera->width, camera->height, TILE, TILE), work,
                             RM_MAP_ARGUMENTS(map, &place), RM_VALUE(sensor), RM_VALUE(pose),
                             RM_FLOAT(sees ? view->min_depth : INFINITY), RM_FLOAT(view->max_depth),
-                            RM_BUFFER(view->guide), RM_FLOAT(view->guide_margin),
+
                             RM_INT(view->smooth), RM_BUFFER(view->surfels));
 }
 

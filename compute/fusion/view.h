@@ -10,10 +10,6 @@ struct rm_map_view {
     double min_depth, max_depth;
     bool smooth; /* normals that are continuous from voxel to voxel, at twice the cost */
     bool sliced; /* with checkpoints; never while the map is being changed */
-    /* The report, with its thumbnail, of a frame taken near this pose, or NULL. Rays then keep
-     * within the margin of that frame's depths. */
-    const struct rm_buffer *guide;
-    double guide_margin;
     struct rm_buffer *surfels; /* scratch, from rm_map_view_cast */
 };
 

@@ -157,20 +157,3 @@ kernel void fusion_level(global const float *depth, struct kernel_sensor camera,
                 square_mean(depth + at, camera.width, range);
     }
 }
-
-/* A tile with readings in under half of its pixels has none. */
-kernel void fusion_thumbnail(global const float *metres, int width, int height, float max_depth,
-                             global struct fusion_report *report) {
-    int2 tile = (int2)(get_global_id(0), get_global_id(1)), size = (int2)(width, height);
-    int2 tiles = (int2)(FUSION_THUMBNAIL_WIDTH, FUSION_THUMBNAIL_HEIGHT);
-    int2 first = tile * size / tiles, end = max(first + 1, (tile + 1) * size / tiles);
-    float nearest = max_depth;
-    int balance = 0;
-    for (int y = first.y; y < end.y; y++)
-        for (int x = first.x; x < end.x; x++) {
-            float depth = metres[y * width + x];
-            nearest = depth > 0 && depth < nearest ? depth : nearest;
-            balance += depth > 0 ? 1 : -1;
-        }
-    report->thumbnail[tile.y * tiles.x + tile.x] = balance < 0 ? 0 : nearest / max_depth * 65535;
-}

@@ -56,37 +56,13 @@ INLINE float march(struct cursor *map, float3 eye, float3 direction, float t, fl
     return 0;
 }
 
-/* The least and greatest depths of the thumbnail around a pixel, as shares of max_depth. */
-INLINE float2 depths_around(global const ushort *thumbnail, const struct kernel_sensor *camera,
-                            int x, int y) {
-    int column = x * ((float)FUSION_THUMBNAIL_WIDTH / camera->width);
-    int row = y * ((float)FUSION_THUMBNAIL_HEIGHT / camera->height);
-    thumbnail += clamp(row, 1, FUSION_THUMBNAIL_HEIGHT - 2) * FUSION_THUMBNAIL_WIDTH +
-                 clamp(column, 1, FUSION_THUMBNAIL_WIDTH - 2);
-    int least = 1 << 20, greatest = 0;
-#pragma unroll
-    for (int i = 0; i < 9; i++) {
-        int depth = thumbnail[(i / 3 - 1) * FUSION_THUMBNAIL_WIDTH + i % 3 - 1];
-        least = min(least, depth ? depth : least);
-        greatest = max(greatest, depth);
-    }
-    return (float2)(least, greatest) * (1.0f / 65535);
-}
-
-/* Surfels in the camera's frame. With the report of a frame taken near this pose, rays keep
- * within `margin` metres of what that frame saw. */
+/* Surfels in the camera's frame. */
 INLINE void raycast(MAP_ARGUMENTS, const struct kernel_sensor *camera, bool is_ideal,
                     struct kernel_affine grid_from_camera, float min_depth, float max_depth,
-                    global const struct fusion_report *guide, float margin, int smooth,
-                    global float4 *surfels) {
+                    int smooth, global float4 *surfels) {
     int x = get_global_id(0), y = get_global_id(1);
     if (x >= camera->width || y >= camera->height)
         return;
-    if (guide) {
-        float2 seen = depths_around(guide->thumbnail, camera, x, y) * max_depth;
-        min_depth = max(min_depth, seen.x - margin);
-        max_depth = min(max_depth, seen.y + margin);
-    }
     struct cursor map = NEW_CURSOR;
     float3 origin, ray = is_ideal ? pinhole_ray(camera, x, y) : sensor_ray(camera, x, y, &origin);
     float3 eye =
@@ -116,10 +92,9 @@ INLINE void raycast(MAP_ARGUMENTS, const struct kernel_sensor *camera, bool is_i
 #define RAYCAST_KERNEL(name, is_ideal)                                                             \
     kernel void name(MAP_ARGUMENTS, struct kernel_sensor camera,                                   \
                      struct kernel_affine grid_from_camera, float min_depth, float max_depth,      \
-                     global const struct fusion_report *guide, float margin, int smooth,           \
-                     global float4 *surfels) {                                                     \
+                     int smooth, global float4 *surfels) {                                         \
         raycast(slots, voxels, grid, &camera, is_ideal, grid_from_camera, min_depth, max_depth,    \
-                guide, margin, smooth, surfels);                                                   \
+                smooth, surfels);                                                                  \
     }
 
 RAYCAST_KERNEL(fusion_raycast, true)

@@ -29,11 +29,6 @@ struct fusion_photo {
     float hiding_step;
 };
 
-/* A thumbnail holds the nearest depth of each tile of a frame, in 65535ths of max_depth, or 0. */
-#define FUSION_THUMBNAIL_WIDTH 64
-#define FUSION_THUMBNAIL_HEIGHT 48
-#define FUSION_THUMBNAIL_TILES (FUSION_THUMBNAIL_WIDTH * FUSION_THUMBNAIL_HEIGHT)
-
 enum fusion_match {
     FUSION_MATCHED,
     FUSION_NO_INPUT,
@@ -48,39 +43,13 @@ struct fusion_gates {
     rm_i32 jacobian_at_target;
 };
 
-struct fusion_icp_rules {
-    struct fusion_gates gates;
-    float robust_width; /* deviations */
-    float prior, min_step;
-    float lever; /* the length that counts as much as a radian, in the prior and in a step's size */
-    /* A rolling shutter takes `shutter` of a frame's time, in which the camera moves by `motion`
-     * plus what the iterations add. */
-    struct kernel_twist motion;
-    float shutter;
-};
-
 /* The sums of one linearisation. */
 enum fusion_sum {
     FUSION_SUM_JTJ = 0, /* the upper triangle, by rows */
     FUSION_SUM_JTR = 21,
-    FUSION_SUM_SQUARES = 27, /* of the residuals, unweighted */
+    FUSION_SUM_SQUARES = 27, /* of the residuals */
     FUSION_SUM_MATCHED,
-    FUSION_SUM_OVERLAP, /* pixels that met the model, matched or not */
-    FUSION_SUM_WEIGHT,
-    FUSION_SUM_AGREEING, /* matched within the noise */
-    /* With s, the Jacobian's column for the shutter: s'J, s'r and s's. */
-    FUSION_SUM_SHUTTER,
-    /* The symmetric part of the source's normal times the model's: xx, yy, zz, xy, yz, zx. */
-    FUSION_SUM_FACING = FUSION_SUM_SHUTTER + 8,
-    FUSION_SUMS = FUSION_SUM_FACING + 6,
-};
-
-struct fusion_icp_state {
-    struct kernel_affine target_from_source;
-    float travelled[6]; /* the sum of the steps */
-    float sums[FUSION_SUMS];
-    rm_i32 summed_level; /* whose partial sums wait to be solved, or -1 */
-    rm_i32 settled_level;
+    FUSION_SUMS,
 };
 
 struct fusion_row_counts {
@@ -96,8 +65,6 @@ struct fusion_tally {
 struct fusion_report {
     struct fusion_tally surface, space;
     rm_u32 tiles_on_surfaces, tiles_near_surfaces; /* of the map before the frame */
-    struct fusion_icp_state icp[2];                /* launches alternate between them */
-    rm_u16 thumbnail[FUSION_THUMBNAIL_TILES];
 };
 
 enum fusion_layer {

@@ -69,9 +69,9 @@ WRAP(void *, database_delete, void *task, void *database) {
     return real_database_delete(task, database);
 }
 
-WRAP(bool, rm_scene_save, void *task, const void *scene, void *contents) {
+WRAP(bool, fusion_save_history, void *task, const void *scene, void *contents) {
     hold_if_chosen(HELD_SAVINGS);
-    return real_rm_scene_save(task, scene, contents);
+    return real_fusion_save_history(task, scene, contents);
 }
 
 WRAP(void *, malloc, size_t size) {

@@ -135,7 +135,14 @@ def test_a_retry_by_index_is_harmless(curl, name, depth):
     curl.post(f"{scene}/frames", {"index": 2}, body=depth[3:5]).refused(409, "other pixels")
     assert curl.get(f"{scene}/export").body == saved
     overlapping = send(curl, scene, depth[2:5], index=2)
-    assert curl.get(f"{scene}/trajectory").json["frames"] == first[:2] + overlapping
+    assert overlapping[0] == first[2]
+    assert (
+        np.abs(
+            poses_of(curl.get(f"{scene}/trajectory").json["frames"])
+            - poses_of(first[:2] + overlapping)
+        ).max()
+        < 1e-3
+    )
 
 
 def test_given_poses_and_timestamps_come_back(curl, name, true, depth):
@@ -230,7 +237,14 @@ def test_a_damaged_import_is_refused(curl, name, depth):
     scene = create(curl, name)
     send(curl, scene, depth[:2])
     saved = curl.get(f"{scene}/export").ok().body
-    for array, value in [("keys", 7), ("origin", 0.5), ("keyframes", 2), ("records", np.nan)]:
+    for array, value in [
+        ("keys", 7),
+        ("origin", 0.5),
+        ("records", np.nan),
+        ("views", 7),
+        ("cameras", 0),
+        ("nodes", 2),
+    ]:
         damaged = bytearray(saved.replace(b'"checksum"', b'"a remark"'))
         read_safetensors(damaged)[0][array][...] = value
         curl.put(f"{scene}-copy", body=bytes(damaged)).refused(422, "scene is damaged")

@@ -154,7 +154,8 @@ def described_jobs(client):
             answer = operation["responses"].get("200", {})
             if outputs := re.findall(r"\n- `(\w+)`", answer.get("description", "")):
                 media_types = [each for each in answer["content"] if "octet" not in each]
-                formats = [re.split("[-/.]", media_type)[-1] for media_type in media_types]
+                names = [each.replace("gltf-binary", "glb") for each in media_types]
+                formats = [re.split("[-/.]", name)[-1] for name in names]
                 yield f"{method.upper()} {path}", outputs, formats
 
 
@@ -180,7 +181,9 @@ def test_every_output_of_every_job_reaches_the_gpu(client):
             for more in {"dtype": "float16"}, {"dtype": "uint16"}, {"pack": "delta"}:
                 compare(job, outputs=outputs, format="safetensors", **more)
         for format in formats:
-            compare(job, format=format, outputs=outputs[0] if format in ("png", "tiff") else None)
+            whole = {"since": None} if "since" in jobs[job][0] else {}
+            one = outputs[0] if format in ("png", "tiff") else None
+            compare(job, format=format, outputs=one, **whole)
 
 
 @pytest.mark.skipif(not (SHIMS / "faulty").exists(), reason="needs the faulty server")

@@ -92,6 +92,9 @@ def test_summaries_are_as_described(document):
     requests += [kind.read("a") for kind in tiny.KINDS] + tiny.other_reads("a")
     requests += [tiny.call("GET", f"/v1/{kind}") for kind in tiny.KINDS]
     requests += [tiny.call("POST", "/v1/volumes/a/register", views, tiny.noise(1, 16, 16))]
+    requests += [
+        tiny.call("PUT", "/v1/scenes/a/trajectory", {"world_from_camera": tiny.shifted(1)})
+    ]
     with Server() as server:
         for request in requests:
             if "format=" in request.path or "pack=" in request.path:

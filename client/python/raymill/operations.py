@@ -179,6 +179,10 @@ class Scene(Resource[R]):
     def trajectory(self, **params: "Unpack[p.GetTrajectory]") -> R:
         return self._ask("GET", "/trajectory", params)
 
+    def replace_poses(self, **params: "Unpack[p.ReplacePoses]") -> R:
+        """Gives past frames a new `world_from_camera`, and fuses the map again."""
+        return self._ask("PUT", "/trajectory", params)
+
     def mesh(self, **params: "Unpack[p.GetMesh]") -> R:
         """`vertices`, `triangles`, `normals` and `colors`, or `format="ply"` or `"glb"`."""
         return self._ask("GET", "/mesh", params, arrays=True)

@@ -942,7 +942,14 @@ class Tracker(TypedDict, total=False):
     keyframe_angle: Number | None
     """So does one turned this far from those nearer (degrees). From 1 to 180. By default 12."""
     recovery_tries: Integer | None
-    """The keyframes tried for a frame that does not track. From 0 to 16. By default 3."""
+    """The keyframes tried for a lost frame, and for each loop. From 0 to 16. By default 3."""
+    color: bool | None
+    """True unless given. False tracks by depth alone; colour still paints the map."""
+    loop_closure: bool | None
+    """True unless given. False seeks no loops, so that past poses and the map move little."""
+    max_keyframes: Integer | None
+    """Past this many, 1000 unless given, a new keyframe takes the place of one that its neighbour
+    can stand in for."""
 
 
 class CreateScene(Common, total=False):
@@ -1977,6 +1984,23 @@ class RenderScene(Common, total=False):
     offset."""
     pack: Literal["none", "delta"] | None
     """With delta, arrays are rearranged without loss so that they compress better."""
+
+
+class ReplacePoses(Common, total=False):
+    world_from_camera: ArrayLike | None
+    """The new poses: of the frames from `first` on, of `indices`, or at pose_times (m)."""
+    camera_from_world: ArrayLike | None
+    """The inverse of world_from_camera."""
+    first: Integer | None
+    """The first pose's frame; by default 0."""
+    indices: ArrayLike | None
+    """Each pose's frame, in rising order."""
+    pose_times: ArrayLike | None
+    """When each pose held, in order. Poses are interpolated to the timestamps (s)."""
+    max_pose_gap: Number | None
+    """With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given (s)."""
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
 
 
 class SceneCostmap(Common, total=False):

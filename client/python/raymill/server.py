@@ -99,11 +99,6 @@ class PrivateServer(Client):
         state = {key: value for key, value in vars(self).items() if key not in ("_log", "_stop")}
         return object.__new__, (Client,), state
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """A copy, as for a pool's worker, is a plain client of the same server."""
-        state = {name: value for name, value in vars(self).items() if name not in ("_log", "_stop")}
-        return object.__new__, (Client,), state
-
     def __enter__(self) -> "PrivateServer":
         return self
 

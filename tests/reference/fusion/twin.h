@@ -19,16 +19,11 @@ struct twin_image twin_bilateral(struct rm_task *task, const struct rm_depth_set
 struct twin_image twin_halve(struct rm_task *task, const struct twin_image *image, double range);
 /* False where there is none. */
 bool twin_normal(const struct twin_image *image, int x, int y, struct rm_vec3 *normal);
-double twin_tile_depth(const struct twin_image *image, int column, int row);
 
 /* `row` gets the Jacobian and the residual of a match. */
 enum fusion_match twin_match(const struct rm_icp_settings *settings,
                              const struct twin_image *source, const struct twin_image *target,
                              const struct rm_mat4 *pose, int x, int y, double row[7]);
-/* One step of weighted Gauss-Newton at the finest level, from `pose`. */
-struct rm_mat4 twin_icp_step(const struct rm_icp_settings *settings, double lever,
-                             const struct twin_image *source, const struct twin_image *target,
-                             const struct rm_mat4 *pose);
 
 struct twin_voxel {
     double distance, weight; /* metres and frames */

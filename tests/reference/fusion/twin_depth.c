@@ -83,22 +83,6 @@ bool twin_normal(const struct twin_image *image, int x, int y, struct rm_vec3 *n
     return centre.z * left.z * right.z * up.z * down.z > 0;
 }
 
-double twin_tile_depth(const struct twin_image *image, int column, int row) {
-    int width = image->camera.width, height = image->camera.height, count = 0, valid = 0;
-    int left = column * width / FUSION_THUMBNAIL_WIDTH,
-        top = row * height / FUSION_THUMBNAIL_HEIGHT;
-    double nearest = INFINITY;
-    for (int y = top; y == top || y < (row + 1) * height / FUSION_THUMBNAIL_HEIGHT; y++)
-        for (int x = left; x == left || x < (column + 1) * width / FUSION_THUMBNAIL_WIDTH; x++) {
-            count++;
-            if (depth_at(image, x, y) > 0) {
-                valid++;
-                nearest = fmin(nearest, depth_at(image, x, y));
-            }
-        }
-    return 2 * valid >= count ? nearest : 0;
-}
-
 static bool nearest_pixel(const struct rm_sensor *camera, struct rm_vec3 point, int *x, int *y) {
     double u, v;
     if (!twin_sensor_project(camera, INFINITY, point, &u, &v) || u < -0.5 || v < -0.5 ||
@@ -130,38 +114,6 @@ enum fusion_match twin_match(const struct rm_icp_settings *settings,
     for (int i = 0; i < 7; i++)
         row[i] = values[i];
     return FUSION_MATCHED;
-}
-
-struct rm_mat4 twin_icp_step(const struct rm_icp_settings *settings, double lever,
-                             const struct twin_image *source, const struct twin_image *target,
-                             const struct rm_mat4 *pose) {
-    double system[6][7] = {0}, row[7], step[6];
-    for (int at = 0, width = source->camera.width; at < width * source->camera.height; at++) {
-        if (twin_match(settings, source, target, pose, at % width, at / width, row) !=
-            FUSION_MATCHED)
-            continue;
-        double deviation = hypot(source->camera.noise.floor,
-                                 source->camera.noise.growth * pow(source->depth[at], 2));
-        double weight =
-            fmin(1, settings->robust_width * deviation / fabs(row[6])) / pow(deviation, 2);
-        struct rm_vec3 own, normal = {row[0], row[1], row[2]};
-        twin_normal(source, at % width, at / width, &own);
-        weight *= pow(rm_vec3_dot(rm_mat4_direction(pose, own), normal), 32);
-        for (int i = 0; i < 6; i++) {
-            for (int j = 0; j < 7; j++)
-                system[i][j] += weight * row[i] * row[j];
-            system[i][i] += weight * settings->prior * (i < 3 ? 1 : lever * lever);
-        }
-    }
-    for (int pivot = 0; pivot < 6; pivot++)
-        for (int i = 0; i < 6; i++)
-            for (int j = 6; j >= pivot && i != pivot; j--)
-                system[i][j] -= system[i][pivot] / system[pivot][pivot] * system[pivot][j];
-    for (int i = 0; i < 6; i++)
-        step[i] = system[i][6] / system[i][i];
-    struct rm_mat4 change =
-        rm_pose_exp((struct rm_twist){{step[0], step[1], step[2]}, {step[3], step[4], step[5]}});
-    return rm_mat4_multiply(&change, pose);
 }
 
 int twin_fuse(const struct rm_scene_settings *settings, const struct twin_image *image,

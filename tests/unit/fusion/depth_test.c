@@ -24,13 +24,6 @@ static void check_report(const struct rm_depth_frame *frame, const struct twin_i
     for (size_t i = 0; i < rm_pixel_count(&frame->camera); i++)
         valid += twin->depth[i] > 0;
     ck_assert_uint_eq(frame->valid_pixels, valid);
-    double worst = 0, step = frame->settings->max_depth / 65535;
-    for (int i = 0; i < FUSION_THUMBNAIL_TILES; i++) {
-        double depth =
-            twin_tile_depth(twin, i % FUSION_THUMBNAIL_WIDTH, i / FUSION_THUMBNAIL_WIDTH);
-        worst = fmax(worst, fabs(frame->reported->thumbnail[i] * step - depth));
-    }
-    ck_assert_double_lt(worst, 1.1 * step);
 }
 
 START_TEST(the_pyramid_matches_its_twin) {
@@ -52,7 +45,6 @@ START_TEST(the_pyramid_matches_its_twin) {
     }
     struct rm_depth_frame frame;
     assert_ok(task, rm_depth_filter(task, &settings, &image, &frame) &&
-                        rm_depth_make_thumbnail(task, &frame) &&
                         rm_depth_read_report(task, &frame));
     struct twin_image twin = twin_convert(task, &settings, image.data);
     check_report(&frame, &twin);

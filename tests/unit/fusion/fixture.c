@@ -26,7 +26,7 @@ struct rm_frame room_frame(const struct rm_depth_settings *settings, const struc
 }
 
 struct rm_scene *empty_scene(const struct rm_scene_settings *settings) {
-    struct rm_scene *scene = rm_scene_new(test_task(), settings, &(struct rm_scene_contents){0});
+    struct rm_scene *scene = rm_scene_new(test_task(), settings);
     assert_ok(test_task(), scene);
     return scene;
 }

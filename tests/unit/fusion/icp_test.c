@@ -1,5 +1,7 @@
 #include "tests/unit/fusion/fixture.h"
 
+#include "compute/tracking/align.h"
+
 struct views {
     struct rm_scene_settings settings;
     struct rm_mat4 target_from_source;
@@ -64,38 +66,16 @@ START_TEST(rows_and_their_sums_match_the_twin) {
     }
 }
 
-START_TEST(a_step_on_the_device_is_the_twins) {
-    struct rm_task *task = test_task();
-    struct views views;
-    take_views(&views);
-    struct rm_icp_settings once = views.settings.icp;
-    once.iterations[0] = 1;
-    once.iterations[1] = once.iterations[2] = 0;
-    /* A prior that is strong enough to show how it weighs a turn against a shift. */
-    once.prior = _i ? 0.02 : once.prior;
-    views.settings.depth.typical_depth = _i ? 5 : 2;
-    struct rm_icp_guess guess = {.target_from_source = room_pose(0.7)};
-    struct rm_alignment found;
-    assert_ok(task, rm_icp(task, &once, &views.frames[0], views.frames[1].levels, &guess, &found));
-    struct rm_mat4 twin =
-        twin_icp_step(&once, views.settings.depth.typical_depth / 2, &views.twins[0],
-                      &views.twins[1], &guess.target_from_source);
-    ck_assert_double_gt(matrix_gap(&twin, &guess.target_from_source), 5e-3);
-    ck_assert_double_lt(matrix_gap(&twin, &found.target_from_source), 2e-5);
-}
-
 START_TEST(iterations_find_the_true_motion) {
     struct rm_task *task = test_task();
     struct views views;
     take_views(&views);
-    struct rm_icp_guess guess = {.target_from_source = rm_mat4_identity()};
-    struct rm_alignment found;
-    assert_ok(task, rm_icp(task, &views.settings.icp, &views.frames[0], views.frames[1].levels,
-                           &guess, &found));
+    struct rm_mat4 guess = rm_mat4_identity();
+    struct rm_rgbd_fit found;
+    assert_ok(task, rm_align_frames(task, &views.settings.icp, &views.frames[0], &views.frames[1],
+                                    &guess, &found));
     ck_assert_double_lt(matrix_gap(&views.target_from_source, &found.target_from_source), 5e-4);
-    ck_assert_int_eq(
-        rm_icp_verdict(&views.settings.icp, &found.system, views.frames[0].valid_pixels),
-        RM_NOT_LOST);
+    ck_assert_double_gt(rm_rgbd_fit_structure(&found), 0.01);
 }
 
 START_TEST(pairs_give_the_motion_between_them) {
@@ -126,7 +106,6 @@ START_TEST(pairs_give_the_motion_between_them) {
 
 TEST_CASE(icp) {
     tcase_add_test(tests, rows_and_their_sums_match_the_twin);
-    tcase_add_loop_test(tests, a_step_on_the_device_is_the_twins, 0, 2);
     tcase_add_test(tests, pairs_give_the_motion_between_them);
     if (!test_small())
         tcase_add_test(tests, iterations_find_the_true_motion);

@@ -2,7 +2,7 @@
 
 #include "compute/fusion/esdf.h"
 #include "compute/fusion/mesh.h"
-#include "compute/fusion/tracker.h"
+#include "compute/fusion/model_view.h"
 #include "compute/fusion/view.h"
 
 #include <string.h>
@@ -32,10 +32,10 @@ static void fuse_room(void) {
         for (size_t k = 0; k < bytes; k++)
             color[k] = tint_of(i, k);
         frame.color = color;
-        frame.averages_only = true;
-        frame.world_from_camera = &poses[i];
         images[i] = twin_convert(task, &settings.depth, frame.depth.data);
-        assert_ok(task, rm_scene_add(task, scene, &frame, NULL));
+        assert_ok(task, rm_scene_replay_record(
+                            task, scene, &frame,
+                            &(struct rm_frame_record){poses[i], .keyframe = RM_NO_NODE}));
     }
     map.settings = &scene->settings;
     assert_ok(task, rm_table_save(task, &scene->map.surface, &map.blocks));
@@ -167,7 +167,7 @@ START_TEST(the_esdf_is_the_distance_to_the_nearest_vertex) {
 START_TEST(the_last_frame_matches_its_own_model) {
     struct rm_task *task = test_task();
     struct rm_array picture;
-    assert_ok(task, rm_tracking_picture(task, scene, &picture) && rm_finish(task));
+    assert_ok(task, rm_tracking_picture(task, scene, &scene->map, &picture) && rm_finish(task));
     size_t count = rm_array_bytes(&picture) / 3, grey = 0;
     for (size_t i = 0; i < count; i++)
         grey += !memcmp((const uint8_t *)picture.data + 3 * i, "\x80\x80\x80", 3);
