@@ -20,11 +20,11 @@
 struct run {
     const struct recording *recording;
     struct rm_scene_settings settings;
-    bool poses_known;
+    bool poses_known, has_color;
     int copies; /* of the whole recording that are fused elsewhere first */
     const char *creation;
     struct rm_scene *scene;
-    struct rm_array staged; /* the next frame, in memory such as a request's body has */
+    struct rm_frame staged; /* the next frame, in memory such as a request's body has */
     struct rm_mesh mesh;
 };
 
@@ -90,13 +90,31 @@ static bool gather_frames(struct rm_task *task, struct recording *recording) {
     return rm_ok(task);
 }
 
+/* The recording has no photos, so they are painted on its depths. */
+static bool stage(struct rm_task *task, struct run *run, size_t frame) {
+    const struct rm_depth_settings *settings = &run->settings.depth;
+    struct rm_array depth = run->recording->depth[frame];
+    void *readings = rm_alloc(task, WIDTH * HEIGHT, sizeof(uint16_t));
+    uint8_t *color = run->has_color ? rm_alloc(task, WIDTH * HEIGHT, 3) : NULL;
+    if (!rm_ok(task))
+        return false;
+    if (color)
+        room_paint(&settings->camera, &run->recording->poses[frame], depth.data,
+                   settings->depth_scale, color);
+    depth.data = memcpy(readings, depth.data, rm_array_bytes(&depth));
+    run->staged = (struct rm_frame){.depth = depth, .color = color};
+    return true;
+}
+
 static bool fuse_at(struct rm_task *task, struct run *run, size_t frame, double shift) {
+    struct rm_mark mark = rm_mark_of(task);
     struct rm_mat4 pose = run->recording->poses[frame];
     pose.m[0][3] += shift;
-    return rm_scene_add(
-        task, run->scene,
-        &(struct rm_frame){.depth = run->recording->depth[frame], .world_from_camera = &pose},
-        NULL);
+    if (!stage(task, run, frame))
+        return false;
+    struct rm_frame staged = run->staged;
+    staged.world_from_camera = &pose;
+    return rm_scene_add(task, run->scene, &staged, NULL) && rm_release_since(task, mark);
 }
 
 /* Starting with a tracked frame in a scene of its own compiles the kernels. */
@@ -118,16 +136,12 @@ static bool stage_frame(struct rm_task *task, size_t index, void *context) {
     struct run *run = context;
     if (index == 0 && !start_scene(task, run))
         return false;
-    run->staged = run->recording->depth[index + 1];
-    void *copy = rm_alloc(task, rm_array_bytes(&run->staged), 1);
-    if (copy)
-        run->staged.data = memcpy(copy, run->staged.data, rm_array_bytes(&run->staged));
-    return copy;
+    return stage(task, run, index + 1);
 }
 
 static bool add_frame(struct rm_task *task, size_t index, void *context) {
     const struct run *run = context;
-    struct rm_frame frame = {.depth = run->staged};
+    struct rm_frame frame = run->staged;
     frame.world_from_camera = run->poses_known ? &run->recording->poses[index + 1] : NULL;
     return rm_scene_add(task, run->scene, &frame, NULL);
 }
@@ -253,10 +267,13 @@ BENCH_JOB(fusion) {
         return false;
     if (!read_tum(bench, recording))
         generate(task, &tracked.settings.depth, recording);
-    struct run crowded = tracked;
+    struct run crowded = tracked, colored = tracked;
+    colored.has_color = true;
     crowded.copies = 10;
     return gather_frames(task, recording) &&
-           time_frames(bench, tracked, (struct bench_row){"fusion/tracked", .target_ms = 0.8}) &&
+           time_frames(bench, tracked, (struct bench_row){"fusion/tracked", .target_ms = 0.4}) &&
+           time_frames(bench, colored,
+                       (struct bench_row){"fusion/tracked-color", .target_ms = 0.7}) &&
            time_http(bench, tracked, "fusion/tracked", 1.3,
                      SETTINGS ",\"replace\":true,\"durable\":false}") &&
            time_http(bench, tracked, "fusion/tracked-durable", 0, SETTINGS ",\"replace\":true}") &&

@@ -54,6 +54,20 @@ void room_photograph(const struct rm_sensor *camera, const struct rm_mat4 *world
     }
 }
 
+void room_paint(const struct rm_sensor *camera, const struct rm_mat4 *world_from_camera,
+                const uint16_t *depth, double units_per_metre, uint8_t *color) {
+    for (int y = 0; y < camera->height; y++)
+        for (int x = 0; x < camera->width; x++) {
+            struct rm_vec3 p =
+                rm_mat4_point(world_from_camera,
+                              rm_vec3_scale(room_ray(camera, x, y), *depth++ / units_per_metre));
+            double across = sin(19 * p.x + 7 * p.z + 3 * sin(9 * p.y));
+            double down = sin(23 * p.y - 11 * p.z + 3 * sin(7 * p.x + 5 * p.z));
+            for (int channel = 0; channel < 3; channel++)
+                *color++ = (uint8_t)lround(125 + (45 + 5 * channel) * across + 50 * down);
+        }
+}
+
 struct rm_mat4 room_pose(double time) {
     return rm_pose_exp(
         (struct rm_twist){{0.06 * sin(time / 7), 0.03 * sin(time / 5), 0.08 * sin(time / 9)},

@@ -16,6 +16,11 @@ void room_photograph(const struct rm_sensor *camera, const struct rm_mat4 *world
                      const struct rm_vec3 end_from_start[2], double units_per_metre,
                      uint16_t *depth);
 
+/* RGB for those depths, by a pattern in space that does not repeat and has detail of about 10 cm.
+ */
+void room_paint(const struct rm_sensor *camera, const struct rm_mat4 *world_from_camera,
+                const uint16_t *depth, double units_per_metre, uint8_t *color);
+
 /* A smooth path that starts at the identity; about 1 cm and 1 degree a unit of time. */
 struct rm_mat4 room_pose(double time);
 
