@@ -84,13 +84,14 @@ void rm_map_mark_all_changed(struct rm_map *map) {
 }
 
 struct rm_buffer *rm_map_spread(struct rm_task *task, const struct rm_map *map,
-                                const struct rm_buffer *values) {
+                                const struct rm_buffer *values, uint32_t limit) {
     struct rm_map_place place = rm_map_place(map, rm_map_corner(map, (int32_t[3]){0}, 0));
     size_t count = map->surface.count;
     struct rm_buffer *greatest = rm_scratch(task, count, sizeof(uint32_t));
+    rm_fill(task, greatest, 0, count * sizeof(uint32_t), 0);
     RM_LAUNCH(task, "fusion_spread", rm_fusion_items(count), RM_MAP_ARGUMENTS(map, &place),
               RM_BUFFER(map->surface.pools[RM_POOL_KEYS]), RM_INT(count), RM_BUFFER(values),
-              RM_BUFFER(greatest));
+              RM_UINT(limit), RM_BUFFER(greatest));
     return greatest;
 }
 
@@ -110,7 +111,7 @@ bool rm_map_prune(struct rm_task *task, struct rm_map *map) {
     uint32_t old = history->version - PRUNING_VERSIONS;
     size_t count = map->surface.count;
     struct rm_mark mark = rm_mark_of(task);
-    rm_table_drop(task, &map->surface, rm_map_spread(task, map, last_use(task, &map->surface)),
+    rm_table_drop(task, &map->surface, rm_map_spread(task, map, last_use(task, &map->surface), old),
                   old);
     rm_table_drop(task, &map->space, last_use(task, &map->space), old);
     if (map->surface.count < count)

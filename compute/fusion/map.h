@@ -79,9 +79,10 @@ bool rm_map_clear(struct rm_task *task, struct rm_map *map);
  * changed apart from its original needs this last of all, as does the original once it catches up:
  * the two give the same versions to different contents. */
 void rm_map_mark_all_changed(struct rm_map *map);
-/* Scratch with the greatest of `values`, a uint32 a block, among each block and those around it. */
+/* Scratch with the greatest of `values`, a uint32 a block, among each block and those around it; or
+ * 0 where that is at most `limit`. */
 struct rm_buffer *rm_map_spread(struct rm_task *task, const struct rm_map *map,
-                                const struct rm_buffer *values);
+                                const struct rm_buffer *values, uint32_t limit);
 /* At some versions, drops the blocks that have long held nothing. No mesh changes by it. */
 bool rm_map_prune(struct rm_task *task, struct rm_map *map);
 

@@ -25,9 +25,9 @@ static struct fusion_box box_on_grid(const struct rm_map_place *place, const dou
 }
 
 /* For each block, on the device and the host, the last version that its triangles depend on, and
- * the last that those of its vertices' cubes may. All are NULL for a whole mesh. */
+ * the last that those of its vertices' cubes may; 0 if that is no change. All are NULL for a whole
+ * mesh. */
 struct changes {
-    uint32_t since;
     struct rm_buffer *of_triangles, *of_vertices;
     struct rm_array triangles, vertices;
 };
@@ -35,35 +35,66 @@ struct changes {
 static void find_changes(struct rm_task *task, const struct rm_map *map, uint32_t since,
                          struct changes *changes) {
     struct rm_shape shape = RM_SHAPE(map->surface.count);
-    changes->since = since;
-    changes->of_triangles = rm_map_spread(task, map, map->surface.pools[RM_POOL_STAMPS]);
-    changes->of_vertices = rm_map_spread(task, map, changes->of_triangles);
+    changes->of_triangles = rm_map_spread(task, map, map->surface.pools[RM_POOL_STAMPS], since);
+    changes->of_vertices = rm_map_spread(task, map, changes->of_triangles, since);
     rm_fetch(task, changes->of_triangles, RM_UINT32, shape, &changes->triangles);
     rm_fetch(task, changes->of_vertices, RM_UINT32, shape, &changes->vertices);
 }
 
+static bool meets_box(uint64_t key, const struct fusion_grid *grid, const struct fusion_box *box) {
+    for (int axis = 0; axis < 3; axis++) {
+        double first = 8.0 * (rm_key_block(key, axis) - grid->anchor[axis]);
+        if (first + 8 < box->low[axis] || first > box->high[axis])
+            return false;
+    }
+    return true;
+}
+
+/* Leaves in the list, in order, the blocks that may hold one of the mesh's vertices or triangles.
+ * Gives scratch with each of the map's blocks' place in it. */
+static struct rm_buffer *choose_blocks(struct rm_task *task, const struct changes *changes,
+                                       const struct fusion_grid *grid, const struct fusion_box *box,
+                                       struct rm_block_list *list) {
+    const uint32_t *versions = changes->vertices.data;
+    size_t all = list->count;
+    list->count = 0;
+    for (size_t i = 0; i < all; i++)
+        if ((!versions || versions[i]) && meets_box(list->keys[i], grid, box)) {
+            list->keys[list->count] = list->keys[i];
+            list->blocks[list->count++] = list->blocks[i];
+        }
+    int32_t *places = rm_alloc(task, all, sizeof *places);
+    if (!rm_sort_blocks(task, list))
+        return NULL;
+    for (size_t i = 0; i < all; i++)
+        places[i] = -1;
+    for (size_t i = 0; i < list->count; i++)
+        places[list->blocks[i]] = (int32_t)i;
+    return rm_upload(task, places, all, sizeof *places);
+}
+
 /* Turns each slab's counts into where its vertices and triangles start, and lists the blocks. */
-static bool number_slabs(struct rm_task *task, const struct rm_block_order *order,
+static bool number_slabs(struct rm_task *task, const struct rm_block_list *list,
                          const struct changes *changes, struct rm_buffer *slabs,
                          struct rm_mesh *mesh) {
     struct fusion_slab *counts = rm_alloc(task, rm_buffer_size(slabs), 1);
-    mesh->keys = rm_alloc(task, order->count, sizeof *mesh->keys);
-    mesh->block_triangles = rm_alloc(task, order->count, sizeof *mesh->block_triangles);
+    mesh->keys = rm_alloc(task, list->count, sizeof *mesh->keys);
+    mesh->block_triangles = rm_alloc(task, list->count, sizeof *mesh->block_triangles);
     rm_read(task, slabs, 0, counts, rm_buffer_size(slabs));
     if (!rm_finish(task))
         return false;
     const uint32_t *versions = changes->triangles.data;
-    for (size_t i = 0; i < order->count; i++) {
-        size_t block = order->blocks[i], first = mesh->triangle_count;
-        for (size_t at = block * FUSION_BLOCK_SLABS; at < (block + 1) * FUSION_BLOCK_SLABS; at++) {
+    for (size_t i = 0; i < list->count; i++) {
+        size_t first = mesh->triangle_count;
+        for (size_t at = i * FUSION_BLOCK_SLABS; at < (i + 1) * FUSION_BLOCK_SLABS; at++) {
             struct fusion_slab own = counts[at];
             counts[at] = (struct fusion_slab){mesh->vertex_count, mesh->triangle_count};
             mesh->vertex_count += own.vertices;
             mesh->triangle_count += own.triangles;
         }
-        if (versions && versions[block] <= changes->since)
+        if (versions && !versions[list->blocks[i]])
             continue;
-        mesh->keys[mesh->block_count] = order->keys[i];
+        mesh->keys[mesh->block_count] = list->keys[i];
         mesh->block_triangles[mesh->block_count++] = (uint32_t)(mesh->triangle_count - first);
     }
     if (RM_MAX(mesh->vertex_count, mesh->triangle_count) > INT32_MAX / 2)
@@ -90,9 +121,8 @@ static struct kernel_affine placement_of(const struct rm_mesh_request *request,
 
 /* Patches must round alike as the map grows, so theirs is a point that stays. */
 static struct rm_vec3 origin_of(const struct rm_map *map, const struct rm_mesh_request *request,
-                                const struct rm_block_order *order) {
-    struct rm_vec3 low = rm_map_corner(map, order->low, 0),
-                   high = rm_map_corner(map, order->high, 0);
+                                const struct rm_block_list *list) {
+    struct rm_vec3 low = rm_map_corner(map, list->low, 0), high = rm_map_corner(map, list->high, 0);
     if (!map->surface.count || !(rm_is_far(low) || rm_is_far(high)))
         return (struct rm_vec3){0};
     return request->since ? rm_map_corner(map, (int32_t[3]){1, 1, 1}, 0)
@@ -108,15 +138,17 @@ bool rm_mesh_extract(struct rm_task *task, const struct rm_map *map,
     struct changes changes = {0};
     if (since && !mesh->is_whole)
         find_changes(task, map, *since, &changes);
-    struct rm_block_order order;
-    if (!rm_table_order(task, &map->surface, changes.vertices.data, changes.since, &order))
+    struct rm_block_list list;
+    if (!rm_table_list(task, &map->surface, &list))
         return false;
-    mesh->origin = origin_of(map, request, &order);
+    mesh->origin = origin_of(map, request, &list);
     struct rm_map_place place =
         request->on_grid ? *request->on_grid : rm_map_place(map, mesh->origin);
     struct fusion_box box = box_on_grid(&place, request->bounds);
+    struct rm_buffer *places = choose_blocks(task, &changes, &place.grid, &box, &list);
+    struct rm_buffer *blocks = rm_upload(task, list.blocks, list.count, sizeof *list.blocks);
 
-    size_t slab_count = map->surface.count * FUSION_BLOCK_SLABS;
+    size_t slab_count = list.count * FUSION_BLOCK_SLABS;
     const struct rm_buffer *keys = map->surface.pools[RM_POOL_KEYS];
     struct rm_buffer *cubes =
         rm_upload(task, rm_cubes(), RM_CUBE_CASES, sizeof(struct fusion_cube));
@@ -125,14 +157,14 @@ bool rm_mesh_extract(struct rm_task *task, const struct rm_map *map,
     struct rm_buffer *slabs = rm_scratch(task, slab_count, sizeof(struct fusion_slab));
     RM_LAUNCH_SLICED(task, "fusion_classify", rm_fusion_items(slab_count),
                      work_of(request, CLASSIFY), RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(keys),
-                     RM_INT(slab_count), RM_BUFFER(changes.of_triangles), RM_UINT(changes.since),
+                     RM_BUFFER(blocks), RM_INT(slab_count), RM_BUFFER(changes.of_triangles),
                      RM_VALUE(box), RM_FLOAT(request->min_weight * FUSION_WEIGHT_STEPS),
                      RM_BUFFER(cases));
     RM_LAUNCH_SLICED(task, "fusion_count", rm_fusion_items(slab_count), work_of(request, COUNT),
-                     RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(keys), RM_INT(slab_count),
-                     RM_BUFFER(changes.of_vertices), RM_UINT(changes.since), RM_BUFFER(cases),
-                     RM_BUFFER(cubes), RM_BUFFER(marks), RM_BUFFER(slabs));
-    if (!number_slabs(task, &order, &changes, slabs, mesh))
+                     RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(keys), RM_BUFFER(blocks),
+                     RM_INT(slab_count), RM_BUFFER(places), RM_BUFFER(cases), RM_BUFFER(cubes),
+                     RM_BUFFER(marks), RM_BUFFER(slabs));
+    if (!number_slabs(task, &list, &changes, slabs, mesh))
         return false;
 
     for (int part = 0; part < RM_MESH_PARTS; part++) {
@@ -142,12 +174,12 @@ bool rm_mesh_extract(struct rm_task *task, const struct rm_map *map,
     }
     struct kernel_affine placement = placement_of(request, &place, mesh->origin);
     RM_LAUNCH_SLICED(task, "fusion_emit", rm_fusion_items(slab_count), work_of(request, EMIT),
-                     RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(keys), RM_INT(slab_count),
-                     RM_BUFFER(changes.of_vertices), RM_UINT(changes.since), RM_BUFFER(cases),
-                     RM_BUFFER(cubes), RM_BUFFER(marks), RM_BUFFER(slabs),
-                     RM_BUFFER(rm_map_colors(map)), RM_VALUE(placement),
-                     RM_BUFFER(mesh->parts[RM_VERTICES]), RM_BUFFER(mesh->parts[RM_NORMALS]),
-                     RM_BUFFER(mesh->parts[RM_COLORS]), RM_BUFFER(mesh->parts[RM_TRIANGLES]));
+                     RM_MAP_ARGUMENTS(map, &place), RM_BUFFER(keys), RM_BUFFER(blocks),
+                     RM_INT(slab_count), RM_BUFFER(places), RM_BUFFER(cases), RM_BUFFER(cubes),
+                     RM_BUFFER(marks), RM_BUFFER(slabs), RM_BUFFER(rm_map_colors(map)),
+                     RM_VALUE(placement), RM_BUFFER(mesh->parts[RM_VERTICES]),
+                     RM_BUFFER(mesh->parts[RM_NORMALS]), RM_BUFFER(mesh->parts[RM_COLORS]),
+                     RM_BUFFER(mesh->parts[RM_TRIANGLES]));
     return rm_ok(task);
 }
 

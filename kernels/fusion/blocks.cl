@@ -58,18 +58,18 @@ kernel void fusion_last_use(global const int *voxels, global const uint *stamps,
     versions[block] = matters ? UINT_MAX : voxels ? stamps[block] : 0;
 }
 
-/* The greatest value among each block and the 26 around it, on which its mesh depends. */
+/* Passes each value over `limit` on to its block and the 26 around it, whose meshes depend on it.
+ */
 kernel void fusion_spread(MAP_ARGUMENTS, global const ulong *keys, int count,
-                          global const uint *values, global uint *greatest) {
+                          global const uint *values, uint limit, global uint *greatest) {
     int block = get_global_id(0);
-    if (block >= count)
+    if (block >= count || values[block] <= limit)
         return;
     struct cursor map = NEW_CURSOR;
     int3 own = first_voxel(&grid, keys[block]) >> 3;
-    uint most = 0;
     for (int i = 0; i < 27; i++) {
         int other = find_block(&map, block_key(&grid, own + (int3)(i % 3, i / 3 % 3, i / 9) - 1));
-        most = other < 0 ? most : max(most, values[other]);
+        if (other >= 0)
+            atomic_max(greatest + other, values[block]);
     }
-    greatest[block] = most;
 }

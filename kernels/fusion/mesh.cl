@@ -1,9 +1,26 @@
-/* Marching cubes in three passes, an item a slab. A voxel owns the cube and the three edges that
- * start at it, so each vertex is made once. */
+/* Marching cubes in three passes over a list of blocks, an item a slab. A voxel owns the cube and
+ * the three edges that start at it, so each vertex is made once. The passes' own arrays follow the
+ * list, and `places` has each of the pool's blocks' place in it, or -1. */
 #include "kernels/fusion/map.h"
+
+#define SLAB_ARGUMENTS                                                                             \
+    MAP_ARGUMENTS, global const ulong *keys, global const int *blocks, int slab_count
+
+/* Of a slab's first voxel, in the pool. */
+INLINE int slab_index(global const int *blocks, int slab) {
+    return blocks[slab / FUSION_BLOCK_SLABS] * FUSION_BLOCK_VOXELS +
+           slab % FUSION_BLOCK_SLABS * FUSION_SLAB_VOXELS;
+}
 
 INLINE int3 slab_voxel(const struct fusion_grid *grid, global const ulong *keys, int index) {
     return first_voxel(grid, keys[index / FUSION_BLOCK_VOXELS]) + voxel_in_block(index);
+}
+
+/* From a voxel's index in the pool to that in the list. Either is negative if it has none. */
+INLINE int listed_index(global const int *places, int index) {
+    return index < 0 ? -1
+                     : places[index / FUSION_BLOCK_VOXELS] * FUSION_BLOCK_VOXELS +
+                           index % FUSION_BLOCK_VOXELS;
 }
 
 /* Where free space borders the unseen space behind an object, the field jumps, but there is no
@@ -31,27 +48,22 @@ INLINE float cube_weight(struct cursor *map, int3 low) {
     return (float)sum / count;
 }
 
-/* Each pass leaves out the blocks whose `versions`, if there are any, are not after `since`. */
-#define SLAB_ARGUMENTS                                                                             \
-    MAP_ARGUMENTS, global const ulong *keys, int slab_count, global const uint *versions, uint since
-#define IS_LEFT_OUT(slab) (versions && versions[(slab) / FUSION_BLOCK_SLABS] <= since)
-
-/* A cube's case has a bit for each corner behind the surface. It is 0 if it makes no triangles. */
-kernel void fusion_classify(SLAB_ARGUMENTS, struct fusion_box bounds, float min_weight,
-                            global uchar *cases) {
+/* A cube's case has a bit for each corner behind the surface. It is 0 if it makes no triangles, as
+ * in the blocks whose `versions`, if there are any, are 0. */
+kernel void fusion_classify(SLAB_ARGUMENTS, global const uint *versions, struct fusion_box bounds,
+                            float min_weight, global uchar *cases) {
     int slab = get_global_id(0);
     if (slab >= slab_count)
         return;
     struct cursor map = NEW_CURSOR;
-    float3 first = convert_float3(slab_voxel(&grid, keys, slab * FUSION_SLAB_VOXELS));
-    if (IS_LEFT_OUT(slab) ||
-        any(first + 8 < vload3(0, bounds.low) || first > vload3(0, bounds.high))) {
+    int first = slab_index(blocks, slab);
+    if (versions && !versions[first / FUSION_BLOCK_VOXELS]) {
         for (int i = 0; i < FUSION_SLAB_VOXELS / 16; i++)
             vstore16((uchar16)0, i, cases + slab * FUSION_SLAB_VOXELS);
         return;
     }
     for (int i = 0; i < FUSION_SLAB_VOXELS; i++) {
-        int index = slab * FUSION_SLAB_VOXELS + i, behind = 0;
+        int index = first + i, behind = 0;
         int3 low = slab_voxel(&grid, keys, index);
         float3 point = convert_float3(low);
         float distances[8];
@@ -62,17 +74,18 @@ kernel void fusion_classify(SLAB_ARGUMENTS, struct fusion_box bounds, float min_
         bool meshed = behind && behind != 255 && !leaps(distances, grid.truncation) &&
                       all(point >= vload3(0, bounds.low) && point + 1 <= vload3(0, bounds.high)) &&
                       (min_weight == 0 || cube_weight(&map, low) >= min_weight);
-        cases[index] = meshed ? behind : 0;
+        cases[slab * FUSION_SLAB_VOXELS + i] = meshed ? behind : 0;
     }
 }
 
 /* A bit for each of a voxel's edges that one of the four cubes around it puts a vertex on. */
-INLINE int cut_edges(struct cursor *map, global const uchar *cases, int3 voxel) {
+INLINE int cut_edges(struct cursor *map, global const int *places, global const uchar *cases,
+                     int3 voxel) {
     int indices[8], edges = 0;
     find_cube(map, voxel - 1, indices);
 #pragma unroll
     for (int corner = 0; corner < 7; corner++) {
-        int behind = indices[7 - corner] < 0 ? 0 : cases[indices[7 - corner]];
+        int at = listed_index(places, indices[7 - corner]), behind = at < 0 ? 0 : cases[at];
 #pragma unroll
         for (int axis = 1; axis < 8; axis *= 2)
             edges |= (behind >> corner ^ behind >> (corner | axis)) & 1 ? axis : 0;
@@ -81,21 +94,23 @@ INLINE int cut_edges(struct cursor *map, global const uchar *cases, int3 voxel) 
 }
 
 /* A voxel's mark is 8 times the vertices before it in its slab, plus its cut edges. */
-kernel void fusion_count(SLAB_ARGUMENTS, global const uchar *cases,
+kernel void fusion_count(SLAB_ARGUMENTS, global const int *places, global const uchar *cases,
                          global const struct fusion_cube *cubes, global ushort *marks,
                          global struct fusion_slab *slabs) {
     int slab = get_global_id(0);
-    if (slab >= slab_count || IS_LEFT_OUT(slab))
+    if (slab >= slab_count)
         return;
     struct cursor map = NEW_CURSOR;
     struct fusion_slab counts = {0, 0};
+    int first = slab_index(blocks, slab);
     for (int i = 0; i < FUSION_SLAB_VOXELS; i++) {
-        int index = slab * FUSION_SLAB_VOXELS + i;
-        int edges =
-            is_seen(voxels[index]) ? cut_edges(&map, cases, slab_voxel(&grid, keys, index)) : 0;
-        marks[index] = counts.vertices << 3 | edges;
+        int index = first + i, at = slab * FUSION_SLAB_VOXELS + i;
+        int edges = is_seen(voxels[index])
+                        ? cut_edges(&map, places, cases, slab_voxel(&grid, keys, index))
+                        : 0;
+        marks[at] = counts.vertices << 3 | edges;
         counts.vertices += popcount(edges);
-        counts.triangles += cubes[cases[index]].triangle_count;
+        counts.triangles += cubes[cases[at]].triangle_count;
     }
     slabs[slab] = counts;
 }
@@ -108,28 +123,29 @@ INLINE uint vertex_number(global const ushort *marks, global const struct fusion
 }
 
 /* Vertices are `placement` times their place on the grid. Any output may be null. */
-kernel void fusion_emit(SLAB_ARGUMENTS, global const uchar *cases,
+kernel void fusion_emit(SLAB_ARGUMENTS, global const int *places, global const uchar *cases,
                         global const struct fusion_cube *cubes, global const ushort *marks,
                         global const struct fusion_slab *slabs, global const uchar4 *voxel_colors,
                         struct kernel_affine placement, global float *vertices,
                         global float *normals, global uchar *colors, global int *triangles) {
     int slab = get_global_id(0);
-    if (slab >= slab_count || IS_LEFT_OUT(slab))
+    if (slab >= slab_count)
         return;
     struct cursor map = NEW_CURSOR;
+    int first = slab_index(blocks, slab);
     size_t written = 3 * (size_t)slabs[slab].triangles;
     for (int i = 0; i < FUSION_SLAB_VOXELS; i++) {
-        int index = slab * FUSION_SLAB_VOXELS + i;
+        int index = first + i, at = slab * FUSION_SLAB_VOXELS + i;
         int3 voxel = slab_voxel(&grid, keys, index);
         for (int axis = 0; axis < 3; axis++) {
-            if (!(marks[index] >> axis & 1))
+            if (!(marks[at] >> axis & 1))
                 continue;
             int3 step = cube_corner(1 << axis);
             float here = (short)voxels[index],
                   there = (short)voxels[find_voxel(&map, voxel + step)];
             /* Off the ends, so that no triangle collapses where a voxel is exactly 0. */
             float3 t = convert_float3(step) * clamp(here / (here - there), 0.002f, 0.998f);
-            uint number = vertex_number(marks, slabs, index, axis);
+            uint number = vertex_number(marks, slabs, at, axis);
             if (vertices)
                 vstore3(affine_point(&placement, convert_float3(voxel) + t), number, vertices);
             if (normals) {
@@ -139,9 +155,10 @@ kernel void fusion_emit(SLAB_ARGUMENTS, global const uchar *cases,
             if (colors)
                 vstore3(sample_color(&map, voxel_colors, voxel, t), number, colors);
         }
-        global const struct fusion_cube *cube = cubes + cases[index];
+        global const struct fusion_cube *cube = cubes + cases[at];
         for (int k = 0; k < 3 * cube->triangle_count && triangles; k++) {
-            int owner = find_voxel(&map, voxel + cube_corner(cube->edges[k] >> 2));
+            int owner =
+                listed_index(places, find_voxel(&map, voxel + cube_corner(cube->edges[k] >> 2)));
             triangles[written++] = vertex_number(marks, slabs, owner, cube->edges[k] & 3);
         }
     }

@@ -37,13 +37,13 @@ bool rm_plan_extent(struct rm_task *task, const struct rm_map *map,
     struct rm_mat4 plan_from_world = rm_mat4_inverse(world_from_plan);
     double box[6] = NO_BOX;
     for (int is_space = 0; is_space < 2; is_space++) {
-        struct rm_block_order order;
+        struct rm_block_list list;
         int shift = is_space ? map->cell_shift : 0;
-        if (!rm_table_order(task, is_space ? &map->space : &map->surface, NULL, 0, &order))
+        if (!rm_table_list(task, is_space ? &map->space : &map->surface, &list))
             return false;
-        if (order.count)
-            hold_box(&plan_from_world, rm_map_corner(map, order.low, shift),
-                     rm_map_corner(map, order.high, shift), box);
+        if (list.count)
+            hold_box(&plan_from_world, rm_map_corner(map, list.low, shift),
+                     rm_map_corner(map, list.high, shift), box);
     }
     for (int i = 0; i < 4; i++)
         bounds[i] = isfinite(box[0]) ? box[i + i / 2] : 0;

@@ -187,41 +187,50 @@ static int by_morton(const void *left, const void *right) {
     return (a->morton > b->morton) - (a->morton < b->morton);
 }
 
+/* Puts two zeros after each of a coordinate's bits, by halves. */
+static uint64_t spaced_bits(uint64_t key, int axis) {
+    uint64_t bits = key >> FUSION_KEY_BITS * axis & ((1U << FUSION_KEY_BITS) - 1);
+    bits = (bits | bits << 32) & 0x001f00000000ffff;
+    bits = (bits | bits << 16) & 0x001f0000ff0000ff;
+    bits = (bits | bits << 8) & 0x100f00f00f00f00f;
+    bits = (bits | bits << 4) & 0x10c30c30c30c30c3;
+    return (bits | bits << 2) & 0x1249249249249249;
+}
+
 static uint64_t morton_code(uint64_t key) {
-    uint64_t code = 0;
-    for (int bit = 0; bit < FUSION_KEY_BITS; bit++)
-        for (int axis = 0; axis < 3; axis++)
-            code |= (key >> (FUSION_KEY_BITS * axis + bit) & 1) << (3 * bit + axis);
-    return code;
+    return spaced_bits(key, 0) | spaced_bits(key, 1) << 1 | spaced_bits(key, 2) << 2;
 }
 
-static void find_extent(const uint64_t *keys, size_t count, struct rm_block_order *order) {
-    for (size_t i = 0; i < count; i++)
-        for (int axis = 0; axis < 3; axis++) {
-            int32_t block = rm_key_block(keys[i], axis);
-            order->low[axis] = i ? RM_MIN(order->low[axis], block) : block;
-            order->high[axis] = i ? RM_MAX(order->high[axis], block + 1) : block + 1;
-        }
-}
-
-bool rm_table_order(struct rm_task *task, const struct rm_block_table *table,
-                    const uint32_t *values, uint32_t limit, struct rm_block_order *order) {
-    *order = (struct rm_block_order){0};
-    order->keys = rm_alloc(task, table->count, sizeof *order->keys);
-    order->blocks = rm_alloc(task, table->count, sizeof *order->blocks);
-    struct ranked_block *ranked = rm_alloc(task, table->count, sizeof *ranked);
-    rm_read(task, table->pools[RM_POOL_KEYS], 0, order->keys, table->count * sizeof *order->keys);
+bool rm_table_list(struct rm_task *task, const struct rm_block_table *table,
+                   struct rm_block_list *list) {
+    *list = (struct rm_block_list){.count = table->count};
+    list->keys = rm_alloc(task, table->count, sizeof *list->keys);
+    list->blocks = rm_alloc(task, table->count, sizeof *list->blocks);
+    rm_read(task, table->pools[RM_POOL_KEYS], 0, list->keys, table->count * sizeof *list->keys);
     if (!rm_finish(task))
         return false;
-    find_extent(order->keys, table->count, order);
-    for (size_t i = 0; i < table->count; i++)
-        if (!values || values[i] > limit)
-            ranked[order->count++] =
-                (struct ranked_block){morton_code(order->keys[i]), order->keys[i], i};
-    qsort(ranked, order->count, sizeof *ranked, by_morton);
-    for (size_t i = 0; i < order->count; i++) {
-        order->keys[i] = ranked[i].key;
-        order->blocks[i] = ranked[i].block;
+    for (size_t i = 0; i < list->count; i++) {
+        list->blocks[i] = (uint32_t)i;
+        for (int axis = 0; axis < 3; axis++) {
+            int32_t block = rm_key_block(list->keys[i], axis);
+            list->low[axis] = i ? RM_MIN(list->low[axis], block) : block;
+            list->high[axis] = i ? RM_MAX(list->high[axis], block + 1) : block + 1;
+        }
+    }
+    return true;
+}
+
+bool rm_sort_blocks(struct rm_task *task, struct rm_block_list *list) {
+    struct ranked_block *ranked = rm_alloc(task, list->count, sizeof *ranked);
+    if (!rm_ok(task))
+        return false;
+    for (size_t i = 0; i < list->count; i++)
+        ranked[i] =
+            (struct ranked_block){morton_code(list->keys[i]), list->keys[i], list->blocks[i]};
+    qsort(ranked, list->count, sizeof *ranked, by_morton);
+    for (size_t i = 0; i < list->count; i++) {
+        list->keys[i] = ranked[i].key;
+        list->blocks[i] = ranked[i].block;
     }
     rm_free(task, ranked);
     return true;
@@ -244,8 +253,8 @@ static void *gathered(struct rm_task *task, const struct rm_block_table *table,
 
 bool rm_table_save(struct rm_task *task, const struct rm_block_table *table,
                    struct rm_blocks *blocks) {
-    struct rm_block_order order;
-    if (!rm_table_order(task, table, NULL, 0, &order))
+    struct rm_block_list order;
+    if (!rm_table_list(task, table, &order) || !rm_sort_blocks(task, &order))
         return false;
     struct rm_buffer *sorted = rm_upload(task, order.blocks, table->count, sizeof(uint32_t));
     *blocks = (struct rm_blocks){table->count, {[RM_POOL_KEYS] = order.keys}};

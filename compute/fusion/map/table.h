@@ -45,7 +45,7 @@ bool rm_table_clone(struct rm_task *task, struct rm_block_table *table,
 void rm_table_close(struct rm_block_table *table);
 size_t rm_table_bytes(const struct rm_block_table *table);
 uint32_t rm_table_slot_mask(const struct rm_block_table *table);
-/* In the order of rm_table_order. */
+/* In the order of rm_sort_blocks. */
 bool rm_table_save(struct rm_task *task, const struct rm_block_table *table,
                    struct rm_blocks *blocks);
 
@@ -66,15 +66,17 @@ static inline int32_t rm_key_block(uint64_t key, int axis) {
            FUSION_KEY_BIAS;
 }
 
-struct rm_block_order {
+struct rm_block_list {
     size_t count;
     uint64_t *keys;
     uint32_t *blocks;
     int32_t low[3], high[3]; /* the box of blocks around the whole table, `high` being past it */
 };
 
-/* The blocks by their coordinates, in Morton order: all, or those whose `values` exceed `limit`. */
-bool rm_table_order(struct rm_task *task, const struct rm_block_table *table,
-                    const uint32_t *values, uint32_t limit, struct rm_block_order *order);
+/* All of a table's blocks. */
+bool rm_table_list(struct rm_task *task, const struct rm_block_table *table,
+                   struct rm_block_list *list);
+/* By their coordinates, in Morton order. */
+bool rm_sort_blocks(struct rm_task *task, struct rm_block_list *list);
 
 #endif
