@@ -65,6 +65,10 @@ struct fusion_sight {
     rm_i32 averages_only;
 };
 
+/* The tangent of the steepest incidence, 88.3 degrees, at which a scan shows a surface. A level
+ * road reaches it at 33 times the lidar's height; a steeper step between readings is an edge. */
+#define FUSION_STEEPEST_SLANT 33.0f
+
 /* A tile's rays through free space are cut into this many parts, an item each. */
 #define FUSION_RAY_PARTS 4
 

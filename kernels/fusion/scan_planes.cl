@@ -1,11 +1,11 @@
 /* A plane for each pixel of a spherical range image. On a plane, 1 over the range is nearly linear
  * in the angles, however far apart the readings lie. */
 #include "kernels/fusion/camera.h"
+#include "kernels/fusion/map_types.h"
 
 /* The tangent of the steepest incidence that two readings alone may show. A steeper step is an
  * edge, unless the next step is alike. */
 #define PLAIN_SLANT 3.0f
-#define LEAST_COSINE 0.03f
 
 /* NaN without a reading. */
 INLINE float inverse_range(global const float *line, int stride, int length, int at) {
@@ -24,6 +24,9 @@ INLINE float inverse_step(global const float *line, int stride, int length, int 
     float own = 1 / line[at * stride], plain = PLAIN_SLANT * own / fabs(focal);
     float before = inverse_range(line, stride, length, at - 1), back = own - before;
     float after = inverse_range(line, stride, length, at + 1), on = after - own;
+    float steepest = FUSION_STEEPEST_SLANT * own / fabs(focal);
+    back = fabs(back) < steepest ? back : NAN;
+    on = fabs(on) < steepest ? on : NAN;
     if (are_alike(back, on))
         return (back + on) / 2;
     if (!(fabs(back) < plain ||
@@ -51,5 +54,5 @@ kernel void fusion_scan_planes(global const float *metres, struct kernel_sensor 
                            inverse_step(metres + x, camera.width, camera.height, y, camera.fy));
     float2 slant = step * (float2)(camera.fx, camera.fy) * range;
     float cosine = 1 / sqrt(1 + slant.x * slant.x + slant.y * slant.y);
-    planes[at] = (float4)(step, max(cosine, LEAST_COSINE), 1 / range);
+    planes[at] = (float4)(step, cosine, 1 / range);
 }

@@ -42,6 +42,8 @@ def test_the_mesh_lies_on_the_drives_points_and_has_their_colors(tmp_path, drive
         mesh, summary = run(server.url, "fuse", drive, scans, tmp_path / "mesh.safetensors")
         cloud, _ = run(server.url, "drive", drive, scans, tmp_path / "map.safetensors")
     path = np.array([frame["world_from_camera"] for frame in summary["trajectory"]])[:, :3, 3]
+    returns = cKDTree(cloud["vertices"], balanced_tree=False)
+    astray = np.isinf(returns.query(mesh["vertices"][::23], distance_upper_bound=0.5)[0]).mean()
     points, colors = cloud["vertices"][::97], cloud["colors"][::97].astype(int)
     off_path = cKDTree(path).query(points)[0]
     near = (off_path > 2.5) & (off_path < 20)
@@ -53,6 +55,8 @@ def test_the_mesh_lies_on_the_drives_points_and_has_their_colors(tmp_path, drive
     print(
         f"\n{len(mesh['triangles'])} triangles; of {len(points)} points within 20 m of the path, "
         f"{covered:.1%} are within 20 cm of the mesh, at a median of {1000 * np.median(off):.0f} "
-        f"mm; colours differ by a median of {np.median(tints):.0f} of 255"
+        f"mm; colours differ by a median of {np.median(tints):.0f} of 255; "
+        f"{astray:.1%} of the mesh is over 50 cm from every point"
     )
     assert covered > 0.8 and np.median(off) < 0.06 and np.median(tints) < 20
+    assert astray < (0.05 if scans == "51" else 0.1)

@@ -40,6 +40,8 @@ struct twin_map {
 };
 
 struct rm_vec3 twin_voxel_centre(const struct twin_map *map, size_t index);
+/* The index of the voxel or cell that holds the point, for those of that size; or -1. */
+ptrdiff_t twin_find(const struct rm_blocks *blocks, double size, struct rm_vec3 point);
 /* Of the voxel that holds the point. */
 struct twin_voxel twin_voxel_at(const struct twin_map *map, struct rm_vec3 point);
 /* Trilinear; a weight of 0 beside unseen voxels. */

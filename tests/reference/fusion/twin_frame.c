@@ -62,9 +62,10 @@ void twin_fill_line(const double *ranges, int length, int step, bool wraps, int 
             b - a > 2 * RM_MAX(a - before, after - b) + 2)
             continue;
         double across = slope(&line, a, b);
-        double ratios[] = {across / slope(&line, before, a), across / slope(&line, b, after)};
-        if (fabs(across) < 5.7 * angle * fmin(nearness(&line, a), nearness(&line, b)) ||
-            (ratios[0] > 0.4 && ratios[0] < 2.5) || (ratios[1] > 0.4 && ratios[1] < 2.5))
+        double slant = fabs(across) / (angle * fmin(nearness(&line, a), nearness(&line, b)));
+        bool by_a = across < 0 ? before != a : after == b;
+        double ratio = across / (by_a ? slope(&line, before, a) : slope(&line, b, after));
+        if (slant < 5.7 || (slant < 33 && ratio > 0.4 && ratio < 2.5))
             *range = 1 / (nearness(&line, a) + across * (own - a));
     }
 }

@@ -12,26 +12,25 @@ struct rm_vec3 twin_voxel_centre(const struct twin_map *map, size_t index) {
     return (struct rm_vec3){at[0], at[1], at[2]};
 }
 
-struct twin_voxel twin_voxel_at(const struct twin_map *map, struct rm_vec3 point) {
+ptrdiff_t twin_find(const struct rm_blocks *blocks, double size, struct rm_vec3 point) {
     const double at[3] = {point.x, point.y, point.z};
     uint64_t key = 0, place = 0;
     for (int axis = 0; axis < 3; axis++) {
-        uint64_t voxel =
-            (uint64_t)(floor(at[axis] / map->settings->voxel_size) + 8.0 * FUSION_KEY_BIAS);
+        uint64_t voxel = (uint64_t)(floor(at[axis] / size) + 8.0 * FUSION_KEY_BIAS);
         key |= voxel / 8 << FUSION_KEY_BITS * axis;
         place |= voxel % 8 << 3 * axis;
     }
-    for (size_t block = 0; block < map->blocks.count; block++) {
-        if (((const uint64_t *)map->blocks.pools[RM_POOL_KEYS])[block] != key)
-            continue;
-        uint32_t voxel =
-            ((const uint32_t *)
-                 map->blocks.pools[RM_POOL_VOXELS])[block * FUSION_BLOCK_VOXELS + place];
-        return (struct twin_voxel){(int16_t)voxel * map->settings->truncation /
-                                       FUSION_DISTANCE_STEPS,
-                                   (double)(voxel >> 16) / FUSION_WEIGHT_STEPS};
-    }
-    return (struct twin_voxel){0};
+    for (size_t block = 0; block < blocks->count; block++)
+        if (((const uint64_t *)blocks->pools[RM_POOL_KEYS])[block] == key)
+            return (ptrdiff_t)(block * FUSION_BLOCK_VOXELS + place);
+    return -1;
+}
+
+struct twin_voxel twin_voxel_at(const struct twin_map *map, struct rm_vec3 point) {
+    ptrdiff_t index = twin_find(&map->blocks, map->settings->voxel_size, point);
+    uint32_t voxel = index < 0 ? 0 : ((const uint32_t *)map->blocks.pools[RM_POOL_VOXELS])[index];
+    return (struct twin_voxel){(int16_t)voxel * map->settings->truncation / FUSION_DISTANCE_STEPS,
+                               (double)(voxel >> 16) / FUSION_WEIGHT_STEPS};
 }
 
 struct twin_voxel twin_sample(const struct twin_map *map, struct rm_vec3 point) {

@@ -134,20 +134,84 @@ START_TEST(what_has_decayed_is_dropped) {
     ck_assert(voxel_on_axis(0.3).distance == near.distance && map.history.oldest_version == 256);
 }
 
-START_TEST(clearances_are_the_twins) {
+/* For a plan whose up is -y, so that its y is the world's z. */
+static int twin_state(const struct rm_costmap_request *request, const struct twin_map *voxels,
+                      const struct rm_blocks *space, const struct rm_array mesh[2], int x, int y) {
+    const double low[3] = {request->corner[0] + x * request->cell_size, -request->max_height,
+                           request->corner[1] + y * request->cell_size};
+    const double sides[3] = {request->cell_size, request->max_height - request->min_height,
+                             request->cell_size};
+    const float(*vertices)[3] = mesh[RM_VERTICES].data;
+    const int32_t(*triangles)[3] = mesh[RM_TRIANGLES].data;
+    for (size_t i = 0; i < mesh[RM_TRIANGLES].shape.size[0]; i++) {
+        const float *a = vertices[triangles[i][0]], *b = vertices[triangles[i][1]],
+                    *c = vertices[triangles[i][2]];
+        bool meets = true;
+        for (int k = 0; k < 3 && meets; k++)
+            meets = fmaxf(a[k], fmaxf(b[k], c[k])) >= low[k] &&
+                    fminf(a[k], fminf(b[k], c[k])) < low[k] + sides[k];
+        if (meets)
+            return FUSION_OCCUPIED;
+    }
+    int layers = (int)ceil(sides[1] / map.voxel_size), free_layers = 0;
+    for (int layer = 0; layer < layers; layer++) {
+        struct rm_vec3 point = {low[0] + sides[0] / 2, low[1] + (layer + 0.5) * sides[1] / layers,
+                                low[2] + sides[2] / 2};
+        struct twin_voxel voxel = twin_voxel_at(voxels, point);
+        if (voxel.distance < -map.voxel_size)
+            return FUSION_OCCUPIED;
+        ptrdiff_t cell = twin_find(space, ldexp(map.voxel_size, map.cell_shift), point);
+        free_layers += voxel.weight > 0
+                           ? voxel.distance >= 0
+                           : cell >= 0 && ((const uint8_t *)space->pools[RM_POOL_LIVES])[cell];
+    }
+    return free_layers >= request->min_seen * layers ? FUSION_FREE : FUSION_UNKNOWN;
+}
+
+static int twin_cost(const struct rm_costmap_request *request, int state, double clearance) {
+    double nearness = (request->inflation_radius - clearance) /
+                      (request->inflation_radius - request->robot_radius);
+    return state == FUSION_OCCUPIED                   ? state
+           : nearness >= 1                            ? FUSION_TOUCHING
+           : state == FUSION_UNKNOWN || nearness <= 0 ? state
+                                                      : 1 + (int)(98 * nearness * nearness);
+}
+
+static void check_states(const struct rm_costmap_request *request, const int8_t *states) {
+    struct rm_task *task = test_task();
+    struct twin_map voxels = {.settings = &settings};
+    struct rm_blocks space;
+    struct rm_mesh mesh;
+    struct rm_array parts[2];
+    assert_ok(task, rm_mesh_extract(task, &map, &(struct rm_mesh_request){.wanted = {true, true}},
+                                    &mesh) &&
+                        rm_mesh_fetch(task, &mesh, RM_VERTICES, &parts[RM_VERTICES]) &&
+                        rm_mesh_fetch(task, &mesh, RM_TRIANGLES, &parts[RM_TRIANGLES]) &&
+                        rm_table_save(task, &map.surface, &voxels.blocks) &&
+                        rm_table_save(task, &map.space, &space));
+    for (int y = 0; y < (int)request->size[1]; y++)
+        for (int x = 0; x < (int)request->size[0]; x++)
+            ck_assert_int_eq(*states++, twin_state(request, &voxels, &space, parts, x, y));
+}
+
+START_TEST(the_cost_map_matches_its_twin) {
     struct rm_task *task = test_task();
     fuse_plane(&settings.depth.camera, (struct rm_vec3){0.3, 0, 0.6}, 0, 1);
     struct rm_costmap_request request = {.world_from_plan =
                                              rm_plan_frame((struct rm_vec3){0, -1, 0}),
-                                         .corner = {-3, 0},
+                                         .corner = {-3.003, 0.003},
                                          .cell_size = 0.2,
                                          .size = {23, 17},
-                                         .min_height = -0.2,
+                                         .min_height = -0.207,
                                          .max_height = 0.2,
+                                         .min_seen = 0.3,
+                                         .robot_radius = 0.25,
+                                         .inflation_radius = 0.7,
                                          .max_distance = 0.9};
     struct rm_costmap found;
     assert_ok(task, rm_costmap_compute(task, &map, &request, &found));
     const int8_t *states = found.occupancy.data;
+    check_states(&request, states);
     int occupied = 0, capped = 0;
     for (int at = 0; at < 23 * 17; at++) {
         int x = at % 23, y = at / 23;
@@ -157,6 +221,8 @@ START_TEST(clearances_are_the_twins) {
                 wanted = fmin(wanted, 0.2 * hypot(other % 23 - x, row - y));
         ck_assert(states[at] == FUSION_UNKNOWN ? isnan(clearance)
                                                : fabs(clearance - wanted) < 1e-6);
+        ck_assert_int_eq(((const int8_t *)found.cost.data)[at],
+                         twin_cost(&request, states[at], wanted));
         double behind = (0.3 * (0.2 * x - 2.9) + 0.6 * (0.2 * y + 0.1) - 1) / hypot(0.3, 0.6);
         ck_assert(states[at] != FUSION_FREE || behind < 0);
         ck_assert(states[at] != FUSION_OCCUPIED ||
@@ -173,5 +239,5 @@ TEST_CASE(change) {
     tcase_add_test(tests, free_cells_are_those_that_the_camera_saw_past);
     tcase_add_test(tests, a_scan_of_the_ground_is_whole_and_level);
     tcase_add_test(tests, what_has_decayed_is_dropped);
-    tcase_add_test(tests, clearances_are_the_twins);
+    tcase_add_test(tests, the_cost_map_matches_its_twin);
 }
