@@ -26,8 +26,8 @@ static bool measure_view(struct rm_task *task, struct rm_level *level, size_t vi
                          const struct rm_mat4 *pose, struct rm_agreement *agreement) {
     struct rm_edge_stack renders;
     struct rm_shift_maps maps;
-    if (!rm_level_render(task, level, view, &(struct rm_level_batch){pose, 1, 1, 0, PATCH_SIDE},
-                         &renders))
+    if (!rm_level_render(task, level, view,
+                         &(struct rm_level_batch){pose, 1, 1, 0, PATCH_SIDE, NULL}, &renders))
         return false;
     size_t patches =
         (size_t)(renders.planes.width / PATCH_SIDE) * (size_t)(renders.planes.height / PATCH_SIDE);
@@ -61,7 +61,7 @@ static void measure_alone(struct rm_task *task, struct rm_level *level, size_t v
     *alone = *level;
     alone->count = 1;
     alone->views[0] = level->views[view];
-    struct rm_refinement how = {.max_iterations = 4, .settled_pixels = 0.2, .two_sided = true};
+    struct rm_refinement how = {.max_iterations = 4, .settled_pixels = 0.2};
     struct rm_candidate own = {.pose = *pose};
     struct rm_agreement there;
     if (rm_refine(task, alone, &how, &own, 1) && measure_view(task, alone, 0, &own.pose, &there))

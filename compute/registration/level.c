@@ -127,12 +127,28 @@ static void body_window(const struct rm_level *level, const struct rm_level_view
     }
 }
 
+static const struct rm_buffer *render(struct rm_task *task, const struct rm_body_model *model,
+                                      const struct rm_drr_settings *settings,
+                                      const struct rm_view *views,
+                                      const struct rm_level_batch *batch) {
+    if (batch->twists)
+        return rm_drr_jacobian(task, &model->volume, settings,
+                               &(struct rm_derivative_batch){.views = views, .count = batch->count},
+                               batch->twists, GRADIENT_EXTRAPOLATED);
+    struct rm_drr_images images = {0};
+    rm_drr_render(task, &model->volume, settings,
+                  &(struct rm_drr_batch){
+                      .views = views, .count = batch->count, .label_set = model->label_set},
+                  &images);
+    return images.values;
+}
+
 bool rm_level_render(struct rm_task *task, struct rm_level *level, size_t index,
                      const struct rm_level_batch *batch, struct rm_edge_stack *edges) {
     const struct rm_level_view *view = &level->views[index];
-    size_t count = batch->count;
+    size_t count = batch->count, each = batch->twists ? 1 + GRADIENT_MOTIONS : 1;
     struct rm_view *views = rm_alloc(task, count, sizeof *views);
-    int32_t *anchors = rm_alloc(task, count, sizeof *anchors);
+    int32_t *anchors = rm_alloc(task, count * each, sizeof *anchors);
     int(*windows)[2][2] = rm_alloc(task, count, sizeof *windows);
     if (!windows)
         return false;
@@ -151,24 +167,25 @@ bool rm_level_render(struct rm_task *task, struct rm_level *level, size_t index,
         int v = RM_MAX(RM_MIN(window[1][0], view->height + beyond - size[1]), -beyond);
         struct rm_view cropped = rm_view_cropped(&view->view, u, v);
         views[i] = rm_view_moved(&cropped, &batch->poses[i]);
-        anchors[i] = xray->first + (v + view->margin) * xray->pitch + u + view->margin;
+        for (size_t image = i * each; image < (i + 1) * each; image++)
+            anchors[image] = xray->first + (v + view->margin) * xray->pitch + u + view->margin;
     }
     struct rm_drr_settings settings = level->model.settings;
+    /* The exact Jacobian is rough: steps by it reach less far, and end less near. */
+    settings.method = batch->twists ? DRR_LINEAR : settings.method;
     settings.width = (size_t)size[0];
     settings.height = (size_t)size[1];
-    struct rm_drr_images images;
-    struct rm_drr_batch renders = {
-        .views = views, .count = count, .label_set = level->model.label_set};
-    *edges = (struct rm_edge_stack){.planes = planes_of(size[0], size[1]),
-                                    .anchors = rm_upload(task, anchors, count, sizeof *anchors),
-                                    .count = count};
+    *edges =
+        (struct rm_edge_stack){.planes = planes_of(size[0], size[1]),
+                               .anchors = rm_upload(task, anchors, count * each, sizeof *anchors),
+                               .count = count * each};
     level->renders += count;
-    return rm_drr_render(task, &level->model.volume, &settings, &renders, &images) &&
-           find_edges(task,
-                      &(struct edge_source){.images = images.values,
-                                            .size = {size[0], size[1]},
-                                            .counted_by = batch->shift_reach ? NULL : &view->xray},
-                      edges);
+    return find_edges(
+        task,
+        &(struct edge_source){.images = render(task, &level->model, &settings, views, batch),
+                              .size = {size[0], size[1]},
+                              .counted_by = batch->shift_reach ? NULL : &view->xray},
+        edges);
 }
 
 size_t rm_level_slice(const struct rm_task *task, const struct rm_level *level) {

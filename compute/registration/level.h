@@ -2,6 +2,7 @@
 #ifndef RM_REGISTRATION_LEVEL_H
 #define RM_REGISTRATION_LEVEL_H
 
+#include "compute/gradient/derivatives.h"
 #include "compute/registration/body.h"
 #include "kernels/registration/types.h"
 
@@ -36,6 +37,7 @@ struct rm_level_view {
 
 struct rm_level {
     struct rm_body_model model;
+    bool renders_probes;          /* even if the model has a Jacobian (probes.h) */
     struct rm_body_extent extent; /* of the part in view */
     size_t count;
     struct rm_level_view views[RM_REGISTER_MAX_VIEWS];
@@ -64,6 +66,9 @@ struct rm_level_batch {
      * reach that many pixels beyond the X-ray. */
     int shift_reach;
     int multiple; /* of the windows' sides: one tile or two */
+    /* Optional: GRADIENT_MOTIONS twists of the model's volume for each pose, which then shares no
+     * window. Its image is followed by one for each twist, extrapolated by its derivative. */
+    const struct rm_twist *twists;
 };
 
 bool rm_level_render(struct rm_task *task, struct rm_level *level, size_t view,

@@ -6,7 +6,9 @@
 
 #define FREEDOMS REGISTRATION_FREEDOMS
 #define OPERANDS REGISTRATION_OPERANDS
-#define PROBE_PIXELS 0.4
+/* Short enough for edges to change in proportion, and long enough to keep a float's digits. */
+#define EXTRAPOLATED_PIXELS 0.02
+#define PROBE_PIXELS 0.4 /* each way, where renders stand in for the Jacobian */
 /* A motion that no view sees counts as moving the pixels by this share of its length. */
 #define UNSEEN_SHARE 0.1
 /* A poor match would ask for an endless step. */
@@ -72,32 +74,75 @@ struct rm_mat4 rm_basis_step(const struct rm_level *level, const struct rm_mat4 
     return moved_by(level, pose, motion);
 }
 
-size_t rm_images_a_pose(const struct rm_prober *prober) {
-    return 1 + ((size_t)FREEDOMS << prober->two_sided);
+/* The Jacobian is that of a whole volume at one energy. */
+static bool is_analytic(const struct rm_level *level) {
+    return !level->renders_probes && !level->model.label_set &&
+           !level->model.settings.spectrum.count;
 }
 
-void rm_place_probes(const struct rm_prober *prober, const struct rm_mat4 *pose,
-                     struct rm_mat4 *probes) {
-    struct rm_basis basis = rm_basis_at(prober->level, pose);
+/* The pixels of motion between the images whose edges' difference is a derivative. */
+static double span_of(const struct rm_level *level) {
+    return is_analytic(level) ? EXTRAPOLATED_PIXELS : 2 * PROBE_PIXELS;
+}
+
+/* The basis, as twists of the model's volume at that pose. */
+static void place_twists(const struct rm_level *level, const struct rm_mat4 *pose,
+                         struct rm_twist *twists) {
+    struct rm_basis basis = rm_basis_at(level, pose);
+    struct rm_mat4 back = rm_mat4_inverse(pose);
+    struct rm_vec3 arm =
+        rm_vec3_subtract(rm_volume_center(&level->model.volume), level->extent.center);
+    for (int i = 0; i < FREEDOMS; i++) {
+        const double *motion = basis.motions[i];
+        struct rm_vec3 shift =
+            rm_mat4_direction(&back, (struct rm_vec3){motion[0], motion[1], motion[2]});
+        struct rm_vec3 turn =
+            rm_mat4_direction(&back, (struct rm_vec3){motion[3], motion[4], motion[5]});
+        twists[i] =
+            rm_twist_scale((struct rm_twist){rm_vec3_add(shift, rm_vec3_cross(turn, arm)), turn},
+                           EXTRAPOLATED_PIXELS);
+    }
+}
+
+/* The pose itself, and then two for each freedom. */
+static void place_probes(const struct rm_level *level, const struct rm_mat4 *pose,
+                         struct rm_mat4 *probes) {
+    struct rm_basis basis = rm_basis_at(level, pose);
     *probes++ = *pose;
     for (int freedom = 0; freedom < FREEDOMS; freedom++)
-        for (int side = 0; side <= prober->two_sided; side++) {
+        for (int side = 0; side < 2; side++) {
             double step[FREEDOMS] = {0};
             step[freedom] = side ? -PROBE_PIXELS : PROBE_PIXELS;
-            *probes++ = rm_basis_step(prober->level, pose, &basis, step);
+            *probes++ = rm_basis_step(level, pose, &basis, step);
         }
 }
 
-bool rm_probe(struct rm_task *task, const struct rm_prober *prober, const struct rm_mat4 *poses,
-              size_t count, struct rm_products *products) {
-    struct rm_level *level = prober->level;
-    size_t each = rm_images_a_pose(prober);
+size_t rm_images_a_pose(const struct rm_level *level) {
+    return 1 + FREEDOMS * (is_analytic(level) ? 1 : 2);
+}
+
+bool rm_plan_probes(struct rm_task *task, const struct rm_level *level, const struct rm_mat4 *poses,
+                    size_t count, struct rm_level_batch *batch) {
+    if (is_analytic(level)) {
+        struct rm_twist *twists = rm_alloc(task, count * FREEDOMS, sizeof *twists);
+        for (size_t i = 0; twists && i < count; i++)
+            place_twists(level, &poses[i], twists + i * FREEDOMS);
+        *batch = (struct rm_level_batch){poses, count, 1, 0, REGISTRATION_TILE, twists};
+        return twists;
+    }
+    size_t each = rm_images_a_pose(level);
     struct rm_mat4 *probes = rm_alloc(task, count * each, sizeof *probes);
-    if (!probes)
+    for (size_t i = 0; probes && i < count; i++)
+        place_probes(level, &poses[i], probes + i * each);
+    *batch = (struct rm_level_batch){probes, count * each, each, 0, REGISTRATION_TILE, NULL};
+    return probes;
+}
+
+bool rm_probe(struct rm_task *task, struct rm_level *level, const struct rm_mat4 *poses,
+              size_t count, struct rm_products *products) {
+    struct rm_level_batch batch;
+    if (!rm_plan_probes(task, level, poses, count, &batch))
         return false;
-    for (size_t i = 0; i < count; i++)
-        rm_place_probes(prober, &poses[i], probes + i * each);
-    struct rm_level_batch batch = {probes, count * each, each, 0, REGISTRATION_TILE};
     size_t group = rm_registration_lanes(task) == 1 ? REGISTRATION_GPU_GROUP : 1;
     for (size_t view = 0; view < level->count; view++) {
         const struct rm_edge_stack *xray = &level->views[view].xray;
@@ -111,7 +156,7 @@ bool rm_probe(struct rm_task *task, const struct rm_prober *prober, const struct
         float *read = rm_alloc(task, rm_buffer_size(sums), 1);
         RM_LAUNCH(task, "registration_products", rm_grid2(tiles * group, count, group, 1),
                   RM_BUFFER(renders.edges), RM_VALUE(renders.planes), RM_BUFFER(xray->edges),
-                  RM_VALUE(xray->planes), RM_BUFFER(renders.anchors), RM_INT(prober->two_sided),
+                  RM_VALUE(xray->planes), RM_BUFFER(renders.anchors), RM_INT(!is_analytic(level)),
                   RM_BUFFER(sums));
         rm_read(task, sums, 0, read, rm_buffer_size(sums));
         products[view] = (struct rm_products){read, tiles, across};
@@ -129,22 +174,22 @@ void rm_gram_add(struct rm_gram *gram, const float *sums, size_t tiles) {
             gram->of[b][a] = gram->of[a][b] += totals[product++];
 }
 
-void rm_score_slope(const struct rm_prober *prober, const struct rm_gram *whole,
+void rm_score_slope(const struct rm_level *level, const struct rm_gram *whole,
                     const struct rm_gram *part, double *slope) {
-    double energy = whole->of[1][1] + 1, span = PROBE_PIXELS * (1 + prober->two_sided);
+    double energy = whole->of[1][1] + 1, span = span_of(level);
     for (int i = 0; i < FREEDOMS; i++)
         slope[i] = (part->of[2 + i][0] - part->of[2 + i][1] * whole->of[0][1] / energy) /
-                   (sqrt(energy) * prober->level->side * span);
+                   (sqrt(energy) * level->side * span);
 }
 
 /* Only the part of a derivative that is across the render changes its direction. */
-void rm_add_view_score(const struct rm_prober *prober, const struct rm_gram *gram,
+void rm_add_view_score(const struct rm_level *level, const struct rm_gram *gram,
                        struct rm_normal_equations *equations) {
-    double energy = gram->of[1][1] + 1, span = PROBE_PIXELS * (1 + prober->two_sided);
-    double scale = 1 / (sqrt(energy) * prober->level->side);
+    double energy = gram->of[1][1] + 1, span = span_of(level);
+    double scale = 1 / (sqrt(energy) * level->side);
     double stiffness = fmax(gram->of[0][1] / energy, LEAST_CORRELATION) * scale / (span * span);
     double curvature[FREEDOMS][FREEDOMS], slope[FREEDOMS];
-    rm_score_slope(prober, gram, gram, slope);
+    rm_score_slope(level, gram, gram, slope);
     for (int i = 0; i < FREEDOMS; i++)
         for (int j = 0; j < FREEDOMS; j++)
             curvature[i][j] = stiffness * (gram->of[2 + i][2 + j] -

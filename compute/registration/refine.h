@@ -7,7 +7,6 @@
 struct rm_refinement {
     int max_iterations;
     double settled_pixels;
-    bool two_sided; /* as in probes.h */
 };
 
 /* Moves each candidate to the best pose near it, and sets its score: the sum over the views of the

@@ -37,8 +37,8 @@ static const struct stage {
     [REACH] = {13, 1, 1, {.max_iterations = 10, .settled_pixels = 0.1}},
     [SWEEP] = {26, 1, 32, {.max_iterations = 8, .settled_pixels = 0.1}},
     [SIFT] = {52, 0.85, 10, {.max_iterations = 8, .settled_pixels = 0.1}},
-    [EVIDENCE] = {104, 0.7, 3, {.max_iterations = 5, .settled_pixels = 0.15, .two_sided = true}},
-    [FINISH] = {208, 0, 1, {.max_iterations = 10, .settled_pixels = 0.03, .two_sided = true}},
+    [EVIDENCE] = {104, 0.7, 3, {.max_iterations = 5, .settled_pixels = 0.15}},
+    [FINISH] = {208, 0, 1, {.max_iterations = 10, .settled_pixels = 0.03}},
 };
 
 /* For a body of thin parts, such as ribs, which the usual sweep blurs away. */
@@ -132,9 +132,7 @@ static void note_rival(const struct searcher *searcher) {
 /* Refines the candidates, and keeps those that the next stage has room for, best first. */
 static bool sift(struct rm_task *task, struct searcher *searcher, int stage) {
     struct rm_level *level = &searcher->level;
-    struct rm_refinement refinement = stages[stage].refinement;
-    refinement.two_sided |= stage == SIFT && searcher->count <= stages[EVIDENCE].candidates;
-    if (!rm_refine(task, level, &refinement, searcher->candidates, searcher->count))
+    if (!rm_refine(task, level, &stages[stage].refinement, searcher->candidates, searcher->count))
         return false;
     searcher->count = rm_keep_distinct(level, searcher->candidates, searcher->count,
                                        OPTIMA_APART_PIXELS, searcher->count);

@@ -31,11 +31,11 @@ static void add_square(matrix sum, const double *vector, double weight) {
             sum[i][j] += weight * vector[i] * vector[j];
 }
 
-static void add_blocks(const struct rm_prober *prober, const struct rm_products *products,
+static void add_blocks(const struct rm_level *level, const struct rm_products *products,
                        const struct rm_gram *whole, struct rm_normal_equations *equations,
                        matrix covariance) {
     size_t across = products->tiles_across, down = products->tiles / across;
-    size_t side = (size_t)fmax(round(prober->level->side / BLOCKS_A_SIDE / REGISTRATION_TILE), 1);
+    size_t side = (size_t)fmax(round(level->side / BLOCKS_A_SIDE / REGISTRATION_TILE), 1);
     for (size_t top = 0; top < down; top += side)
         for (size_t left = 0; left < across; left += side) {
             struct rm_gram block = {0};
@@ -43,7 +43,7 @@ static void add_blocks(const struct rm_prober *prober, const struct rm_products 
                 rm_gram_add(&block, products->sums + (row * across + left) * REGISTRATION_PRODUCTS,
                             RM_MIN(side, across - left));
             double step[FREEDOMS];
-            rm_score_slope(prober, whole, &block, equations->Jtr);
+            rm_score_slope(level, whole, &block, equations->Jtr);
             if (rm_normal_solve(equations, FREE_BELOW, step))
                 add_square(covariance, step, OVERSTIFFNESS * OVERSTIFFNESS);
         }
@@ -112,24 +112,32 @@ static struct rm_pose_spread spread_of(const struct rm_level *level, const struc
     return spread;
 }
 
-bool rm_measure_spread(struct rm_task *task, struct rm_level *level, const struct rm_mat4 *pose,
-                       struct rm_pose_spread *spread) {
+static bool measure(struct rm_task *task, struct rm_level *level, const struct rm_mat4 *pose,
+                    struct rm_pose_spread *spread) {
     struct rm_mark mark = rm_mark_of(task);
-    struct rm_prober prober = {level, .two_sided = true};
     struct rm_products products[RM_REGISTER_MAX_VIEWS];
     struct rm_gram grams[RM_REGISTER_MAX_VIEWS] = {0};
     struct rm_normal_equations equations;
     if (!rm_normal_create(task, FREEDOMS, NULL, &equations) ||
-        !rm_probe(task, &prober, pose, 1, products))
+        !rm_probe(task, level, pose, 1, products))
         return false;
     for (size_t view = 0; view < level->count; view++) {
         rm_gram_add(&grams[view], products[view].sums, products[view].tiles);
-        rm_add_view_score(&prober, &grams[view], &equations);
+        rm_add_view_score(level, &grams[view], &equations);
     }
     matrix covariance = {{0}};
     for (size_t view = 0; view < level->count; view++)
-        add_blocks(&prober, &products[view], &grams[view], &equations, covariance);
+        add_blocks(level, &products[view], &grams[view], &equations, covariance);
     *spread = add_shared_error(&equations, covariance) ? spread_of(level, pose, covariance)
                                                        : RM_UNKNOWN_SPREAD;
     return rm_release_since(task, mark);
+}
+
+bool rm_measure_spread(struct rm_task *task, struct rm_level *level, const struct rm_mat4 *pose,
+                       struct rm_pose_spread *spread) {
+    /* By the Jacobian, the voxels' own steps would seem to hold a motion that is free. */
+    level->renders_probes = true;
+    bool measured = measure(task, level, pose, spread);
+    level->renders_probes = false;
+    return measured;
 }

@@ -126,7 +126,7 @@ static bool sweep_poses(struct rm_task *task, struct sweep *sweep, const struct 
     struct rm_level *level = sweep->level;
     struct rm_shift_maps maps;
     rm_shift_maps_make(task, count, level->count, sweep->reach, &maps);
-    struct rm_level_batch batch = {poses, count, 1, sweep->reach, REGISTRATION_TILE};
+    struct rm_level_batch batch = {poses, count, 1, sweep->reach, REGISTRATION_TILE, NULL};
     for (size_t view = 0; view < level->count; view++) {
         struct rm_edge_stack renders;
         if (!rm_level_render(task, level, view, &batch, &renders))

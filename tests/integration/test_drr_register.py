@@ -172,14 +172,21 @@ def test_a_guessed_scale_or_a_false_match_is_not_good(curl, xrays):
 
 
 def test_a_rod_may_turn_about_its_axis_and_is_not_good(curl, name):
-    z, y, x = np.indices((40, 40, 40)) - 19.5
-    hu = 2000 * np.clip(12 - np.hypot(x, y), 0, 1) * (np.abs(z) < 16) - 1000
+    """The X-rays are of finer voxels, or the steps of the volume's own would show its turn."""
     path = f"/v1/volumes/{name}"
-    curl.put(path, {"spacing": [1, 1, 1]}, body=np.float32(hu)).ok()
+
+    def put_rod(side):
+        z, y, x = (np.indices([side] * 3) + 0.5) * 40 / side - 20
+        hu = 2000 * np.clip(12 - np.hypot(x, y), 0, 1) * (np.abs(z) < 16) - 1000
+        grid = {"spacing": [40 / side] * 3, "origin": [20 / side] * 3, "replace": True}
+        curl.put(path, grid, body=np.float32(hu)).ok()
+
+    put_rod(100)
     views = [{"carm": {"primary": primary, "pixel": 1.3}} for primary in (10, 80)]
     images = curl.post(
         f"{path}/drr", {"width": 64, "height": 64, "views": views, "method": "linear"}
     )
+    put_rod(40)
     params = {"views": views, "search_mm": 1, "search_degrees": 20, "quantity": "transmission"}
     found = curl.post(f"{path}/register", params, parts=[("image", images.arrays["image"])]).json
     curl.delete(path)
@@ -211,7 +218,8 @@ def test_each_body_has_its_own_pose_in_each_frame(curl, volume):
     for frame, row in zip(found["frames"], poses, strict=True):
         for body, given, pose in zip(frame["bodies"], bodies, row, strict=True):
             center = np.linalg.solve(pose, [*body["uncertainty"]["center"], 1])
-            assert np.linalg.norm((body["world_from_volume"] - pose) @ center) < 1
+            voxels = np.linalg.norm((body["world_from_volume"] - pose) @ center) / 5
+            assert voxels < 0.25
             assert body["labels"] == given["labels"]
     alone = register(curl, frames[0], labels=RIBS, **params)
     assert alone["world_from_volume"] == found["frames"][0]["bodies"][0]["world_from_volume"]

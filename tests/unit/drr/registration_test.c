@@ -202,7 +202,7 @@ START_TEST(shift_scores_match_their_twin) {
     study_at(study, 1, SHIFT_REACH);
     struct rm_edge_stack renders;
     struct rm_shift_maps maps;
-    struct rm_level_batch batch = {&pose, 1, 1, SHIFT_REACH, REGISTRATION_TILE};
+    struct rm_level_batch batch = {&pose, 1, 1, SHIFT_REACH, REGISTRATION_TILE, NULL};
     assert_ok(task,
               rm_level_render(task, &study->level, 0, &batch, &renders) &&
                   rm_shift_maps_make(task, 1, 1, SHIFT_REACH, &maps) &&
@@ -218,24 +218,28 @@ START_TEST(shift_scores_match_their_twin) {
         }
 }
 
+static struct rm_gram gram_at(struct rm_level *level, const struct rm_mat4 *pose) {
+    struct rm_products products;
+    struct rm_gram gram = {0};
+    assert_ok(test_task(), rm_probe(test_task(), level, pose, 1, &products));
+    rm_gram_add(&gram, products.sums, products.tiles);
+    return gram;
+}
+
 START_TEST(products_match_their_twin) {
     struct rm_task *task = test_task();
     struct rm_mat4 truth = rm_mat4_identity(),
                    pose = rm_mat4_translation((struct rm_vec3){1, 0, 2});
     struct study *study = lumpy_study(&truth);
     study_at(study, 1, 0);
-    struct rm_prober prober = {&study->level, .two_sided = _i};
-    struct rm_products products;
-    struct rm_gram gram = {0}, twin = {0};
-    assert_ok(task, rm_probe(task, &prober, &pose, 1, &products));
-    rm_gram_add(&gram, products.sums, products.tiles);
+    study->level.renders_probes = _i;
+    struct rm_gram gram = gram_at(&study->level, &pose), twin = {0};
 
-    struct rm_mat4 probes[1 + 2 * REGISTRATION_FREEDOMS];
-    size_t count = rm_images_a_pose(&prober);
-    rm_place_probes(&prober, &pose, probes);
     struct rm_edge_stack renders;
-    struct rm_level_batch batch = {probes, count, count, 0, REGISTRATION_TILE};
-    assert_ok(task, rm_level_render(task, &study->level, 0, &batch, &renders));
+    struct rm_level_batch batch;
+    assert_ok(task, rm_plan_probes(task, &study->level, &pose, 1, &batch) &&
+                        rm_level_render(task, &study->level, 0, &batch, &renders));
+    ck_assert_uint_eq(renders.count, _i ? 13 : 7);
     struct pair pair = pair_of(study, &renders);
     ptrdiff_t image = 3 * (ptrdiff_t)pair.planes.plane;
     for (int i = 0; i < 2 * pair.planes.width * pair.planes.height; i++) {
@@ -256,6 +260,37 @@ START_TEST(products_match_their_twin) {
                                     1e-5 * sqrt(twin.of[a][a] * twin.of[b][b]));
     /* A render of the X-ray's own volume has nearly its edges. */
     ck_assert_double_gt(gram.of[0][1], 0.3 * sqrt(gram.of[0][0] * gram.of[1][1]));
+}
+
+START_TEST(the_jacobian_gives_the_score_s_slope) {
+    struct rm_mat4 turn = rm_mat4_rotation((struct rm_vec3){0.5, -0.3, 0.4});
+    struct rm_mat4 identity = rm_mat4_identity();
+    struct study *study = lumpy_study(&identity);
+    struct rm_vec3 center = rm_volume_center(study->body.volume);
+    struct rm_mat4 truth = rm_pose_turned(&identity, &turn, center);
+    study->set.xrays[0] = xray_of(study->body.volume, unit_settings(61, 45), 30, &truth);
+    study_at(study, 1, 0);
+    struct rm_level *level = &study->level;
+    struct rm_basis basis = rm_basis_at(level, &truth);
+    struct rm_mat4 pose =
+        rm_basis_step(level, &truth, &basis, (double[]){0.3, -0.4, 0.3, 0.4, -0.3, 0.3});
+    basis = rm_basis_at(level, &pose);
+    struct rm_gram gram = gram_at(level, &pose);
+    double slope[REGISTRATION_FREEDOMS], size = 0, error = 0;
+    rm_score_slope(level, &gram, &gram, slope);
+    for (int i = 0; i < REGISTRATION_FREEDOMS; i++) {
+        double difference = 0;
+        for (int sign = -1; sign <= 1; sign += 2) {
+            double step[REGISTRATION_FREEDOMS] = {0};
+            step[i] = 0.02 * sign;
+            struct rm_mat4 moved = rm_basis_step(level, &pose, &basis, step);
+            struct rm_gram near = gram_at(level, &moved);
+            difference += near.of[0][1] / sqrt(near.of[1][1] + 1) / level->side / (2 * step[i]);
+        }
+        size = hypot(size, difference);
+        error = hypot(error, slope[i] - difference);
+    }
+    ck_assert_double_lt(error, 0.01 * size);
 }
 
 START_TEST(a_sweep_finds_a_translation) {
@@ -282,5 +317,7 @@ TEST_CASE(registration) {
     tcase_add_loop_test(tests, a_reduced_body_holds_the_means_of_its_labels, 0, 2);
     tcase_add_test(tests, shift_scores_match_their_twin);
     tcase_add_loop_test(tests, products_match_their_twin, 0, test_small() ? 1 : 2);
+    if (!test_small())
+        tcase_add_test(tests, the_jacobian_gives_the_score_s_slope);
     tcase_add_test(tests, a_sweep_finds_a_translation);
 }
