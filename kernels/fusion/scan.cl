@@ -44,7 +44,7 @@ INLINE bool continues(float slope, struct scan_return end, struct scan_return be
 /* Two returns are on one surface if it slants by less than this tangent, 80 degrees. One that
  * slants more, as a road does, must come on alike from before the nearer of them, or else a car's
  * roof would be joined to the road behind it. Only where the returns start does the other count. */
-#define PLAIN_SLANT 5.7f
+#define FILLED_SLANT 5.7f
 
 kernel void fusion_fill_scan(global const float *ranges, int width, int height, int across,
                              int max_gap, float pixel_angle, global float *filled) {
@@ -73,7 +73,7 @@ kernel void fusion_fill_scan(global const float *ranges, int width, int height, 
     float slope = return_slope(a, b);
     float slant = fabs(slope) / (pixel_angle * min(a.nearness, b.nearness));
     bool by_a = a.nearness > b.nearness ? before.nearness > 0 : after.nearness == 0;
-    if (slant < PLAIN_SLANT ||
+    if (slant < FILLED_SLANT ||
         (slant < FUSION_STEEPEST_SLANT && continues(slope, by_a ? a : b, by_a ? before : after)))
         filled[at] = 1 / (a.nearness + slope * (own - a.place));
 }
