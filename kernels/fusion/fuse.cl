@@ -1,6 +1,7 @@
 /* Updating voxels. A voxel is a running mean of its readings. A mean would need a hundred frames to
  * follow a change, so a voxel that several frames in a row contradict starts again. */
 #include "kernels/fusion/paint.h"
+#include "kernels/fusion/space.h"
 
 /* A reading's weight fades from this share of the truncation behind the surface. Further back, its
  * distance is only a guess that would swell corners. An earlier fade would bias a noisy surface. */
@@ -142,15 +143,15 @@ INLINE bool fuse_run(const struct fusing *frame, int index, struct vectors point
     return forgot || any_lane(changed);
 }
 
-/* Groups take the listed blocks in turn. */
+/* The groups from `first_group` on take the listed blocks in turn. */
 INLINE void integrate(const struct fusing *frame, const struct fusion_grid *grid,
                       global const struct fusion_slot *slots, global const uint *listed_slots,
                       global const struct fusion_report *report, global uint *stamps,
-                      bool is_scan) {
+                      int first_group, bool is_scan) {
     const struct kernel_affine *camera_from_grid = &frame->sight->camera_from_grid;
     uint count = has_overflowed(report) ? 0 : report->surface.listed;
     float3 along_x = affine_direction(camera_from_grid, (float3)(1, 0, 0));
-    for (uint i = get_group_id(0); i < count; i += get_num_groups(0)) {
+    for (uint i = get_group_id(0) - first_group; i < count; i += get_num_groups(0) - first_group) {
         struct fusion_slot slot = slots[listed_slots[i]];
         int3 first = first_voxel(grid, slot.key);
         bool changed = false;
@@ -165,14 +166,17 @@ INLINE void integrate(const struct fusing *frame, const struct fusion_grid *grid
     }
 }
 
-/* The frame's colours, the voxels' colours and their lives may be null. */
+/* The first `space_groups` clear free space, and the others update voxels. The frame's colours, the
+ * voxels' colours and their lives may be null. */
 #define INTEGRATE_KERNEL(name, is_scan)                                                            \
     kernel void name(                                                                              \
         global const float *image, global const float *findings, global const int *pixel_colors,   \
         struct fusion_sight sight, struct fusion_vote vote, struct fusion_grid grid,               \
         global const struct fusion_slot *slots, global const uint *listed_slots,                   \
         global const struct fusion_report *report, global int *voxels, global int *colors,         \
-        global uint *doubts, global uchar *lives, global uint *stamps) {                           \
+        global uint *doubts, global uchar *lives, global uint *stamps, struct fusion_space space,  \
+        global const struct fusion_slot *space_slots, global const uint *listed_space,             \
+        global uchar *cells, int space_groups) {                                                   \
         struct fusing frame = {image,                                                              \
                                findings,                                                           \
                                pixel_colors,                                                       \
@@ -184,7 +188,11 @@ INLINE void integrate(const struct fusing *frame, const struct fusion_grid *grid
                                colors,                                                             \
                                doubts,                                                             \
                                lives};                                                             \
-        integrate(&frame, &grid, slots, listed_slots, report, stamps, is_scan);                    \
+        if (get_group_id(0) < space_groups)                                                        \
+            clear_space(image, &sight, findings, &space, space_slots, listed_space, report, cells, \
+                        space_groups, is_scan);                                                    \
+        else                                                                                       \
+            integrate(&frame, &grid, slots, listed_slots, report, stamps, space_groups, is_scan);  \
     }
 
 INTEGRATE_KERNEL(fusion_integrate, false)

@@ -69,6 +69,9 @@ struct fusion_sight {
  * road reaches it at 33 times the lidar's height; a steeper step between readings is an edge. */
 #define FUSION_STEEPEST_SLANT 33.0f
 
+/* On a GPU, so many items share a tile's survey. */
+#define FUSION_SURVEY_GROUP 32
+
 /* A tile's rays through free space are cut into this many parts, an item each. */
 #define FUSION_RAY_PARTS 4
 

@@ -2,7 +2,7 @@
  * scan's is a plane for each pixel, from fusion_scan_planes. */
 #include "kernels/fusion/listing.h"
 
-/* What fusion_survey finds of a tile: four floats. */
+/* What judge_tile finds of a tile: four floats. */
 enum {
     TILE_CLEAR,     /* the least depth within the pose's slack of it, at most max_depth */
     TILE_IS_NEW,    /* 1 if its nearest surface stands in space that the map knows as free */

@@ -7,6 +7,7 @@
 #define TILES_PER_RADIAN 64
 #define MAX_TILE_SIDE 16
 #define FREE_REACH_CELLS 256
+#define RAY_GROUP_SIDE 8
 /* For pose_slack. Angles are radians. */
 #define LEAST_POSE_SLACK 0.025
 #define SLACK_TURNS 3
@@ -95,29 +96,32 @@ static void make_scratch(struct rm_task *task, struct fusing *fusing) {
 #define LISTING_ARGUMENTS(fusing, table)                                                           \
     RM_VALUE(((struct fusion_visit){(fusing)->map->visits, (table)->count, (table)->capacity})),   \
         RM_BUFFER((table)->slots), RM_BUFFER((table)->pools[RM_POOL_KEYS]),                        \
-        RM_BUFFER((table)->listed_slots), RM_BUFFER((fusing)->frame->report)
+        RM_BUFFER((table)->listed_slots)
 #define LISTED_ARGUMENTS(fusing, table)                                                            \
     RM_BUFFER((table)->slots), RM_BUFFER((table)->listed_slots), RM_BUFFER((fusing)->frame->report)
 
 static void list_blocks(struct rm_task *task, const struct fusing *fusing) {
     const struct rm_map *map = fusing->map;
     const struct fusion_sight *sight = &fusing->sight;
-    struct rm_grid tiles = rm_grid2(sight->tiles[0], sight->tiles[1], 8, 4);
-    RM_LAUNCH(task, "fusion_tile_extents", tiles, RM_BUFFER(fusing->frame->metres),
-              RM_VALUE(*sight), RM_BUFFER(fusing->extents), RM_BUFFER(fusing->frame->report));
-    RM_LAUNCH(task, "fusion_survey", tiles, RM_MAP_ARGUMENTS(map, &fusing->place),
+    size_t tiles = (size_t)sight->tiles[0] * sight->tiles[1];
+    size_t group = rm_task_device(task)->gpu_shaped ? FUSION_SURVEY_GROUP : 1;
+    RM_LAUNCH(task, "fusion_survey", rm_grid1(tiles * group, group),
+              RM_BUFFER(fusing->frame->metres), RM_MAP_ARGUMENTS(map, &fusing->place),
               RM_SPACE_ARGUMENTS(map, &fusing->place), RM_VALUE(*sight), RM_BUFFER(fusing->extents),
-              RM_BUFFER(fusing->findings), RM_BUFFER(fusing->frame->report));
-    RM_LAUNCH(task, "fusion_list_space",
-              rm_grid3(sight->tiles[0], sight->tiles[1], FUSION_RAY_PARTS, 8, 4), RM_VALUE(*sight),
-              RM_VALUE(fusing->place.space), RM_BUFFER(fusing->extents),
-              RM_BUFFER(fusing->findings), LISTING_ARGUMENTS(fusing, &map->space));
-    if (!fusing->integration->space_only)
-        RM_LAUNCH(task, fusing->is_scan ? "fusion_allocate_scan" : "fusion_allocate",
-                  rm_grid2(rm_divide_up(sight->camera.width, sight->pixel_stride),
-                           rm_divide_up(sight->camera.height, sight->pixel_stride), 8, 8),
-                  RM_BUFFER(fusing->image), RM_VALUE(*sight), RM_VALUE(fusing->place.grid),
-                  LISTING_ARGUMENTS(fusing, &map->surface));
+              RM_BUFFER(fusing->frame->report));
+    size_t columns =
+        RM_MAX(rm_divide_up(sight->camera.width, sight->pixel_stride), (size_t)sight->tiles[0]);
+    size_t rows = fusing->integration->space_only
+                      ? 0
+                      : rm_divide_up(sight->camera.height, sight->pixel_stride);
+    size_t tile_rows =
+        RAY_GROUP_SIDE * rm_divide_up((FUSION_RAY_PARTS + 1) * tiles, RAY_GROUP_SIDE * columns);
+    RM_LAUNCH(
+        task, "fusion_list", rm_grid2(columns, tile_rows + rows, RAY_GROUP_SIDE, RAY_GROUP_SIDE),
+        RM_BUFFER(fusing->image), RM_VALUE(*sight), RM_INT(tile_rows), RM_BUFFER(fusing->extents),
+        RM_BUFFER(fusing->findings), RM_BUFFER(fusing->frame->report), RM_VALUE(fusing->place.grid),
+        LISTING_ARGUMENTS(fusing, &map->surface), RM_VALUE(fusing->place.space),
+        LISTING_ARGUMENTS(fusing, &map->space));
 }
 
 static double tick_of(const struct fusing *fusing) {
@@ -141,30 +145,31 @@ static void decay(struct rm_task *task, const struct fusing *fusing,
               RM_BUFFER(table->pools[RM_POOL_STAMPS]));
 }
 
-static struct rm_grid block_groups(const struct rm_task *task) {
-    return rm_fusion_groups(task, 8 * (size_t)rm_task_device(task)->compute_units);
-}
-
-static void update_voxels(struct rm_task *task, const struct fusing *fusing) {
+static void update_blocks(struct rm_task *task, const struct fusing *fusing) {
     const struct rm_integration *integration = fusing->integration;
-    const struct rm_block_table *table = &fusing->map->surface;
+    const struct rm_block_table *table = &fusing->map->surface, *space = &fusing->map->space;
+    size_t units = rm_task_device(task)->compute_units, space_groups = 2 * units,
+           groups = 8 * units;
     struct rm_buffer *const *pools = table->pools;
     const struct rm_buffer *colors = fusing->frame->colors;
     struct fusion_vote vote = {integration->frames, integration->max_weight,
                                fusing->map->history.version + 1};
     RM_LAUNCH(task, fusing->is_scan ? "fusion_integrate_scan" : "fusion_integrate",
-              block_groups(task), RM_BUFFER(fusing->image), RM_BUFFER(fusing->findings),
-              RM_BUFFER(colors), RM_VALUE(fusing->sight), RM_VALUE(vote),
-              RM_VALUE(fusing->place.grid), LISTED_ARGUMENTS(fusing, table),
+              rm_fusion_groups(task, space_groups + groups), RM_BUFFER(fusing->image),
+              RM_BUFFER(fusing->findings), RM_BUFFER(colors), RM_VALUE(fusing->sight),
+              RM_VALUE(vote), RM_VALUE(fusing->place.grid), LISTED_ARGUMENTS(fusing, table),
               RM_BUFFER(pools[RM_POOL_VOXELS]),
               RM_BUFFER(integration->averages_only ? NULL : pools[RM_POOL_COLORS]),
               RM_BUFFER(pools[RM_POOL_DOUBTS]), RM_BUFFER(pools[RM_POOL_LIVES]),
-              RM_BUFFER(pools[RM_POOL_STAMPS]));
+              RM_BUFFER(pools[RM_POOL_STAMPS]), RM_VALUE(fusing->place.space),
+              RM_BUFFER(space->slots), RM_BUFFER(space->listed_slots),
+              RM_BUFFER(space->pools[RM_POOL_LIVES]), RM_INT(space_groups));
     if (integration->averages_only && colors)
-        RM_LAUNCH(task, "fusion_paint_evenly", block_groups(task), RM_BUFFER(fusing->frame->metres),
-                  RM_BUFFER(colors), RM_VALUE(fusing->sight), RM_UINT(vote.version),
-                  RM_VALUE(fusing->place.grid), LISTED_ARGUMENTS(fusing, table),
-                  RM_BUFFER(pools[RM_POOL_COLORS]), RM_BUFFER(pools[RM_POOL_STAMPS]));
+        RM_LAUNCH(task, "fusion_paint_evenly", rm_fusion_groups(task, groups),
+                  RM_BUFFER(fusing->frame->metres), RM_BUFFER(colors), RM_VALUE(fusing->sight),
+                  RM_UINT(vote.version), RM_VALUE(fusing->place.grid),
+                  LISTED_ARGUMENTS(fusing, table), RM_BUFFER(pools[RM_POOL_COLORS]),
+                  RM_BUFFER(pools[RM_POOL_STAMPS]));
 }
 
 static bool try_to_fuse(struct rm_task *task, const struct fusing *fusing) {
@@ -174,12 +179,8 @@ static bool try_to_fuse(struct rm_task *task, const struct fusing *fusing) {
     if (!fusing->integration->space_only) {
         decay(task, fusing, &map->surface);
         decay(task, fusing, &map->space);
-        update_voxels(task, fusing);
     }
-    RM_LAUNCH(task, fusing->is_scan ? "fusion_clear_space_scan" : "fusion_clear_space",
-              block_groups(task), RM_BUFFER(fusing->image), RM_VALUE(fusing->sight),
-              RM_BUFFER(fusing->findings), RM_VALUE(fusing->place.space),
-              LISTED_ARGUMENTS(fusing, &map->space), RM_BUFFER(map->space.pools[RM_POOL_LIVES]));
+    update_blocks(task, fusing);
     return rm_depth_read_report(task, fusing->frame);
 }
 

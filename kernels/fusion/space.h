@@ -1,33 +1,28 @@
 /* Free space: coarse cells, each of which is free once a frame has seen past its centre. */
-#include "kernels/fusion/sight.h"
+#include "kernels/fusion/tiles.h"
 
-/* Lists the blocks of cells along each tile's middle ray, and adds those that are missing. */
-kernel void fusion_list_space(struct fusion_sight sight, struct fusion_space space,
-                              global const float4 *extents, global const float4 *findings,
-                              struct fusion_visit visit, global struct fusion_slot *slots,
-                              global ulong *keys, global uint *listed_slots,
-                              global struct fusion_report *report) {
-    int column = get_global_id(0), row = get_global_id(1), part = get_global_id(2);
-    if (column >= sight.tiles[0] || row >= sight.tiles[1])
-        return;
-    int at = row * sight.tiles[0] + column;
-    float depth = extents[at].y + findings[at].y * NEW_THICKNESS * sight.typical_depth;
+/* Lists the blocks of cells along a part of a tile's middle ray, and adds those that are missing.
+ */
+INLINE void list_space(const struct listing *list, const struct fusion_space *space,
+                       const struct fusion_sight *sight, float4 extent, int column, int row,
+                       int part) {
+    float depth = extent.y + (extent.z == IN_FREE_SPACE ? NEW_THICKNESS * sight->typical_depth : 0);
     if (depth == 0)
         return;
     /* The outermost rays follow the picture's edges. */
-    int x = column * (sight.camera.width - 1) / max(sight.tiles[0] - 1, 1);
-    int y = row * (sight.camera.height - 1) / max(sight.tiles[1] - 1, 1);
-    float3 point = pixel_point(&sight, x, y, min(depth, sight.free_reach),
-                               sight.camera.model == SENSOR_SPHERICAL);
-    float3 ray = affine_direction(&sight.grid_from_camera, point), eye = eye_of(&sight);
-    struct listing list = {slots, keys, listed_slots, &report->space, visit, space.grid.slot_mask};
-    int steps = 1 + (int)(sqrt(inner(ray, ray)) / (2 * FUSION_RAY_PARTS << space.shift));
+    int x = column * (sight->camera.width - 1) / max(sight->tiles[0] - 1, 1);
+    int y = row * (sight->camera.height - 1) / max(sight->tiles[1] - 1, 1);
+    float3 point = pixel_point(sight, x, y, min(depth, sight->free_reach),
+                               sight->camera.model == SENSOR_SPHERICAL);
+    float3 ray = affine_direction(&sight->grid_from_camera, point), eye = eye_of(sight);
+    int steps = 1 + (int)(sqrt(inner(ray, ray)) / (2 * FUSION_RAY_PARTS << space->shift));
     ulong last = FUSION_NO_KEY;
     for (int i = part * steps + 1; i <= (part + 1) * steps; i++) {
         int3 voxel = floored(eye + ray * ((float)i / (FUSION_RAY_PARTS * steps)));
-        ulong key = block_key(&space.grid, (voxel + vload3(0, space.offset)) >> (space.shift + 3));
+        ulong key =
+            block_key(&space->grid, (voxel + vload3(0, space->offset)) >> (space->shift + 3));
         if (key != last)
-            list_block(&list, key, true);
+            list_block(list, key, true);
         last = key;
     }
 }
@@ -50,25 +45,17 @@ INLINE void clear_cells(global uchar *cells, struct vectors centres, global cons
     set_lives(cells, is_free || is_inside, is_free ? (ints)FUSION_WHOLE_LIFE : (ints)0);
 }
 
-/* Groups take the listed blocks in turn. */
-#define CLEAR_SPACE_KERNEL(name, is_scan)                                                          \
-    kernel void name(global const float *image, struct fusion_sight sight,                         \
-                     global const float *findings, struct fusion_space space,                      \
-                     global const struct fusion_slot *slots, global const uint *listed_slots,      \
-                     global const struct fusion_report *report, global uchar *cells) {             \
-        clear_space(image, &sight, findings, &space, slots, listed_slots, report, cells, is_scan); \
-    }
-
+/* So many `groups` take the listed blocks in turn, from the first of the launch. */
 INLINE void clear_space(global const float *image, const struct fusion_sight *sight,
                         global const float *findings, const struct fusion_space *space,
                         global const struct fusion_slot *slots, global const uint *listed_slots,
-                        global const struct fusion_report *report, global uchar *cells,
+                        global const struct fusion_report *report, global uchar *cells, int groups,
                         bool is_scan) {
     uint count = has_overflowed(report) ? 0 : report->space.listed;
     float side = 1 << space->shift;
     float3 middle = (side - 1) / 2 - convert_float3(vload3(0, space->offset));
     float3 along_x = affine_direction(&sight->camera_from_grid, (float3)(side, 0, 0));
-    for (uint i = get_group_id(0); i < count; i += get_num_groups(0)) {
+    for (uint i = get_group_id(0); i < count; i += groups) {
         struct fusion_slot slot = slots[listed_slots[i]];
         int3 first = first_voxel(&space->grid, slot.key);
         for (int at = get_local_id(0) * LANES; at < FUSION_BLOCK_VOXELS; at += GROUP * LANES) {
@@ -79,6 +66,3 @@ INLINE void clear_space(global const float *image, const struct fusion_sight *si
         }
     }
 }
-
-CLEAR_SPACE_KERNEL(fusion_clear_space, false)
-CLEAR_SPACE_KERNEL(fusion_clear_space_scan, true)
