@@ -1,7 +1,10 @@
 /* A camera looks into the corner of a room. Three walls fix every motion, and give each point its
- * distance and normal. Points near two walls are not checked, since voxels round a crease. */
+ * distance and normal. Points near two walls are not checked, since voxels round a crease.
+ * Before that it slides along one wall, where only the paint shows the motion. */
 #include "api/known_answers/known_answer.h"
 #include "api/fusion/binding.h"
+
+#include <string.h>
 
 enum { WIDTH = 128, HEIGHT = 96, PIXELS = WIDTH * HEIGHT, CELLS = 7 };
 #define FOCAL 140.0
@@ -10,17 +13,16 @@ enum { WIDTH = 128, HEIGHT = 96, PIXELS = WIDTH * HEIGHT, CELLS = 7 };
 
 static const double room_low[3] = {-9, -9, -9}, room_high[3] = {0.813, 0.727, 0.905};
 
-static struct rm_mat4 world_from_camera(int frame) {
-    struct rm_mat4 turn = rm_mat4_rotation((struct rm_vec3){-0.6 + 0.01 * frame, 0.66, 0.2});
-    struct rm_mat4 step = rm_mat4_translation((struct rm_vec3){0.015 * frame, -0.01 * frame, 0});
-    return rm_mat4_multiply(&step, &turn);
+static struct rm_mat4 pose_at(struct rm_vec3 turn, double x, double y) {
+    struct rm_mat4 rotation = rm_mat4_rotation(turn);
+    struct rm_mat4 step = rm_mat4_translation((struct rm_vec3){x, y, 0});
+    return rm_mat4_multiply(&step, &rotation);
 }
 
-static double true_depth(const struct rm_mat4 *pose, int pixel) {
-    int u = pixel % WIDTH, v = pixel / WIDTH;
-    struct rm_vec3 ray = {(u - WIDTH / 2.0) / FOCAL, (v - HEIGHT / 2.0) / FOCAL, 1};
-    return api_cross_box(rm_mat4_column(pose, 3), rm_mat4_direction(pose, ray), room_low, room_high)
-        .leave;
+/* A grey level, from waves that do not repeat within a view. */
+static double paint_at(struct rm_vec3 point) {
+    return 128 + 50 * sin(31 * point.x + 17 * point.z) * cos(23 * point.y - 11 * point.z) +
+           40 * sin(13 * point.x - 19 * point.y);
 }
 
 struct nearest_wall {
@@ -41,27 +43,60 @@ static struct nearest_wall nearest_wall(const float point[3]) {
     return wall;
 }
 
-static bool add_frame(struct api_caller *caller, int frame, const char *params) {
-    struct rm_mat4 pose = world_from_camera(frame);
-    uint16_t *depth = rm_alloc(caller->task, PIXELS, sizeof *depth);
-    for (int i = 0; depth && i < PIXELS; i++)
-        depth[i] = (uint16_t)lround(10000 * true_depth(&pose, i));
+static bool add_frame(struct api_caller *caller, const struct rm_mat4 *pose, const char *params) {
+    uint16_t *depths = rm_alloc(caller->task, PIXELS, sizeof *depths);
+    uint8_t(*colors)[3] = rm_alloc(caller->task, PIXELS, sizeof *colors);
+    struct rm_vec3 eye = rm_mat4_column(pose, 3);
+    for (int i = 0; depths && colors && i < PIXELS; i++) {
+        int u = i % WIDTH, v = i / WIDTH;
+        struct rm_vec3 ray = rm_mat4_direction(
+            pose, (struct rm_vec3){(u - WIDTH / 2.0) / FOCAL, (v - HEIGHT / 2.0) / FOCAL, 1});
+        double depth = api_cross_box(eye, ray, room_low, room_high).leave;
+        depths[i] = (uint16_t)lround(10000 * depth);
+        memset(colors[i], (int)lround(paint_at(rm_vec3_add(eye, rm_vec3_scale(ray, depth)))), 3);
+    }
     return api_call(caller, "POST", "/v1/scenes/test/frames", params,
-                    API_PARTS({"depth", {RM_UINT16, RM_SHAPE(HEIGHT, WIDTH), depth}}));
+                    API_PARTS({"depth", {RM_UINT16, RM_SHAPE(HEIGHT, WIDTH), depths}},
+                              {"color", {RM_UINT8, RM_SHAPE(HEIGHT, WIDTH, 3), colors}}));
 }
 
-static bool check_tracking(struct api_caller *caller) {
+/* The first pose is given, and the second must be found. */
+static bool check_tracking(struct api_caller *caller, const char *what, struct rm_mat4 first,
+                           struct rm_mat4 right) {
     struct rm_task *task = caller->task;
-    struct rm_mat4 first = world_from_camera(0), right = world_from_camera(1);
-    add_frame(caller, 0, rm_format(task, "{'world_from_camera': %s}", api_pose_text(task, &first)));
-    if (!add_frame(caller, 1, "{}"))
+    add_frame(caller, &first,
+              rm_format(task, "{'world_from_camera': %s}", api_pose_text(task, &first)));
+    if (!add_frame(caller, &right, "{}"))
         return false;
     const json_t *frame = json_array_get(json_object_get(caller->answer.summary, "frames"), 0);
     struct rm_mat4 pose = api_matrix(json_object_get(frame, "world_from_camera"));
     for (int i = 0; i < 12; i++)
-        api_expect(task, "an entry of a tracked pose", pose.m[i / 4][i % 4], right.m[i / 4][i % 4],
-                   0.003);
+        api_expect(task, what, pose.m[i / 4][i % 4], right.m[i / 4][i % 4], 0.003);
     return rm_ok(task);
+}
+
+static bool check_paths(struct api_caller *caller) {
+    const struct rm_vec3 ahead = {0}, corner = {-0.6, 0.66, 0.2}, turned = {-0.59, 0.66, 0.2};
+    return check_tracking(caller, "an entry of a pose tracked by colour", pose_at(ahead, 0, 0),
+                          pose_at(ahead, 0.015, -0.01)) &&
+           check_tracking(caller, "an entry of a tracked pose", pose_at(corner, 0, 0),
+                          pose_at(turned, 0.015, -0.01));
+}
+
+static bool check_colors(struct api_caller *caller) {
+    const float *points = api_answered(caller, "vertex", (size_t)3 * PIXELS);
+    const float *colors = api_answered(caller, "color", (size_t)3 * PIXELS);
+    if (!points || !colors)
+        return false;
+    double seen = 0, error = 0;
+    for (int i = 0; i < 3 * PIXELS; i++) {
+        const float *point = points + i - i % 3;
+        if (isnan(point[0]))
+            continue;
+        seen++;
+        error += fabs(colors[i] - paint_at((struct rm_vec3){point[0], point[1], point[2]}));
+    }
+    return api_expect(caller->task, "the mean error of a view's colours", error / seen, 0, 8);
 }
 
 /* A few may be off at the rim of what was seen. */
@@ -108,13 +143,14 @@ static bool check(struct api_caller *caller) {
                                   "{'camera': {'width': %d, 'height': %d, 'K': [%g, 0, %g, 0, %g, "
                                   "%g, 0, 0, 1]}, 'depth_scale': 10000, 'voxel_size': %g}",
                                   WIDTH, HEIGHT, FOCAL, WIDTH / 2.0, FOCAL, HEIGHT / 2.0, VOXEL);
-    return api_call(caller, "PUT", "/v1/scenes/test", scene, NULL) && check_tracking(caller) &&
+    return api_call(caller, "PUT", "/v1/scenes/test", scene, NULL) && check_paths(caller) &&
            api_call(caller, "GET", "/v1/scenes/test/mesh", "{'outputs': ['vertices', 'normals']}",
                     NULL) &&
            check_surface(caller, "vertices", "normals", 1500) &&
-           api_call(caller, "POST", "/v1/scenes/test/render", "{'outputs': ['vertex', 'normal']}",
-                    NULL) &&
-           check_surface(caller, "vertex", "normal", PIXELS / 2) && check_esdf(caller);
+           api_call(caller, "POST", "/v1/scenes/test/render",
+                    "{'outputs': ['vertex', 'normal', 'color']}", NULL) &&
+           check_surface(caller, "vertex", "normal", PIXELS / 2) && check_colors(caller) &&
+           check_esdf(caller);
 }
 
 const struct api_known_answer fusion_known_answer = {
