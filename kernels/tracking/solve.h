@@ -57,10 +57,17 @@ struct workspace {
         follows[36]; /* how far the colour's pose follows its own wish, and not the depth's pose */
 };
 
+/* A CPU's group is one item, and PoCL 7 miscompiles the solver's barriers, which lie in branches. */
+INLINE void wait_for_group(void) {
+#if RM_GPU
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}
+
 /* Gauss-Jordan on `count` systems in systems[0], whose first matrices are positive definite. */
 INLINE void eliminate(local struct workspace *work, int count) {
     for (int pivot = 0; pivot < 6; pivot++) {
-        barrier(CLK_LOCAL_MEM_FENCE);
+        wait_for_group();
         EACH(i, count * SYSTEM_SIZE) {
             local const float *from = work->systems[pivot & 1] + i / SYSTEM_SIZE * SYSTEM_SIZE;
             int row = i % SYSTEM_SIZE / SYSTEM_ROW, column = i % SYSTEM_ROW;
@@ -71,7 +78,7 @@ INLINE void eliminate(local struct workspace *work, int count) {
                     : from[row * SYSTEM_ROW + column] - from[row * SYSTEM_ROW + pivot] * scaled;
         }
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    wait_for_group();
 }
 
 /* What weighs a shift like a turn, on the diagonal of an information matrix. */
@@ -118,7 +125,7 @@ INLINE void weigh_terms(local const struct tracking_state *state,
         if (column == 0)
             work->wishes[term][row] = counts ? solved[row * SYSTEM_ROW + VECTOR] : 0;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    wait_for_group();
 }
 
 /* Colour is seldom taken at quite the depth's time and place, so it has a pose of its own, tied to
@@ -132,7 +139,7 @@ INLINE void loosen_color(const struct tracking_rules *rules, local struct worksp
     eliminate(work, 1);
     EACH(i, 36)
     work->follows[i] = work->systems[0][i / 6 * SYSTEM_ROW + SECOND + i % 6];
-    barrier(CLK_LOCAL_MEM_FENCE);
+    wait_for_group();
 }
 
 /* Leaves the step in the vector of systems[0]. A weak spring towards the first guess keeps
