@@ -25,7 +25,7 @@ PACKAGE_GROUPS := $(if $(filter demo run test% check% lint bench% cluster fuzz%,
 	$(if $(filter test% check% lint bench% download-data,$(MAKECMDGOALS)),test) \
 	$(if $(filter check%,$(MAKECMDGOALS)),checks) \
 	$(if $(filter %wheel deb test-systems,$(MAKECMDGOALS)),packages) \
-	$(filter lint fuzz cluster test-acceptance test-systems,$(MAKECMDGOALS))
+	$(filter lint fuzz cluster test-acceptance test-systems test-drivers,$(MAKECMDGOALS))
 ifneq ($(MAKECMDGOALS),clean)
 ifneq ($(shell tools/install-packages $(if $(strip $(PACKAGE_GROUPS)),,--check) build \
 	$(PACKAGE_GROUPS) >&2 && echo ready),ready)

@@ -4,6 +4,8 @@
 #   check-threads   TSan: the server's tests, which are all but SINGLE_THREADED_TESTS.
 #   check-kernels   Oclgrind, which sees inside kernels: both shapes of each, on small inputs.
 #
+# drivers.mk adds two more.
+#
 # `make long` runs check-everything: both sanitizers on every test but the console's, whose time goes
 # to the browser.
 

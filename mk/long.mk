@@ -3,13 +3,14 @@
 #
 #   test-acceptance    tests/acceptance: long runs, and comparisons with other tools.
 #   test-systems       tests/systems: the packages and the source, in fresh Debians. It needs root.
+#   test-drivers       see drivers.mk.
 #   test-sweeps        `make test` with every fault tried at every step, not at a sample.
 #   check-everything   every test under ASan and UBSan, and under TSan.
 #   fuzz               see fuzz.mk.
 
 .PHONY: long test-acceptance test-systems test-sweeps
 
-LONG_STEPS ?= test-acceptance test-systems test-sweeps check-everything fuzz
+LONG_STEPS ?= test-acceptance test-systems test-drivers test-sweeps check-everything fuzz
 ACCEPTANCE ?= $(BUILD)/acceptance
 
 long: data

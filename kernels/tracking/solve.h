@@ -57,7 +57,8 @@ struct workspace {
         follows[36]; /* how far the colour's pose follows its own wish, and not the depth's pose */
 };
 
-/* A CPU's group is one item, and PoCL 7 miscompiles the solver's barriers, which lie in branches. */
+/* A CPU's group is one item, and PoCL 7 miscompiles the solver's barriers, which lie in branches.
+ */
 INLINE void wait_for_group(void) {
 #if RM_GPU
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -112,7 +112,7 @@ def test_the_wheels(system, expected):
     system.check_pictures("samples", expected / "samples")
     system.run(FIRST_PICTURES, "the same again")
     system.run(
-        "raymill samples /python; cd /python; PATH= /venv/bin/python /from_python.py private"
+        "raymill samples /python; cd /python; PATH=/usr/bin /venv/bin/python /from_python.py private"
     )
     system.check_pictures("python", expected / "python")
 
@@ -161,7 +161,8 @@ def test_the_deb_and_a_client_from_git(system, expected):
     system.run(f"{APT} python3-venv git")
     install = "pip install -q --no-cache-dir git+file:///raymill"
     system.run(f"{VENV}; {install}", "a virtual environment and the client from git")
-    system.run(START_SERVICE + PYTHON, "the service's first start, and four pictures from Python")
+    session = f"{START_SERVICE}{PYTHON}; kill $!; wait $!"
+    system.run(session, "the service's first start, and four pictures from Python")
     system.check_pictures("python", expected / "python")
     system.run("apt-get purge -y -qq raymill; test ! -e /usr/lib/raymill; test -d /var/lib/raymill")
 
