@@ -111,9 +111,9 @@ def test_the_wheels(system, expected):
     system.run(FIRST_PICTURES, "the first four pictures")
     system.check_pictures("samples", expected / "samples")
     system.run(FIRST_PICTURES, "the same again")
-    system.run(
-        "raymill samples /python; cd /python; PATH=/usr/bin /venv/bin/python /from_python.py private"
-    )
+    # As in a notebook, whose environment is not on the PATH.
+    private = "PATH=/usr/bin /venv/bin/python /from_python.py private"
+    system.run(f"raymill samples /python; cd /python; {private}")
     system.check_pictures("python", expected / "python")
 
 
