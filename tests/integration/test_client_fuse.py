@@ -203,3 +203,36 @@ def test_a_folder_of_scans(folder):
     assert not folder.fuse("--create lidar.width=512 --calibration take/camera.json")
     assert np.allclose(folder.trajectory[1]["world_from_camera"], poses[1] @ AHEAD)
     folder.check_colors()
+
+
+def test_folders_in_any_case_and_a_camera_by_columns(folder):
+    folder.furnish()
+    folder.frames("Depths/{}.png", "RGB/{}.png")
+    np.savetxt(folder.file("camera-intrinsics.txt"), K.T)
+    assert not folder.fuse("") and "colors" in folder.mesh
+    by_matrix = folder.mesh["vertices"]
+    folder.file("camera-intrinsics.txt").unlink()
+    camera = {"width": 80, "height": 60, "intrinsic_matrix": K.T.ravel().tolist()}
+    folder.file("open3d.json").write_text(json.dumps(camera))
+    assert not folder.fuse("--calibration take/open3d.json")
+    assert np.array_equal(folder.mesh["vertices"], by_matrix)
+    folder.file("Depths").rename(folder.file("range"))
+    folder.shell.fails("fuse take -o a.ply", 1, "holds no depth frames")
+
+
+def test_a_damaged_file_is_named(folder):
+    folder.tum()
+    path = folder.file("depth/2.png")
+    path.write_bytes(path.read_bytes()[:100])
+    folder.shell.fails(
+        "fuse take --poses -q --voxel-size .04 -o a.ply", 1, "depth/2.png", "cut short"
+    )
+
+
+def test_poses_in_other_units_are_named(folder):
+    folder.tum()
+    folder.truth(1e9, 2e9)
+    folder.shell.fails("fuse take --poses -o a.ply", 1, "1000000000 to 2000000000", "seconds")
+    rows = [[t, 50 * t, 0, 0, 0, 0, 0, 1] for t in (0, 0.1, 0.2)]
+    np.savetxt(folder.file("groundtruth.txt"), rows)
+    assert "poses are in metres" in folder.fuse()

@@ -48,11 +48,20 @@ static bool split_intrinsics(struct rm_task *task, struct entry_value *items) {
     return true;
 }
 
+/* Open3D and MATLAB write K by columns. No K by rows has the principal point in its last row. */
+static void put_k_in_rows(double k[9]) {
+    if (k[2] != 0 || k[5] != 0 || k[6] == 0 || k[7] == 0)
+        return;
+    const double rows[9] = {k[0], k[3], k[6], k[1], k[4], k[7], k[2], k[5], k[8]};
+    memcpy(k, rows, sizeof rows);
+}
+
 static bool assemble_k(struct rm_task *task, struct entry_value *items) {
     static const char *const names[] = {"fx", "fy", "cx", "cy"};
     static const int places[] = {0, 4, 2, 5, 1};
     struct entry_value *k = &items[CALIBRATION_K];
     if (k->count || !items[CALIBRATION_FX].count) {
+        put_k_in_rows(k->numbers);
         for (size_t i = 0; i < RM_COUNT(places); i++)
             calibration_leave(&items[CALIBRATION_FX + i], k->numbers[places[i]]);
         return true;

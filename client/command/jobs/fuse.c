@@ -103,9 +103,9 @@ static bool check_files(struct session *session, const struct recording *recordi
 }
 
 /* In one request, all frames have a colour picture or none has. */
-static size_t batch_size(const struct recording *recording, size_t first) {
+static size_t batch_size(const struct recording *recording, size_t first, size_t most) {
     size_t count = 1;
-    while (count < BATCH_FRAMES && first + count < recording->count &&
+    while (count < most && first + count < recording->count &&
            !recording->frames[first + count].color == !recording->frames[first].color)
         count++;
     return count;
@@ -142,10 +142,20 @@ static bool is_about_color(const struct raymill_result *refusal) {
     return is;
 }
 
-/* Pictures that need a camera of their own, and have none, are left out from then on. The caller
- * then sends the batch again. */
+struct sending {
+    size_t sent;  /* frames */
+    size_t batch; /* the most in a request */
+};
+
+static const char *files_of(struct session *session, const struct frame *frame) {
+    return frame->color ? format(session, "%s with %s", frame->depth, frame->color) : frame->depth;
+}
+
+/* Pictures that need a camera of their own, and have none, are left out from then on. After any
+ * other refusal, frames go one by one, so that the message names the file. In both cases the caller
+ * sends the same frames again. */
 static bool post_frames(struct session *session, const struct call *call,
-                        const struct recording *recording, size_t count, size_t *sent) {
+                        const struct recording *recording, size_t count, struct sending *sending) {
     struct raymill_request request = request_of(session, call);
     struct raymill_result result = {0};
     enum raymill_status status = raymill_call(session->client, &request, &result);
@@ -153,21 +163,23 @@ static bool post_frames(struct session *session, const struct call *call,
         warn(session, "the colour is left out: %s (--color-camera)",
              raymill_error(session->client));
         drop_colors(recording);
-    } else if (succeeded(session, status, count == 1 ? recording->frames[*sent].depth : NULL)) {
+    } else if (status == RAYMILL_REFUSED && count > 1) {
+        sending->batch = 1;
+    } else if (succeeded(session, status, files_of(session, recording->frames + sending->sent))) {
         json_decref(summary_of(session, &result, NULL));
-        *sent += count;
+        sending->sent += count;
     }
     raymill_result_free(&result);
     return !session->exit_code;
 }
 
-/* Sends the frames from `*sent` on, and counts them there. */
 static bool send_batch(struct session *session, const char *scene,
-                       const struct recording *recording, json_t *color_camera, size_t *sent) {
-    const struct frame *frames = recording->frames + *sent;
-    size_t count = batch_size(recording, *sent);
-    json_t *params = json_pack("{s:I, s:[], s:O*}", "index", (json_int_t)*sent, "timestamps",
-                               "color_camera", frames->color ? color_camera : NULL);
+                       const struct recording *recording, json_t *color_camera,
+                       struct sending *sending) {
+    const struct frame *frames = recording->frames + sending->sent;
+    size_t count = batch_size(recording, sending->sent, sending->batch);
+    json_t *params = json_pack("{s:I, s:[], s:O*}", "index", (json_int_t)sending->sent,
+                               "timestamps", "color_camera", frames->color ? color_camera : NULL);
     add_poses(params, frames, count);
     struct call call = {"POST", format(session, "%s/frames", scene), .params = params};
     bool done = true;
@@ -176,7 +188,7 @@ static bool send_batch(struct session *session, const char *scene,
         done = add_file(session, &call.inputs, "depth", frame->depth) &&
                (!frame->color || add_file(session, &call.inputs, "color", frame->color));
     }
-    done = done && post_frames(session, &call, recording, count, sent);
+    done = done && post_frames(session, &call, recording, count, sending);
     json_decref(params);
     return done;
 }
@@ -196,9 +208,9 @@ static bool fuse_frames(struct session *session, const char *folder, size_t most
                                                            : NULL;
     bool done = !session->exit_code && check_files(session, &recording) &&
                 create_scene(session, scene, &recording);
-    for (size_t sent = 0; done && sent < recording.count;) {
-        progress_step(session, "fusing", sent, recording.count);
-        done = send_batch(session, scene, &recording, color_camera, &sent);
+    for (struct sending sending = {0, BATCH_FRAMES}; done && sending.sent < recording.count;) {
+        progress_step(session, "fusing", sending.sent, recording.count);
+        done = send_batch(session, scene, &recording, color_camera, &sending);
     }
     json_decref(color_camera);
     return done;

@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #define FRAME_SECONDS (1.0 / 30)
+/* Metres between frames. No depth camera moves so far at every frame. */
+#define DOUBTFUL_STEP 1
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 enum { POSE = 16 };
 
@@ -23,6 +25,15 @@ static const char *first_existing(struct session *session, const char *start,
     const char *path = NULL;
     for (; !path && *ends; ends++)
         path = existing(session, start, *ends);
+    return path;
+}
+
+/* The first of the names that the folder holds, in any letter case; or NULL. */
+static const char *first_named(struct session *session, const char *folder,
+                               const char *const *names) {
+    const char *path = NULL;
+    for (; !path && *names; names++)
+        path = *list_folder(session, folder, *names);
     return path;
 }
 
@@ -51,6 +62,15 @@ static const char *ending_of(const char *path) {
     return dot ? dot : "";
 }
 
+/* What else lies about in a recording's folder. */
+static bool is_no_image(const char *ending) {
+    const char *const *other =
+        NAMES(".txt", ".json", ".log", ".csv", ".yaml", ".md", ".ply", ".glb");
+    while (*other && !has_suffix(ending, *other))
+        other++;
+    return *other;
+}
+
 /* The images whose names match `stem`, a pattern: the PNG files, or else those with the commonest
  * ending. The server knows which formats it can read. Ends with NULL. */
 static char **list_images(struct session *session, const char *folder, const char *stem) {
@@ -64,7 +84,7 @@ static char **list_images(struct session *session, const char *folder, const cha
         const char *ending = ending_of(*file);
         json_int_t count = json_integer_value(json_object_get(counts, ending)) + 1;
         json_object_set_new(counts, ending, json_integer(count));
-        if (count > most && !has_suffix(ending, ".txt")) {
+        if (count > most && !is_no_image(ending)) {
             most = count;
             commonest = ending;
         }
@@ -101,12 +121,18 @@ static bool read_pose(struct session *session, const char *path, struct frame *f
     return read_matrix(session, path, 4, pose);
 }
 
+/* K may go by rows or, as Open3D and MATLAB write it, by columns. */
+static struct intrinsics intrinsics_of(const char *path, const double k[9]) {
+    bool by_rows = k[6] == 0 && k[7] == 0;
+    return (struct intrinsics){path, k[0], k[4], k[by_rows ? 2 : 6], k[by_rows ? 5 : 7], 0, 0};
+}
+
 static bool read_camera_matrix(struct session *session, const char *path,
                                struct intrinsics *camera) {
     double k[9];
     if (!read_matrix(session, path, 3, k))
         return false;
-    *camera = (struct intrinsics){path, k[0], k[4], k[2], k[5], 0, 0};
+    *camera = intrinsics_of(path, k);
     return true;
 }
 
@@ -244,20 +270,19 @@ static bool read_scannet(struct session *session, const char *folder, const char
     return !with_poses || keep_posed_frames(session, format(session, "%s/pose", folder), recording);
 }
 
-/* Its matrix goes by columns. What Open3D extracts from a RealSense's file has depth_scale too. */
+/* What Open3D extracts from a RealSense's file has depth_scale too. */
 static bool read_open3d_camera(struct session *session, const char *path,
                                struct recording *recording) {
     json_t *file = read_json(session, path);
-    struct intrinsics *camera = &recording->camera;
-    double k[9] = {0};
-    bool read = file && !json_unpack(file, "{s:F, s:F, s:[FFFFFFFFF!], s?F}", "width",
-                                     &camera->width, "height", &camera->height, "intrinsic_matrix",
-                                     k, k + 1, k + 2, k + 3, k + 4, k + 5, k + 6, k + 7, k + 8,
-                                     "depth_scale", &recording->depth_scale);
+    double k[9] = {0}, width = 0, height = 0;
+    bool read =
+        file && !json_unpack(file, "{s:F, s:F, s:[FFFFFFFFF!], s?F}", "width", &width, "height",
+                             &height, "intrinsic_matrix", k, k + 1, k + 2, k + 3, k + 4, k + 5,
+                             k + 6, k + 7, k + 8, "depth_scale", &recording->depth_scale);
     json_decref(file);
-    bool by_rows = k[6] == 0 && k[7] == 0; /* as some write it by hand */
-    *camera = (struct intrinsics){
-        path, k[0], k[4], k[by_rows ? 2 : 6], k[by_rows ? 5 : 7], camera->width, camera->height};
+    recording->camera = intrinsics_of(path, k);
+    recording->camera.width = width;
+    recording->camera.height = height;
     return read || fail(session, EXIT_INPUT,
                         "%s lacks width, height or the 9 numbers of intrinsic_matrix", path);
 }
@@ -292,7 +317,7 @@ static bool read_open3d_poses(struct session *session, const char *path,
 static bool read_folders(struct session *session, const char *folder, bool with_poses,
                          struct recording *recording) {
     *recording = (struct recording){"plain", .depth_scale = 1000};
-    const char *inner = existing(session, folder, "/depth");
+    const char *inner = first_named(session, folder, NAMES("depth", "depths"));
     for (char **file = list_images(session, inner ? inner : folder, "*"); *file; file++)
         add_frame(session, recording, *file);
     if (!recording->count)
@@ -301,7 +326,8 @@ static bool read_folders(struct session *session, const char *folder, bool with_
                     "(7-Scenes), depth/ (Open3D, ScanNet), results/ (Replica), or images such as "
                     "16-bit PNG files",
                     folder);
-    const char *pictures = first_existing(session, folder, NAMES("/color", "/rgb", "/image"));
+    const char *pictures =
+        first_named(session, folder, NAMES("color", "rgb", "image", "images", "colour"));
     if (inner && pictures)
         pair_pictures(session, pictures, "", "", recording);
     const char *scannet = first_existing(
@@ -310,9 +336,9 @@ static bool read_folders(struct session *session, const char *folder, bool with_
         recording->layout = "ScanNet";
         return read_scannet(session, folder, scannet, with_poses, recording);
     }
-    const char *camera = first_existing(
-        session, folder,
-        NAMES("/camera_intrinsic.json", "/intrinsic.json", "/camera_primesense.json"));
+    const char *camera =
+        first_named(session, folder,
+                    NAMES("camera_intrinsic.json", "intrinsic.json", "camera_primesense.json"));
     const char *log = first_existing(
         session, folder, NAMES("/scene/trajectory.log", "/trajectory.log", "/odometry.log"));
     if (camera || log)
@@ -340,6 +366,27 @@ static bool read_layout(struct session *session, const char *folder, bool with_p
                : read_folders(session, folder, with_poses, recording);
 }
 
+static double coordinate_of(const struct frame *frame, int axis) {
+    return frame->pose ? frame->pose[4 * axis + 3] : frame->stamped[0][1 + axis];
+}
+
+/* Frames at such poses do not overlap, so the server has nothing to judge their fit by. */
+static void doubt_units(struct session *session, const struct recording *recording) {
+    size_t leaps = 0;
+    for (const struct frame *frame = recording->frames + 1;
+         frame < recording->frames + recording->count; frame++) {
+        double squared = 0;
+        for (int axis = 0; axis < 3; axis++)
+            squared += pow(coordinate_of(frame, axis) - coordinate_of(frame - 1, axis), 2);
+        leaps += sqrt(squared) > DOUBTFUL_STEP;
+    }
+    if (2 * leaps > recording->count)
+        warn(session,
+             "the camera mostly moves over %d m from one frame to the next; check that the poses "
+             "are in metres",
+             DOUBTFUL_STEP);
+}
+
 bool read_recording(struct session *session, const char *folder, bool with_poses,
                     struct recording *recording) {
     struct stat status;
@@ -354,6 +401,9 @@ bool read_recording(struct session *session, const char *folder, bool with_poses
                     sequences[0]);
     folder = sequences[0] ? sequences[0] : folder;
     const char *camera = existing(session, folder, "/camera-intrinsics.txt");
-    return read_layout(session, folder, with_poses, recording) &&
-           (!camera || read_camera_matrix(session, camera, &recording->camera));
+    if (!read_layout(session, folder, with_poses, recording))
+        return false;
+    if (with_poses)
+        doubt_units(session, recording);
+    return !camera || read_camera_matrix(session, camera, &recording->camera);
 }

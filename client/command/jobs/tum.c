@@ -89,6 +89,7 @@ static bool pair_poses(struct session *session, const char *folder, struct recor
         return false;
     sort_by_time(&table);
     double first = table.rows[0].numbers[0], last = table.rows[table.count - 1].numbers[0];
+    size_t posed = 0;
     for (size_t i = 0, at = 0; i < recording->count; i++) {
         struct frame *frame = &recording->frames[i];
         double time = frame->timestamp, share = seek(&table, time, &at);
@@ -97,7 +98,14 @@ static bool pair_poses(struct session *session, const char *folder, struct recor
             continue;
         frame->stamped[0] = table.rows[at].numbers;
         frame->stamped[1] = table.rows[at + (share > 0)].numbers;
+        posed++;
     }
+    if (!posed && recording->count)
+        return fail(session, EXIT_INPUT,
+                    "%s has no pose for any frame: its times are %.13g to %.13g, and the frames' "
+                    "%.13g to %.13g; both must be seconds on one clock",
+                    path, first, last, recording->frames->timestamp,
+                    recording->frames[recording->count - 1].timestamp);
     return keep_posed_frames(session, path, recording);
 }
 
