@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#define EAGER_SECONDS 0.002
+#define EAGER_SECONDS 0.005 /* a training loop takes about 3 ms between its calls */
 
 /* Whether this server does so, and its callers should too. */
 bool eager_pays(void);

@@ -139,13 +139,13 @@ class _Shot:
         with self.session.voxels(hu) as volume:
             return volume.gradient(_sendable(by_image), **self.params)
 
-    def by_poses(self, duals: np.ndarray, by_motion: Tensor) -> Tensor:
-        """On the host, where so few numbers take less time than a GPU's launches."""
+    def chain(self, duals: np.ndarray, poses: Tensor) -> Tensor:
+        """[views, 6, 4, 4]: each pose's gradient, given 1 by each of the volume's six motions."""
         if self.inverted:
             chain = -duals @ np.linalg.inv(self.poses).transpose(0, 2, 1)[:, None]
         else:
             chain = self.poses[:, None] @ duals
-        return torch.from_numpy(np.einsum("vk,vkij->vij", _on_host(by_motion), chain))
+        return torch.from_numpy(chain).to(poses, non_blocking=poses.is_cuda)
 
     def by_voxels(self, volume: Volume[Result], hu: Tensor, by_integral: Tensor) -> Tensor:
         params = {**self.params, "quantity": None, "image": _sendable(by_integral)}
@@ -167,7 +167,8 @@ class _Render(torch.autograd.Function):
         else:
             image, ctx.volume, version = shot.render(hu, "image")
         ctx.shot = shot
-        ctx.duals = shot.session.duals(ctx.volume, version) if for_poses else None
+        if poses is not None and for_poses:  # here, since a GPU's backward thread wakes cold
+            ctx.chain = shot.chain(shot.session.duals(ctx.volume, version), poses)
         is_integral = str(shot.params.get("quantity")).lower() == "attenuation"
         ctx.save_for_backward(poses, K, hu, jacobian, image if for_hu and not is_integral else None)
         return image
@@ -195,7 +196,7 @@ class _Render(torch.autograd.Function):
         if for_poses:
             if jacobian is not None:
                 by_motion = (jacobian * by_image[:, None]).sum((2, 3))
-            by_poses = shot.by_poses(ctx.duals, by_motion).to(poses)
+            by_poses = (by_motion.to(poses)[..., None, None] * ctx.chain).sum(1)
         return None, by_poses, by_K, by_hu
 
 
