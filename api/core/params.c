@@ -129,6 +129,8 @@ static json_t *as_list(struct rm_task *task, json_t *value) {
 
 static bool append_number(struct rm_task *task, const struct api_param *row,
                           const struct place *place, json_t *list, const json_t *item) {
+    if (!json_is_number(item) && row->choices)
+        return refuse_type(task, row, place, item, "numbers");
     if (!json_is_number(item))
         return refuse(task, place, "must hold only numbers, not %s", quoted_value(task, item));
     return check_range(task, row, place, json_number_value(item)) &&

@@ -156,6 +156,9 @@ static bool report_grid(struct api_job *job, const struct rm_costmap_request *re
         api_warn(job, "%s; check up, and that the heights count from the world's origin along it",
                  occupied ? "no cell is free"
                           : "nothing within the bounds and heights has been seen");
+    if (free_cells && !occupied && request->min_weight > 0)
+        api_warn(job, "no cell is occupied, but surface that is weaker than min_weight counts as "
+                      "free; check with a lower one");
     return rm_ok(&job->task);
 }
 

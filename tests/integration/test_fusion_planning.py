@@ -216,6 +216,8 @@ def test_the_costmap_has_what_is_in_the_band(curl, name):
     assert np.array_equal(np.array(picture).sum(-1)[::-1] == 0, grey == 0)
 
     assert "check up" in scene.costmap(min_height=5, max_height=6).summary["warnings"][0]
+    assert "min_weight" in scene.costmap(min_weight=50).summary["warnings"][0]
+    scene.costmap(up="+z").refused(422, "one of x, y, z")
     scene.costmap(up=[0, 0, 0]).refused(422, "direction")
     scene.costmap(min_height=1).refused(422, "max_height")
     scene.costmap(bounds=[1, 0, 0, 1]).refused(422, "minima")
