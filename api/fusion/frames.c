@@ -197,17 +197,33 @@ static void warn_of_readings(struct api_job *job, size_t first_index, const stru
 }
 
 /* Intrinsics are often those of the same camera at another size. */
-static void doubt_camera(struct api_job *job, const struct rm_frame *frame) {
-    const struct rm_sensor *camera =
-        frame->camera ? frame->camera : &fusion_scene(job)->settings.depth.camera;
+static bool doubt_size(struct api_job *job, const struct rm_sensor *camera, const char *what) {
     double across = fabs((camera->cx + 0.5) / camera->width - 0.5);
     double down = fabs((camera->cy + 0.5) / camera->height - 0.5);
-    if (!frame->scan && (fmax(across, down) > 0.2 || fmin(across, down) > 0.08))
-        api_warn(job,
-                 "the frames are %d x %d pixels, but the principal point (%g, %g) suggests that K "
-                 "is for about %.0f x %.0f; if they were resized, change K to match",
-                 camera->width, camera->height, camera->cx, camera->cy, 2 * camera->cx + 1,
-                 2 * camera->cy + 1);
+    if (fmax(across, down) <= 0.2 && fmin(across, down) <= 0.08)
+        return false;
+    api_warn(job,
+             "the %s are %d x %d pixels, but the principal point (%g, %g) suggests that K is for "
+             "about %.0f x %.0f; if they were resized, change K to match",
+             what, camera->width, camera->height, camera->cx, camera->cy, 2 * camera->cx + 1,
+             2 * camera->cy + 1);
+    return true;
+}
+
+static void doubt_camera(struct api_job *job, const struct rm_frame *frame) {
+    const struct rm_depth_settings *settings = &fusion_scene(job)->settings.depth;
+    if (!frame->scan &&
+        doubt_size(job, frame->camera ? frame->camera : &settings->camera, "frames"))
+        return;
+    for (size_t i = 0; i < frame->photo_count; i++) {
+        double baseline = rm_vec3_length(rm_mat4_column(&frame->photos[i].color_from_depth, 3));
+        doubt_size(job, &frame->photos[i].camera, "pictures");
+        if (baseline > settings->max_depth)
+            api_warn(job,
+                     "the pictures' camera is %g m from the sensor that gives depth; check that "
+                     "its extrinsic is in metres",
+                     baseline);
+    }
 }
 
 static bool answer(struct api_job *job, size_t first_index, const struct batch *batch) {

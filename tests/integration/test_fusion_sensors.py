@@ -121,6 +121,14 @@ def test_color_from_another_camera_stays_off_what_it_cannot_see(curl, name):
     assert np.abs(mounted.colors_at(2) - wall).max() <= 1
 
 
+def test_a_color_camera_in_other_units_gets_warnings(curl, name):
+    parts = dict(zip(("depth", "color"), shoot("front")))
+    camera = {"K": pinhole(240, 180, 210)["K"], "color_from_depth": [15, 0, 0, 0, 0, 0, 1]}
+    reply = Scene(curl, name).send(parts, world_from_camera=AHEAD, color_camera=camera).ok()
+    size, baseline = reply.summary["warnings"]
+    assert "pictures are 80 x 60" in size and "240 x 180" in size and "15 m" in baseline
+
+
 def test_a_mask_leaves_out_its_zeros(curl, name):
     scene, (depth, _) = Scene(curl, name), shoot("front")
     wall, given = depth > 1.2, {"world_from_camera": AHEAD}
