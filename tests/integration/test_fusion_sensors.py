@@ -122,7 +122,7 @@ def test_color_from_another_camera_stays_off_what_it_cannot_see(curl, name):
 
 
 def test_a_color_camera_in_other_units_gets_warnings(curl, name):
-    parts = dict(zip(("depth", "color"), shoot("front")))
+    parts = {"depth": shoot("front")[0], "color": shoot("front")[1]}
     camera = {"K": pinhole(240, 180, 210)["K"], "color_from_depth": [15, 0, 0, 0, 0, 0, 1]}
     reply = Scene(curl, name).send(parts, world_from_camera=AHEAD, color_camera=camera).ok()
     size, baseline = reply.summary["warnings"]
