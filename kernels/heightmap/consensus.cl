@@ -155,9 +155,13 @@ struct hypothesis {
 
 INLINE void gather_hypotheses(struct site site, struct hm_stack stack, struct surroundings around,
                               struct hypothesis *all) {
+    /* Not from a constant struct, which rusticl gets wrong in a launch's first work items. */
 #pragma unroll
-    for (int h = 0; h < HYPOTHESES; h++)
-        all[h] = (struct hypothesis){NAN, 0, 0, TINY, 0, 0};
+    for (int h = 0; h < HYPOTHESES; h++) {
+        all[h].seed = NAN;
+        all[h].seeds = all[h].evidence = all[h].first_moment = all[h].second_moment = 0;
+        all[h].precision = TINY;
+    }
     floats seen = 0;
     for (int i = 0; i < stack.count; i++) {
         floats height = observed(site, i) - around.level;
