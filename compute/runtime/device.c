@@ -110,11 +110,14 @@ static void describe_extensions(cl_device_id id, struct rm_device_info *info) {
         text += sprintf(text, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", uuid[i]);
 }
 
-/* The CPU's kernels need no more of a group than one work item, so they serve any smaller GPU. */
+/* The CPU's kernels need no more of a group than one work item, so they serve any smaller GPU.
+ * Mesa's llvmpipe plays a GPU on the CPU. It takes minutes over the CPU's kernels, and gets them
+ * wrong. */
 static bool wants_gpu_shapes(const struct rm_device *device) {
     const struct rm_device_info *info = &device->info;
     const char *kernels = getenv("RAYMILL_KERNELS");
-    return (kernels ? !strcmp(kernels, "gpu") : info->is_gpu) &&
+    bool acts_as_gpu = info->is_gpu || strstr(info->name, "llvmpipe");
+    return (kernels ? !strcmp(kernels, "gpu") : acts_as_gpu) &&
            RM_MIN(info->max_group_size, device->max_group_sides[0]) >= GPU_SHAPES_GROUP &&
            info->local_bytes >= GPU_SHAPES_LOCAL_BYTES;
 }
