@@ -119,8 +119,13 @@ def test_the_wheels(system, expected):
 
 @pytest.mark.parametrize("system", ["bullseye"], indirect=True)
 def test_the_servers_wheel_on_an_old_system(system, expected):
-    system.run(f"{APT} python3-venv pocl-opencl-icd; {VENV}; pip install -q /dist/raymill_server*")
-    system.run(FIRST_PICTURES, "the first four pictures")
+    """With conda-forge's PoCL, since the system's own does not know recent CPUs."""
+    place = ["--prefix", system.root / "pocl", "--relocate-prefix", "/pocl"]
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    subprocess.run(["micromamba", "create", "-yq", *place, *channel, "pocl-cpu=7.1"], check=True)
+    system.run(f"{APT} python3-venv binutils; {VENV}; pip install -q /dist/raymill_server*")
+    driver = "export OCL_ICD_VENDORS=/pocl/etc/OpenCL/vendors LD_PRELOAD=/pocl/lib/libgcc_s.so.1"
+    system.run(f"{driver}\n{FIRST_PICTURES}", "the first four pictures")
     system.check_pictures("samples", expected / "samples")
 
 
