@@ -133,6 +133,7 @@ def test_the_wheels_libraries_do_what_the_systems_do(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
     subprocess.run([tmp_path / "bin/pip", "install", *DIST.glob("raymill_server*")], check=True)
     names = "access cluster drr_dicom drr_volume_files formats heightmap_crs heightmap_files"
+    names += " stored_formats damage"
     files = [f"tests/integration/test_{name}.py" for name in names.split()]
     environment = user_environment(RAYMILL_BIN=str(tmp_path / "bin"))
     subprocess.run([sys.executable, "-m", "pytest", *files], cwd=ROOT, env=environment, check=True)

@@ -32,7 +32,8 @@ bool schema_create(struct rm_task *task, struct sql *sql) {
 }
 
 bool schema_is_sound(struct rm_task *task, struct sql *sql, int64_t format) {
-    bool sound = SQL(task, sql, "SELECT integrity_check = 'ok' FROM pragma_integrity_check(1)", "");
+    /* No limit on its findings: SQLite 3.46 takes that argument for a table's name. */
+    bool sound = SQL(task, sql, "SELECT integrity_check = 'ok' FROM pragma_integrity_check", "");
     for (size_t i = 0; format == EMBEDDED_FORMAT && i < RM_COUNT(definitions); i++)
         sound &= SQL(task, sql, "SELECT 1 FROM sqlite_master WHERE sql = ?", "t", definitions[i]);
     sql_settle(sql);
