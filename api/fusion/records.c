@@ -72,7 +72,7 @@ static json_t *frame_json(const struct fusion_frame_answer *answer, size_t index
         failed |= record->deviations[0] > 0 &&
                   json_object_set_new(frame, "uncertainty", uncertainty_json(record->deviations));
     }
-    if (answer->part != RM_WORLD) {
+    if (record->status == RM_LOST && record->keyframe != RM_NO_NODE) {
         failed |= json_object_set_new(frame, "part", json_integer(answer->part));
         failed |= json_object_set_new(frame, "part_from_camera",
                                       api_json_matrix(&answer->part_from_camera, 4));

@@ -6,7 +6,7 @@
  *   nodes, views, places         a row for each keyframe
  *   links                        the pose graph's
  *   cameras, words, photos       each keyframe's image, and then the last frame's; `photos` holds
- * the colour words of those that have them
+ *                                the colour words of those that have them
  *
  * In place of the last four lines, version 1 has the numbers of its `keyframes` and its
  * `last_frame`. */

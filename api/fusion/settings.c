@@ -34,7 +34,7 @@ const struct api_param fusion_depth_params[] = {
     {"downsample", API_INTEGER, NULL, "1", .min = 1, .max = 16,
      .help = "Frames are made this many times smaller each way."},
     {"filter", API_OBJECT, .fallback = "{}", .fields = filter_fields,
-     .help = "How frames are smoothed for tracking. Fusion uses them as they are."},
+     .help = "How normals are fitted and frames are halved. Fusion uses frames as they are."},
     {0}};
 
 static const struct api_param iteration_count = {.type = API_INTEGER, .min = 0, .max = 100};
@@ -59,7 +59,8 @@ const struct api_param fusion_icp_params[] = {
     {"min_structure", API_NUMBER, NULL, "3e-4", .min = 0, .max = 1,
      .help = "Tracking is lost if a smaller share of the surface faces some direction."},
     {"noise_floor", API_NUMBER, "m", "0.003", .min = 1e-6, .max = 10,
-     .help = "A residual's deviation at close range."},
+     .help =
+         "A reading's deviation at close range. Tracking starts from it, and measures its own."},
     {"noise_growth", API_NUMBER, "1/m", "0.0015", .min = 0, .max = 10,
      .help = "The sensor's deviation is this times the depth squared."},
     {"typical_depth", API_NUMBER, "m", .min = 1e-4, .max = 1e4,
@@ -67,7 +68,7 @@ const struct api_param fusion_icp_params[] = {
          "The scene's scale: further readings count less, and it says what motion is a jump. By "
          "default sqrt(2 noise_floor / noise_growth), within min_depth and max_depth."},
     {"robust_width", API_NUMBER, "deviations", "1", .min = 0.01, .max = 1e6,
-     .help = "Larger residuals count less, by Huber's loss."},
+     .help = "A residual of three times this counts a quarter, and larger ones hardly at all."},
     {"prior", API_NUMBER, NULL, "1e-5", .min = 0, .max = 1000,
      .help = "The pull towards the first guess, as a share of all pixels' weight."},
     {0}};

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* On a GPU that takes a few milliseconds. It is the same on every device, for replay's sake. */
-#define KEYFRAMES_A_FRAME 32
+#define KEYFRAMES_A_FRAME 12
 /* Of the truncation. Surfaces that are less far apart than this fuse into one. */
 #define TOLERATED_MOVE 0.5
 /* A keyframe's readings share their errors, so it counts for at most this many frames. */

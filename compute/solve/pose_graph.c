@@ -14,11 +14,14 @@ struct vector {
     double v[6];
 };
 
-static struct vector product(const struct matrix *a, const struct vector *x) {
-    struct vector y = {0};
-    for (int row = 0; row < 6; row++)
-        for (int k = 0; k < 6; k++)
-            y.v[row] += a->m[row][k] * x->v[k];
+static inline struct vector product(const struct matrix *a, const struct vector *x) {
+    struct vector y;
+    const double *v = x->v;
+    for (int row = 0; row < 6; row++) {
+        const double *m = a->m[row];
+        y.v[row] =
+            m[0] * v[0] + m[1] * v[1] + m[2] * v[2] + (m[3] * v[3] + m[4] * v[4] + m[5] * v[5]);
+    }
     return y;
 }
 

@@ -2,15 +2,11 @@
 
 #include "compute/solve/modes.h"
 
-#include <string.h>
-
 /* Every work group adds up the partial sums of all groups, so more groups than this are slower. */
 #define GPU_GROUPS 60
 #define CPU_GROUPS 8
-/* Neighbouring pixels share their errors. A whole image is worth this many independent
- * measurements of depth, and of grey. */
-#define INDEPENDENT_DEPTHS 300.0
-#define INDEPENDENT_GREYS 1500.0
+/* Most alignments end within this many launches. The others take a second wait. */
+#define USUAL_LAUNCHES 11
 /* A picture this wide is tracked at half its size, where its slopes stand clear of its noise. */
 #define HALVED_COLOR_FROM 256
 
@@ -23,6 +19,8 @@ static struct tracking_rules rules_of(const struct rm_icp_settings *settings, do
         .prior = settings->prior,
         .min_step = settings->min_step,
         .lever = lever,
+        .settled_share = guess->settled_share,
+        .wariness = guess->wariness,
         .color_noise = guess->color_noise,
         .color_stiffness = {pow(guess->color_offset[0], -2), pow(guess->color_offset[1], -2)},
         .motion = guess->motion,
@@ -68,12 +66,11 @@ static double symmetric(const float matrix[36], int row, int column) {
     return isfinite(value) ? value : 0;
 }
 
-static struct rm_rgbd_fit match_of(const struct tracking_state *state,
-                                   const struct tracking_rules *rules) {
+static struct rm_rgbd_fit match_of(const struct tracking_state *state) {
     const float *sums = state->sums[TRACKING_DEPTH];
     struct rm_rgbd_fit match = {
         .target_from_source = rm_mat4_identity(),
-        .weight = sums[TRACKING_WEIGHT] * rules->shares[TRACKING_DEPTH],
+        .weight = state->weight,
         .last_step = state->last_step,
         .valid = sums[TRACKING_VALID],
         .in_view = sums[TRACKING_IN_VIEW],
@@ -97,55 +94,45 @@ static struct rm_rgbd_fit match_of(const struct tracking_state *state,
     return match;
 }
 
+#define PYRAMID_ARGUMENTS(pyramid, shape)                                                          \
+    RM_VALUE(shape), RM_BUFFER((pyramid)->surfels), RM_BUFFER((pyramid)->colors),                  \
+        RM_BUFFER((pyramid)->coarse)
+
 bool rm_align(struct rm_task *task, const struct rm_icp_settings *settings, double lever,
               const struct rm_pyramid *source, const struct rm_pyramid *target,
               const struct rm_align_guess *guess, struct rm_rgbd_fit *match) {
     struct tracking_rules rules = rules_of(settings, lever, guess);
-    rules.terms = source->colors[0] && target->colors[0] && guess->color_noise > 0 ? 2 : 1;
+    int levels = RM_MIN(source->count, target->count), steps = 0;
+    rules.terms = source->colors && target->colors && guess->color_noise > 0 ? 2 : 1;
     rules.groups = rm_task_device(task)->gpu_shaped ? GPU_GROUPS : CPU_GROUPS;
+    rules.finest_color = levels > 1 && source->camera.width >= HALVED_COLOR_FROM;
+    for (int level = 0; level < levels; level++) {
+        uint32_t count = RM_MIN(settings->iterations[level], 100);
+        rules.iterations[level / 4] |= count << level % 4 * 8;
+        steps += (int)count;
+    }
+    rules.iterations[0] |= steps == 0;
     size_t groups = (size_t)rules.terms * rules.groups;
     struct rm_buffer *partials = rm_scratch(task, 2 * groups * TRACKING_SUMS, sizeof(float));
     struct rm_buffer *states = rm_scratch(task, 2, sizeof(struct tracking_state));
-    struct kernel_affine start = rm_kernel_affine(&guess->target_from_source);
-
-    int finest_color = RM_MIN(source->count, target->count) > 1 &&
-                       source->levels[0].camera.width >= HALVED_COLOR_FROM;
-    int levels[RM_MAX_LEVELS * 100 + 2], count = 0;
-    for (int level = RM_MIN(source->count, target->count); level-- > 0;)
-        for (int i = 0; i < RM_MIN(settings->iterations[level], 100); i++)
-            levels[count++] = level;
-    bool only_evaluates = count == 0;
-    if (only_evaluates)
-        levels[count++] = 0;
-    levels[count] = -1;
-    for (int launch = 0; launch <= count; launch++) {
-        int level = RM_MAX(levels[launch], 0), color_level = RM_MAX(level, finest_color);
-        const struct rm_surfels *from[] = {&source->levels[level], &source->levels[color_level]};
-        const struct rm_surfels *to[] = {&target->levels[level], &target->levels[color_level]};
-        RM_LAUNCH(task, "tracking_align", rm_fusion_groups(task, groups),
-                  RM_BUFFER(from[0]->pixels), RM_BUFFER(to[0]->pixels), RM_BUFFER(from[1]->pixels),
-                  RM_BUFFER(to[1]->pixels), RM_BUFFER(source->colors[color_level]),
-                  RM_BUFFER(target->colors[color_level]),
-                  RM_VALUE(((struct tracking_cameras){
-                      {rm_kernel_sensor(&from[0]->camera), rm_kernel_sensor(&from[1]->camera)},
-                      {rm_kernel_sensor(&to[0]->camera), rm_kernel_sensor(&to[1]->camera)}})),
-                  RM_BUFFER(source->moving), RM_VALUE(rules), RM_VALUE(start), RM_INT(launch),
-                  RM_INT(levels[launch]), RM_BUFFER(partials), RM_BUFFER(states));
-        /* The next launch solves these sums. */
-        rules.min_step = fmax(settings->min_step, guess->settled_share / fabs(from[0]->camera.fx));
-        rules.shares[TRACKING_DEPTH] =
-            fmin(INDEPENDENT_DEPTHS / (double)rm_pixel_count(&from[0]->camera), 1);
-        rules.shares[TRACKING_COLOR] =
-            fmin(INDEPENDENT_GREYS / (double)rm_pixel_count(&from[1]->camera), 1);
-    }
     struct tracking_state *state = rm_alloc(task, RM_MAX(sizeof *state, 4096), 1);
-    rm_read(task, states, (count & 1) * sizeof *state, state, sizeof *state);
-    if (!rm_finish(task))
-        return false;
-    *match = match_of(state, &rules);
-    match->moving = state->moving_share * (double)rm_pixel_count(&source->levels[0].camera);
-    match->color_pixels *= 1 << 2 * finest_color;
-    if (only_evaluates)
+    struct kernel_affine start = rm_kernel_affine(&guess->target_from_source);
+    struct tracking_pyramid from = rm_kernel_pyramid(source), to = rm_kernel_pyramid(target);
+    int launch = 0, most = RM_MAX(steps, 1) + 1;
+    for (int end = RM_MIN(USUAL_LAUNCHES, most); launch < end; end = state->level < 0 ? 0 : most) {
+        for (; launch < end; launch++)
+            RM_LAUNCH(task, "tracking_align", rm_fusion_groups(task, groups),
+                      PYRAMID_ARGUMENTS(source, from), PYRAMID_ARGUMENTS(target, to),
+                      RM_BUFFER(source->moving), RM_VALUE(rules), RM_VALUE(start), RM_INT(launch),
+                      RM_BUFFER(partials), RM_BUFFER(states));
+        rm_read(task, states, ((launch - 1) & 1) * sizeof *state, state, sizeof *state);
+        if (!rm_finish(task))
+            return false;
+    }
+    *match = match_of(state);
+    match->moving = state->moving_share * (double)rm_pixel_count(&source->camera);
+    match->color_pixels *= 1 << 2 * rules.finest_color;
+    if (steps == 0)
         match->target_from_source = guess->target_from_source;
     rm_free(task, state);
     return true;
@@ -154,9 +141,8 @@ bool rm_align(struct rm_task *task, const struct rm_icp_settings *settings, doub
 bool rm_align_frames(struct rm_task *task, const struct rm_icp_settings *settings,
                      const struct rm_depth_frame *source, const struct rm_depth_frame *target,
                      const struct rm_mat4 *target_from_source, struct rm_rgbd_fit *match) {
-    struct rm_pyramid from = {.count = source->settings->levels}, to = from;
-    memcpy(from.levels, source->levels, sizeof from.levels);
-    memcpy(to.levels, target->levels, sizeof to.levels);
+    struct rm_pyramid from = rm_pyramid_of_frame(task, source),
+                      to = rm_pyramid_of_frame(task, target);
     return rm_align(task, settings, rm_lever(source->settings), &from, &to,
                     &(struct rm_align_guess){.target_from_source = *target_from_source}, match);
 }

@@ -3,7 +3,7 @@
 #define RM_TRACKING_ALIGN_H
 
 #include "compute/fusion/icp.h"
-#include "compute/tracking/rgbd.h"
+#include "compute/tracking/pyramid.h"
 
 struct rm_align_guess {
     struct rm_mat4 target_from_source;
@@ -13,6 +13,7 @@ struct rm_align_guess {
     double shutter;
     double
         settled_share; /* of a level's pixel: a smaller step ends it, as one under min_step does */
+    double wariness; /* from 0 to 1: how far the finest level doubts that near things stand still */
     /* Deviations: of a grey, and of the colour's pose from the depth's, in metres and radians. */
     double color_noise, color_offset[2];
 };
@@ -42,7 +43,7 @@ struct rm_rgbd_fit {
 };
 
 /* Iterates coarse to fine over the levels that both have, with colour if both have it, and waits
- * for the device once. With no iterations the guess is only evaluated. */
+ * for the device. With no iterations the guess is only evaluated. */
 bool rm_align(struct rm_task *task, const struct rm_icp_settings *settings, double lever,
               const struct rm_pyramid *source, const struct rm_pyramid *target,
               const struct rm_align_guess *guess, struct rm_rgbd_fit *match);

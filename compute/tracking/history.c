@@ -7,7 +7,7 @@
 #define MAX_GRAPH_STEPS 12
 #define SETTLED_MOVE 1e-4
 /* One frame takes steps over about this many links, which is a few milliseconds. */
-#define LINKS_A_FRAME 2000
+#define LINKS_A_FRAME 1000
 
 /* Gives a lasting array room for `wanted` items, of which it holds `count`. */
 static void *enlarged(struct rm_task *task, void *items, size_t count, size_t wanted, size_t size) {
@@ -330,6 +330,7 @@ void rm_history_commit(struct rm_task *task, struct rm_history *history, const s
     *record = step->record;
     history->lost_count += record->status == RM_LOST;
     history->loops += step->loops;
+    bool was_unsettled = history->unsettled_steps > 0;
     for (size_t i = 0; i < step->link_count; i++) {
         const struct rm_pose_link *link = &step->links[i];
         bool is_bridge = history->keyframes[link->from].part != history->keyframes[link->to].part;
@@ -340,7 +341,10 @@ void rm_history_commit(struct rm_task *task, struct rm_history *history, const s
             (i > 0 || step->use != RM_IMAGE_BEGINS))
             history->unsettled_steps = MAX_GRAPH_STEPS;
     }
-    relax(history, 1 + LINKS_A_FRAME / (history->graph.link_count + 1), lever, workspace);
+    /* Finding links takes a frame long enough, so the graph waits for the next, unless for a loop.
+     */
+    if (was_unsettled || step->loops)
+        relax(history, 1 + LINKS_A_FRAME / (history->graph.link_count + 1), lever, workspace);
     *record = rm_history_corrected(history, history->frame_count - 1);
     if (step->evicted != RM_NO_NODE)
         evict(task, history, step->evicted);

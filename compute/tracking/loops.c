@@ -1,6 +1,7 @@
 #include "compute/tracking/loops.h"
 
 #include "compute/tracking/consensus.h"
+#include "compute/tracking/keyframes.h"
 
 /* What every verified pose has: this share of the usual fit, and this share of the frame on the
  * keyframe. */
@@ -12,7 +13,10 @@
 #define CORNERS_AGREEING 0.7
 #define WITNESS_CORRELATION 0.7
 #define LEAST_DETAIL 0.04
-#define DETAIL_AGREEING 0.8
+/* Rooms have many things of about one shape. So a point of them that disagrees cancels this many
+ * that agree, and hardly any of the keyframe may be seen through. */
+#define DISAGREEING_WEIGHT 4
+#define MOST_SEEN_THROUGH_BY_SHAPE 0.01
 /* Radians. An alignment that ends this near to its prediction is borne out by that. */
 #define AS_PREDICTED 0.04
 /* Views further apart than this share too little, by rm_view_gap. */
@@ -23,6 +27,8 @@
  */
 #define DRIFT 0.1
 #define DRIFT_A_LINK 0.01
+/* Radians that the camera may move in a frame whose view leaves the motion free. */
+#define UNSEEN_MOTION 0.1
 
 static size_t thumbnail_points(const struct rm_place *place, struct rm_vec3 *points) {
     const struct rm_sensor *camera = &place->camera;
@@ -43,6 +49,8 @@ static size_t thumbnail_points(const struct rm_place *place, struct rm_vec3 *poi
 
 static bool detail_agrees(struct rm_task *task, struct rm_tracking *tracking,
                           const struct rm_placing *attempt) {
+    if (attempt->match.seen_through > MOST_SEEN_THROUGH_BY_SHAPE * attempt->match.overlap)
+        return false;
     const struct rm_rgbd *image = &tracking->history->keyframes[attempt->link.from].image;
     const struct rm_place *place = rm_tracking_place(task, tracking);
     struct rm_array words;
@@ -65,8 +73,8 @@ static bool detail_agrees(struct rm_task *task, struct rm_tracking *tracking,
                     4 * rm_sensor_deviation(&place->camera, depth) + 0.015 * depth;
     }
     rm_free(task, words.data);
-    return agreeing >= fmax(LEAST_DETAIL * (double)count, 12) &&
-           agreeing >= DETAIL_AGREEING * (double)met;
+    return (double)agreeing - DISAGREEING_WEIGHT * (double)(met - agreeing) >=
+           fmax(LEAST_DETAIL * (double)count, 12);
 }
 
 static bool is_convincing(const struct rm_tracking *tracking, const struct rm_placing *attempt) {
@@ -135,6 +143,31 @@ static bool is_plausible(const struct rm_history *history, const struct belief *
                (2 * DRIFT + slack) * depth + DRIFT * route.length;
 }
 
+/* A part that began for want of structure has gone on in the coordinates of the one before. Unless
+ * the camera has been lost in another way since that keyframe, those still say roughly where it is.
+ */
+static bool is_within_reach(const struct rm_history *history, const struct belief *belief,
+                            uint32_t keyframe, const struct rm_mat4 *pose) {
+    if (!belief || history->keyframes[keyframe].part == belief->part)
+        return true;
+    double slack = DRIFT, length = 0;
+    for (size_t i = history->keyframes[keyframe].frame; i < history->frame_count; i++) {
+        enum rm_loss loss = history->records[i].loss;
+        if (loss != RM_NOT_LOST && loss != RM_NEW_PART && loss != RM_DEGENERATE)
+            return true;
+        slack += loss == RM_DEGENERATE ? UNSEEN_MOTION : 0;
+    }
+    const struct rm_pose_node *nodes = history->graph.nodes;
+    for (size_t i = keyframe + 1; i < rm_keyframe_count(history); i++)
+        length += rm_vec3_length(rm_vec3_subtract(rm_mat4_column(&nodes[i].pose, 3),
+                                                  rm_mat4_column(&nodes[i - 1].pose, 3)));
+    struct rm_mat4 change = rm_pose_between(&belief->pose, pose);
+    return rm_vec3_length(rm_pose_log(&change).angular) <=
+               slack + DRIFT_A_LINK * length / history->keyframes[keyframe].depth &&
+           rm_vec3_length(rm_mat4_column(&change, 3)) <=
+               2 * slack * history->keyframes[keyframe].depth + DRIFT * length;
+}
+
 static bool try_suggestion(struct rm_task *task, struct rm_tracking *tracking,
                            const struct belief *belief, const struct rm_suggestion *suggestion,
                            struct rm_placing *found) {
@@ -146,6 +179,8 @@ static bool try_suggestion(struct rm_task *task, struct rm_tracking *tracking,
     *found = attempt_twice(task, tracking, suggestion->keyframe, &suggestion->keyframe_from_camera);
     pose = part_pose(history, &found->link);
     return is_plausible(history, belief, suggestion->keyframe, &pose, 0) &&
+           (suggestion->pair_count ||
+            is_within_reach(history, belief, suggestion->keyframe, &pose)) &&
            rm_is_verified(task, tracking, found, suggestion);
 }
 
@@ -230,6 +265,21 @@ static uint32_t neighbour(const struct rm_history *history, const struct belief 
     return nearest;
 }
 
+/* A part's coordinates start where the camera was guessed to be, which may have been about right.
+ */
+static bool meets_part(struct rm_task *task, struct rm_tracking *tracking,
+                       const struct belief *belief, struct rm_placing *found) {
+    const struct rm_history *history = tracking->history;
+    uint32_t near = belief->part == RM_WORLD
+                        ? RM_NO_NODE
+                        : rm_keyframe_for(tracking, RM_WORLD, &belief->pose, RM_NO_NODE);
+    if (near == RM_NO_NODE)
+        return false;
+    struct rm_mat4 start = rm_pose_between(&history->graph.nodes[near].pose, &belief->pose);
+    *found = attempt_twice(task, tracking, near, &start);
+    return rm_is_verified(task, tracking, found, NULL);
+}
+
 size_t rm_find_links(struct rm_task *task, struct rm_tracking *tracking,
                      const struct rm_pose_link *placed, bool only_parts, size_t wanted,
                      struct rm_pose_link *links, uint32_t *loops) {
@@ -263,7 +313,8 @@ size_t rm_find_links(struct rm_task *task, struct rm_tracking *tracking,
         if (can_be_tracked_on(keyframe) && (keyframe->part != belief.part || is_far))
             keyframes[count++] = i;
     }
-    if (found < wanted && recognize(task, tracking, &belief, keyframes, count, &attempt)) {
+    if (found < wanted && (meets_part(task, tracking, &belief, &attempt) ||
+                           recognize(task, tracking, &belief, keyframes, count, &attempt))) {
         links[found++] = attempt.link;
         ++*loops;
     }

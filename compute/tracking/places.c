@@ -19,7 +19,7 @@ bool rm_place_describe(struct rm_task *task, const struct rm_depth_settings *set
                        struct rm_place *place) {
     const struct rm_sensor *camera = &image->camera;
     struct rm_buffer *scores = NULL;
-    if (pyramid->count > 1 && pyramid->colors[1]) {
+    if (pyramid->count > 1 && pyramid->colors) {
         scores = rm_scratch(task, rm_pixel_count(camera), sizeof(float));
         RM_LAUNCH(task, "tracking_corners", rm_fusion_lanes(task, camera), RM_BUFFER(image->colors),
                   RM_INT(camera->width), RM_INT(camera->height), RM_BUFFER(scores));
@@ -28,9 +28,8 @@ bool rm_place_describe(struct rm_task *task, const struct rm_depth_settings *set
     *place = (struct rm_place){*camera, rm_scratch(task, 1, sizeof *host), host, 0, 0};
     struct kernel_sensor sensor = rm_kernel_sensor(camera);
     RM_LAUNCH(task, "tracking_describe", rm_grid1(TRACKING_FEATURES + TRACKING_TILES, 16),
-              RM_BUFFER(image->words), RM_BUFFER(scores),
-              RM_BUFFER(scores ? pyramid->colors[1] : NULL), RM_VALUE(sensor),
-              RM_FLOAT(rm_depth_step(settings)), RM_FLOAT(rm_lever(settings)),
+              RM_BUFFER(image->words), RM_BUFFER(scores), RM_BUFFER(pyramid->coarse),
+              RM_VALUE(sensor), RM_FLOAT(rm_depth_step(settings)), RM_FLOAT(rm_lever(settings)),
               RM_BUFFER(place->buffer));
     rm_read(task, place->buffer, 0, host, sizeof *host);
     if (!rm_finish(task))

@@ -19,6 +19,9 @@
  * photo does. The frame is aligned again, allowing for SLACKENING times the gap. */
 #define MOST_STRAIN 5.0
 #define SLACKENING 2.0
+/* Radians. Within this of a keyframe's pose, far readings share their errors with the keyframe's,
+ * and hold the pose well enough that near things, which may be moving, need not be trusted. */
+#define SAME_VIEW 0.05
 /* A guess counts as much as a direction that is this many times as firm as a free one. */
 #define GUESS_FIRMNESS 4
 /* Of a pixel. Smaller steps are the jitter of pixels that change partners. */
@@ -26,19 +29,19 @@
 /* Radians. A direction whose deviation is larger than this is free. */
 #define LOOSEST 0.02
 
-const struct rm_pyramid *rm_tracking_pyramid(struct rm_task *task, struct rm_tracking *tracking) {
-    const struct rm_depth_settings *settings = &tracking->settings->depth;
+static struct rm_pyramid *whole_pyramid(struct rm_task *task, struct rm_tracking *tracking) {
     if (!tracking->pyramid.count)
-        rm_rgbd_pyramid(task, settings, &tracking->image, tracking->learnt.noise,
-                        RM_MAX(settings->levels, 2), &tracking->pyramid);
-    return rm_ok(task) ? &tracking->pyramid : NULL;
+        tracking->pyramid = rm_pyramid_of(task, &tracking->image, tracking->learnt.noise,
+                                          RM_MAX(tracking->settings->depth.levels, 2));
+    return &tracking->pyramid;
 }
 
 const struct rm_place *rm_tracking_place(struct rm_task *task, struct rm_tracking *tracking) {
+    const struct rm_depth_settings *settings = &tracking->settings->depth;
     bool has_corners = tracking->image.colors && !rm_sensor_measures_range(&tracking->image.camera);
-    if (!tracking->place.host && (!has_corners || rm_tracking_pyramid(task, tracking)))
-        rm_place_describe(task, &tracking->settings->depth, &tracking->image, &tracking->pyramid,
-                          &tracking->place);
+    if (!tracking->place.host &&
+        (!has_corners || rm_pyramids_fill(task, settings, NULL, whole_pyramid(task, tracking))))
+        rm_place_describe(task, settings, &tracking->image, &tracking->pyramid, &tracking->place);
     return rm_ok(task) ? &tracking->place : NULL;
 }
 
@@ -156,16 +159,16 @@ static struct rm_placing align(struct rm_task *task, struct rm_tracking *trackin
         .loss = RM_NO_DEPTH,
         .fit = -1};
     const struct rm_depth_settings *settings = &tracking->settings->depth;
-    const struct rm_pyramid *target = rm_tracking_pyramid(task, tracking);
+    struct rm_sensor_noise noise = tracking->learnt.noise;
+    struct rm_pyramid *target = icp->iterations[0] ? whole_pyramid(task, tracking) : NULL, finest;
     const struct rm_buffer *mark = task->scratch;
-    struct rm_pyramid source;
-    if (target &&
-        rm_rgbd_pyramid(task, settings, &tracking->history->keyframes[keyframe].image,
-                        tracking->learnt.noise, icp->iterations[0] ? settings->levels : 1,
-                        &source) &&
-        (!icp->iterations[0] ||
-         (source.moving = rm_rgbd_find_moving(task, settings,
-                                              &tracking->history->keyframes[keyframe].image))) &&
+    struct rm_pyramid source = rm_pyramid_of(task, &tracking->history->keyframes[keyframe].image,
+                                             noise, target ? settings->levels : 1);
+    if (!target) {
+        finest = rm_pyramid_of(task, &tracking->image, noise, 1);
+        target = &finest;
+    }
+    if (rm_pyramids_fill(task, settings, &source, target) &&
         (tracking->frame->valid_pixels || rm_depth_ask_report(task, tracking->frame)) &&
         rm_align(task, icp, rm_lever(settings), &source, target, &guess, &attempt.match)) {
         rm_depth_count_readings(tracking->frame);
@@ -191,6 +194,8 @@ struct rm_placing rm_place_on(struct rm_task *task, struct rm_tracking *tracking
     struct rm_align_guess guess = {
         .target_from_source = rm_mat4_inverse(keyframe_from_camera),
         .settled_share = SETTLED_SHARE,
+        .wariness =
+            fmax(1 - pow(rm_motion_size(&same, keyframe_from_camera, lever) / SAME_VIEW, 2), 0),
         .motion = rm_kernel_twist(tracking->motion),
         .shutter = is_moving ? learnt->shutter : 0,
         .color_noise = tracking->settings->tracks_color ? learnt->color_noise : 0,

@@ -23,8 +23,7 @@ struct rm_tracking {
     struct rm_twist motion; /* since the frame before, by the first guess; 0 if unknown */
 };
 
-/* Both give NULL if the task failed. */
-const struct rm_pyramid *rm_tracking_pyramid(struct rm_task *task, struct rm_tracking *tracking);
+/* NULL if the task failed. */
 const struct rm_place *rm_tracking_place(struct rm_task *task, struct rm_tracking *tracking);
 
 struct rm_placing {

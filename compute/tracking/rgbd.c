@@ -2,7 +2,6 @@
 
 #define WANTED_WIDTH 320
 #define LARGEST_REDUCTION 16
-#define LEAST_LEVEL_SIDE 8
 
 struct rm_rgbd rm_rgbd_share(const struct rm_rgbd *image) {
     return (struct rm_rgbd){image->camera, rm_buffer_share(image->words),
@@ -43,19 +42,20 @@ static struct rm_rgbd new_image(struct rm_task *task, const struct rm_sensor *ca
     return image;
 }
 
-static struct tracking_filter filter_of(const struct rm_depth_settings *settings, int level) {
+struct tracking_filter rm_tracking_filter(const struct rm_depth_settings *settings) {
     return (struct tracking_filter){.radius = RM_MAX(settings->radius, 1),
-                                    .stride = 1,
+
                                     .sigma_space = settings->sigma_space,
-                                    .sigma_range = settings->sigma_range * (1 << level),
+                                    .sigma_range = settings->sigma_range,
                                     .pyramid_range = settings->pyramid_range,
-                                    .depth_step = rm_depth_step(settings)};
+                                    .depth_step = rm_depth_step(settings),
+                                    .typical_depth = settings->typical_depth};
 }
 
 bool rm_rgbd_from_frame(struct rm_task *task, const struct rm_depth_frame *frame, int reduction,
                         struct rm_rgbd *image) {
     struct rm_sensor camera = rm_sensor_binned(&frame->camera, reduction);
-    struct tracking_filter filter = filter_of(frame->settings, 0);
+    struct tracking_filter filter = rm_tracking_filter(frame->settings);
     *image = new_image(task, &camera, frame->colors);
     return RM_LAUNCH(task, "tracking_reduce", rm_fusion_lanes(task, &camera),
                      RM_BUFFER(frame->metres), RM_BUFFER(frame->colors),
@@ -112,44 +112,4 @@ bool rm_rgbd_to_frame(struct rm_task *task, const struct rm_depth_settings *sett
     return RM_LAUNCH(task, "tracking_unpack", rm_fusion_items(count), RM_BUFFER(image->words),
                      RM_BUFFER(image->colors), RM_INT(count), RM_FLOAT(rm_depth_step(settings)),
                      RM_BUFFER(frame->metres), RM_BUFFER(frame->colors));
-}
-
-bool rm_rgbd_pyramid(struct rm_task *task, const struct rm_depth_settings *settings,
-                     const struct rm_rgbd *image, struct rm_sensor_noise noise, int levels,
-                     struct rm_pyramid *pyramid) {
-    int side = RM_MIN(image->camera.width, image->camera.height);
-    while (levels > 1 && side >> (levels - 1) < LEAST_LEVEL_SIDE)
-        levels--;
-    *pyramid = (struct rm_pyramid){.count = levels, .colors = {image->colors}};
-    const struct rm_buffer *words = image->words;
-    for (int i = 0; i < levels; i++) {
-        struct rm_surfels *level = &pyramid->levels[i];
-        level->camera = rm_sensor_binned(&image->camera, 1 << i);
-        level->camera.noise = noise;
-        size_t count = rm_pixel_count(&level->camera);
-        level->pixels = rm_scratch(task, count, 4 * sizeof(float));
-        struct rm_buffer *halved = i + 1 < levels ? rm_scratch(task, count / 4, 4) : NULL;
-        struct rm_buffer *greys = halved && image->colors ? rm_scratch(task, count / 4, 4) : NULL;
-        struct tracking_filter filter = filter_of(settings, i);
-        double depth = settings->typical_depth, pixel_size = depth / fabs(level->camera.fx);
-        filter.stride = rm_sensor_deviation(&level->camera, depth) > pixel_size / 2 ? 2 : 1;
-        struct kernel_sensor camera = rm_kernel_sensor(&level->camera);
-        RM_LAUNCH(task, "tracking_level", rm_fusion_lanes(task, &level->camera), RM_BUFFER(words),
-                  RM_BUFFER(pyramid->colors[i]), RM_VALUE(camera), RM_VALUE(filter),
-                  RM_BUFFER(level->pixels), RM_BUFFER(halved), RM_BUFFER(greys));
-        words = halved;
-        if (halved)
-            pyramid->colors[i + 1] = greys;
-    }
-    return rm_ok(task);
-}
-
-struct rm_buffer *rm_rgbd_find_moving(struct rm_task *task,
-                                      const struct rm_depth_settings *settings,
-                                      const struct rm_rgbd *image) {
-    struct rm_buffer *moving = rm_scratch(task, 4, sizeof(float));
-    RM_LAUNCH(task, "tracking_find_moving", rm_fusion_groups(task, 1), RM_BUFFER(image->words),
-              RM_INT(image->camera.width), RM_INT(image->camera.height),
-              RM_FLOAT(rm_depth_step(settings)), RM_BUFFER(moving));
-    return moving;
 }

@@ -47,24 +47,7 @@ bool rm_rgbd_begin(struct rm_task *task, const struct rm_depth_settings *setting
 bool rm_rgbd_to_frame(struct rm_task *task, const struct rm_depth_settings *settings,
                       const struct rm_rgbd *image, struct rm_depth_frame *frame);
 
-/* What alignment reads, in scratch. Each level has half the sides of the one before. */
-struct rm_pyramid {
-    int count;
-    struct rm_surfels levels[RM_MAX_LEVELS];
-    const struct rm_buffer *colors[RM_MAX_LEVELS]; /* NULL without colour */
-    struct rm_buffer *moving;                      /* from rm_rgbd_find_moving, or NULL */
-};
-
-/* At most `levels` of them, and fewer for a tiny image. The noise decides how widely normals are
- * averaged, and the levels' cameras get it. */
-bool rm_rgbd_pyramid(struct rm_task *task, const struct rm_depth_settings *settings,
-                     const struct rm_rgbd *image, struct rm_sensor_noise noise, int levels,
-                     struct rm_pyramid *pyramid);
-
-/* Two floats in scratch: the depths between which something in a keyframe moves, or zeros. */
-struct rm_buffer *rm_rgbd_find_moving(struct rm_task *task,
-                                      const struct rm_depth_settings *settings,
-                                      const struct rm_rgbd *image);
+struct tracking_filter rm_tracking_filter(const struct rm_depth_settings *settings);
 
 static inline double rm_depth_step(const struct rm_depth_settings *settings) {
     return settings->max_depth / TRACKING_DEPTH_STEPS;

@@ -21,7 +21,7 @@
 /* Limits on how far the colour's pose is expected to lie from the depth's, in radians or levers. */
 #define LEAST_COLOR_OFFSET 0.0005
 #define MOST_COLOR_TURN 0.05
-#define MOST_COLOR_SHIFT 0.02
+#define MOST_COLOR_SHIFT 0.001
 /* Damps the shutter's estimate while the camera is still, in squared deviations a pixel. */
 #define SHUTTER_INERTIA 0.1
 /* The measured noise stays within these multiples of the settings'. */

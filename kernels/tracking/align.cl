@@ -9,7 +9,7 @@ struct images {
     struct kernel_affine pose;
     struct kernel_twist motion;
     float shutter;
-    float4 moving; /* as tracking_find_moving gives it */
+    float4 moving; /* as find_moving gives it */
 };
 
 /* LANES pixels of the source, in the target's frame. */
@@ -27,14 +27,15 @@ INLINE struct carried carry(const struct images *images, int first,
     const struct kernel_sensor *target = &images->target_camera;
     int width = images->camera.width, count = width * images->camera.height;
     ints at = first + LANE_NUMBERS;
-    struct carried c = {.own = gather_surfels(images->source, min(at, count - 1))};
+    struct carried c = {.own = gather_surfels(images->source, min(at, (ints)(count - 1)))};
     c.own.depth = at < count ? c.own.depth : (floats)0;
     c.may_move = c.own.depth > images->moving.x && c.own.depth < images->moving.y;
     c.y = first / width;
     c.x = at - c.y * width;
     c.own.depth = c.x < 2 * width ? c.own.depth : (floats)0;
-    c.y = c.x < width ? c.y : c.y + 1;
-    c.x = c.x < width ? c.x : c.x - width;
+    ints wraps = clamp(c.x - (width - 1), (ints)0, (ints)1);
+    c.y += wraps;
+    c.x -= wraps * width;
     struct vectors p =
         wide_turned(&images->pose, pinhole_points(&images->camera, c.x, c.y, c.own.depth));
     const float *m = images->pose.m;
@@ -100,6 +101,18 @@ INLINE floats largeness(floats square) {
 #define OUTLIER 36
 #define NEAREST_TRUSTED 0.9f
 
+/* Near pixels are precise, but they are what moves, and a little of that fills much of a view. So
+ * what is nearer than this depth counts by its area, and as if it had the noise of this depth. At
+ * the finest level that holds only as far as the rules are wary. */
+INLINE float background_depth(const struct images *images, const struct tracking_rules *rules,
+                              int level) {
+    return (level ? 1 : rules->wariness) * NEAREST_TRUSTED * images->moving.w;
+}
+
+INLINE floats area_share(floats depth, float background) {
+    return depth < background ? depth * depth / (background * background) : (floats)1;
+}
+
 INLINE void add_depths(floats sums[TRACKING_SUMS], const struct images *images,
                        const struct tracking_rules *rules, int level, int first) {
     const struct kernel_sensor *camera = &images->target_camera;
@@ -126,15 +139,11 @@ INLINE void add_depths(floats sums[TRACKING_SUMS], const struct images *images,
     floats residual = wide_inner(normal, kept(matched, gap)),
            square = residual * residual / variance;
     floats one = count_of(matched), row[6];
-    /* Near pixels are precise, but they are what moves, and a little of that fills much of a view.
-     * So none counts more than the background's, and at coarse levels each counts by its area. */
-    floats background = NEAREST_TRUSTED * images->moving.w,
-           far_slack = background * (level ? COARSE_SLACK / camera->fx : 0);
+    float background = background_depth(images, rules, level);
+    float far_slack = level ? background * COARSE_SLACK / camera->fx : 0;
     floats weight = one * robust_weight(square, rules->robust_width) /
                     greater(variance, sensor_variance(camera, background) + far_slack * far_slack);
-    if (level)
-        weight *=
-            met.depth < background ? met.depth * met.depth / (background * background) : (floats)1;
+    weight *= area_share(met.depth, background);
     struct vectors point = kept(matched, c.point);
     add_rows(sums, point, normal, kept(matched, met.normal), residual, weight, row);
 
@@ -188,15 +197,15 @@ INLINE struct shades own_shades(global const int *colors, const struct kernel_se
 
 INLINE struct shades shades_between(global const int *colors, const struct kernel_sensor *camera,
                                     const struct pixels *pixel) {
-    ints x = pixel->off_x < 0 ? pixel->x - 1 : pixel->x,
-         y = pixel->off_y < 0 ? pixel->y - 1 : pixel->y;
-    floats across = pixel->off_x < 0 ? pixel->off_x + 1 : pixel->off_x;
-    floats down = pixel->off_y < 0 ? pixel->off_y + 1 : pixel->off_y;
+    floats left = floor(pixel->off_x), up = floor(pixel->off_y);
+    floats across = pixel->off_x - left, down = pixel->off_y - up;
+    ints x = pixel->x + to_ints(pixel->inside ? left : (floats)0);
+    ints y = pixel->y + to_ints(pixel->inside ? up : (floats)0);
     ints valid =
         pixel->inside && x >= 0 && y >= 0 && x < camera->width - 1 && y < camera->height - 1;
-    ints at = valid ? y * camera->width + x : (ints)0;
-    ints below = valid ? at + camera->width : (ints)0, next = valid ? (ints)1 : (ints)0;
-    ints top_right = at + next, bottom_right = below + next;
+    int last = camera->width * camera->height - 1;
+    ints at = valid ? y * camera->width + x : (ints)0, below = min(at + camera->width, (ints)last);
+    ints top_right = min(at + 1, (ints)last), bottom_right = min(below + 1, (ints)last);
     ints greys[4] = {grey_of(gather_ints(colors, at)), grey_of(gather_ints(colors, top_right)),
                      grey_of(gather_ints(colors, below)),
                      grey_of(gather_ints(colors, bottom_right))};
@@ -250,6 +259,9 @@ INLINE void add_greys(floats sums[TRACKING_SUMS], const struct images *images,
     floats square = residual * residual / variance, one = count_of(matched), row[6];
     /* Coarse levels keep some weight on every pixel, for the exposure's sake. */
     floats weight = one * robust_weight(square, rules->robust_width * (1 + level)) / variance;
+    /* A shift moves a near pixel further, which would make up for one such share. */
+    floats share = area_share(c.own.depth, background_depth(images, rules, 0));
+    weight *= share * share;
     add_rows(sums, kept(matched, c.point), slope, met_slope, residual, weight, row);
 
     sums[TRACKING_MATCHED] += one;
@@ -265,66 +277,95 @@ INLINE void add_greys(floats sums[TRACKING_SUMS], const struct images *images,
     sums[TRACKING_COLOR_NOISE + 1] += one * largeness(square);
 }
 
-/* The state after the launch before, with the sums of that launch's groups. */
+/* A CPU's groups take runs of pixels, and a GPU's items neighbouring ones. */
+#define RUN (RM_GPU ? GROUP : 64 * LANES)
+
+INLINE int term_level(const struct tracking_rules *rules, int term, int level) {
+    return term == TRACKING_COLOR ? max(level, rules->finest_color) : level;
+}
+
+INLINE int busy_groups(const struct tracking_rules *rules, const struct tracking_pyramid *source,
+                       int level) {
+    return min(rules->groups, (level_pixels(source, level) + RUN - 1) / RUN);
+}
+
+/* The state after the launch before, with the sums of that launch's groups at `level`. */
 INLINE void load_state(local struct tracking_state *state,
                        global const struct tracking_state *before, global const float *partials,
-                       const struct tracking_rules *rules, bool is_first, bool pending) {
+                       const struct tracking_rules *rules, const struct tracking_pyramid *source,
+                       bool is_first, int level) {
     int head = (sizeof *state - sizeof state->sums) / sizeof(int);
-    EACH(i, head)
-    ((local int *)state)[i] = is_first ? 0 : ((global const int *)before)[i];
-    EACH(i, TRACKING_TERMS * TRACKING_SUMS) {
+    EACH (i, head)
+        ((local int *)state)[i] = is_first ? 0 : ((global const int *)before)[i];
+    EACH (i, TRACKING_TERMS * TRACKING_SUMS) {
         int term = i / TRACKING_SUMS, place = i % TRACKING_SUMS;
-        float sum = is_first || pending ? 0 : before->sums[term][place];
-        int groups = pending && term < rules->terms ? rules->groups : 0;
-#pragma unroll 16
+        int groups = !is_first && term < rules->terms
+                         ? busy_groups(rules, source, term_level(rules, term, level))
+                         : 0;
+        float sum = 0;
+#pragma unroll 20
         for (int group = 0; group < groups; group++)
             sum += partials[(term * rules->groups + group) * TRACKING_SUMS + place];
         state->sums[term][place] = sum;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    wait_for_group();
+}
+
+INLINE void choose_level(local struct tracking_state *state, const struct tracking_rules *rules) {
+    while (state->steps_left == 0 && --state->level >= 0)
+        state->steps_left = (state->level < 4 ? rules->iterations[0] : rules->iterations[1]) >>
+                                state->level % 4 * 8 &
+                            0xff;
+    state->steps_left--;
 }
 
 /* One iteration a launch. Groups cannot wait for each other, so each first adds up and solves the
  * previous launch's partial sums for itself, all to the same pose, and then sums its share of one
- * term at that pose. Launches alternate between two states, and a last one with `level` -1 only
- * solves. */
-kernel void tracking_align(global const float4 *source, global const float4 *target,
-                           global const float4 *color_source, global const float4 *color_target,
-                           global const int *source_colors, global const int *target_colors,
-                           struct tracking_cameras cameras, global const float4 *moving,
-                           struct tracking_rules rules, struct kernel_affine guess, int launch,
-                           int level, global float *partials,
+ * term at that pose. Launches alternate between two states. When the finest level has ended, the
+ * state's level is -1, and further launches only copy it. */
+kernel void tracking_align(struct tracking_pyramid source, global const float4 *source_surfels,
+                           global const int *source_colors, global const int *source_coarse,
+                           struct tracking_pyramid target, global const float4 *target_surfels,
+                           global const int *target_colors, global const int *target_coarse,
+                           global const float4 *moving, struct tracking_rules rules,
+                           struct kernel_affine guess, int launch, global float *partials,
                            global struct tracking_state *states) {
     local float table[TRACKING_SUMS * TABLE_ROW];
     local struct tracking_state state;
     local struct workspace work;
     int now = launch & 1, half_size = rules.terms * rules.groups * TRACKING_SUMS;
-    bool pending = launch > 0 && states[!now].summed_level >= 0;
-    load_state(&state, states + !now, partials + !now * half_size, &rules, launch == 0, pending);
-    if (pending)
-        advance(&state, &rules, &work);
+    int group = get_group_id(0), summed = launch ? states[!now].level : 0;
+    int saved_words = group ? 0 : sizeof state / sizeof(int);
+    if (summed < 0) {
+        EACH (i, saved_words)
+            ((global int *)(states + now))[i] = ((global int *)(states + !now))[i];
+        return;
+    }
+    load_state(&state, states + !now, partials + !now * half_size, &rules, &source, launch == 0,
+               summed);
+    if (launch)
+        advance(&state, &rules, &source, &work);
     if (get_local_id(0) == 0) {
         if (launch == 0) {
             state.target_from_source = guess;
-            state.settled_level = -1;
+            state.level = min(source.levels, target.levels);
             state.moving_share = moving ? moving->z : 0;
         }
-        state.summed_level = level == state.settled_level ? -1 : level;
+        choose_level(&state, &rules);
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    int group = get_group_id(0);
-    EACH(i, group ? 0 : (int)(sizeof state / sizeof(int)))
-    ((global int *)(states + now))[i] = ((local int *)&state)[i];
+    wait_for_group();
+    EACH (i, saved_words)
+        ((global int *)(states + now))[i] = ((local int *)&state)[i];
 
-    bool is_color = group >= rules.groups;
-    if (state.summed_level < 0)
+    int term = group / rules.groups, own = term_level(&rules, term, state.level);
+    if (state.level < 0 || group % rules.groups >= busy_groups(&rules, &source, own))
         return;
-    struct images images = {is_color ? color_source : source,
-                            is_color ? color_target : target,
-                            source_colors,
-                            target_colors,
-                            is_color ? cameras.source[1] : cameras.source[0],
-                            is_color ? cameras.target[1] : cameras.target[0],
+    struct images images = {source_surfels + surfels_start(&source, own),
+                            target_surfels + surfels_start(&target, own),
+                            term && own ? source_coarse + greys_start(&source, own) : source_colors,
+                            term && own ? target_coarse + greys_start(&target, own) : target_colors,
+                            level_camera(&source, own),
+                            level_camera(&target, own),
                             state.target_from_source,
                             rules.motion,
                             rules.shutter,
@@ -339,12 +380,10 @@ kernel void tracking_align(global const float4 *source, global const float4 *tar
     }
     float2 exposure = state.gain > 0 ? (float2)(state.gain, state.bias) : (float2)(1, 0);
     floats sums[TRACKING_SUMS] = {0};
-    /* A CPU's groups take runs of pixels, and a GPU's items neighbouring ones. */
-    int run = RM_GPU ? GROUP : 64 * LANES;
-    int count = images.camera.width * images.camera.height;
-    for (int start = group % rules.groups * run; start < count; start += rules.groups * run)
-        for (int at = start + get_local_id(0); at < min(start + run, count); at += GROUP * LANES)
-            if (!is_color)
+    int count = level_pixels(&source, own), level = state.level;
+    for (int start = group % rules.groups * RUN; start < count; start += rules.groups * RUN)
+        for (int at = start + get_local_id(0); at < min(start + RUN, count); at += GROUP * LANES)
+            if (term == TRACKING_DEPTH)
                 add_depths(sums, &images, &rules, level, at);
             else
                 add_greys(sums, &images, &rules, &offset, exposure, level, at);

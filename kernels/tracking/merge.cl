@@ -16,6 +16,11 @@ struct sighting {
     floats depth;  /* of that pixel's surface, in steps, along the ray that asked; 0 for none */
 };
 
+/* The next pixel towards `offset`, within a side of that size. */
+INLINE ints neighbour(ints pixel, floats offset, int size) {
+    return clamp(pixel + to_ints(copysign((floats)1, offset)), (ints)0, (ints)(size - 1));
+}
+
 /* The nearest pixel's depth would turn a slope into stairs, so it is carried on towards the next.
  */
 INLINE floats rise_towards(global const int *words, ints at, floats own, floats share) {
@@ -37,10 +42,8 @@ INLINE struct sighting look_up(const struct other_view *view, struct vectors ray
     const struct pixels *pixel = &seen.pixel;
     seen.at = pixel->y * camera->width + pixel->x;
     seen.word = pixel->inside ? gather_ints(view->words, seen.at) : (ints)0;
-    ints across = pixel->off_x < 0 ? (pixel->x > 0 ? (ints)-1 : (ints)0)
-                                   : (pixel->x < camera->width - 1 ? (ints)1 : (ints)0);
-    ints down = pixel->off_y < 0 ? (pixel->y > 0 ? (ints)-1 : (ints)0)
-                                 : (pixel->y < camera->height - 1 ? (ints)1 : (ints)0);
+    ints across = neighbour(pixel->x, pixel->off_x, camera->width) - pixel->x;
+    ints down = neighbour(pixel->y, pixel->off_y, camera->height) - pixel->y;
     floats own = to_floats(depth_code(seen.word));
     floats surface = own + rise_towards(view->words, seen.at + across, own, pixel->off_x) +
                      rise_towards(view->words, seen.at + down * camera->width, own, pixel->off_y);
@@ -135,11 +138,9 @@ kernel void tracking_merge(global const int *words, global const int *colors,
 INLINE ints colors_between(global const int *colors, const struct kernel_sensor *camera,
                            const struct pixels *pixel) {
     struct color_sum sum = {0, 0, 0, 0};
-    ints across = pixel->off_x < 0 ? (ints)-1 : (ints)1,
-         down = pixel->off_y < 0 ? (ints)-1 : (ints)1;
     for (int i = 0; i < 4; i++) {
-        ints x = clamp(pixel->x + (i & 1) * across, 0, camera->width - 1);
-        ints y = clamp(pixel->y + (i >> 1) * down, 0, camera->height - 1);
+        ints x = i & 1 ? neighbour(pixel->x, pixel->off_x, camera->width) : pixel->x;
+        ints y = i >> 1 ? neighbour(pixel->y, pixel->off_y, camera->height) : pixel->y;
         ints at = y * camera->width + x;
         add_color(&sum, gather_ints(colors, at),
                   (i & 1 ? fabs(pixel->off_x) : 1 - fabs(pixel->off_x)) *
@@ -172,85 +173,12 @@ kernel void tracking_begin(global const int *frame_words, global const int *fram
         struct other_view old = {old_words, old_camera, old_from_frame, {{0}}, depth_step};
         struct sighting before = look_up(&old, rays, seen.depth);
         floats beyond = (before.depth - seen.depth) / tolerance(&camera, seen.depth, depth_step);
-        doubt = beyond > 2 ? (ints)(TRACKING_MOVING + 2) : min(doubt_of(before.word), PROBATION);
+        doubt =
+            beyond > 2 ? (ints)(TRACKING_MOVING + 2) : min(doubt_of(before.word), (ints)PROBATION);
         doubt |= beyond > 2 ? (ints)0x80 : before.word >> 24 & 0x80;
         doubt = before.depth > 0 && beyond > -2 ? doubt : (ints)0;
     }
     ints none = depth_code(seen.word) == TRACKING_FAR ? seen.word : (ints)0;
     store_words(seen.depth > 0 ? depth_words(seen.depth, 1, doubt) : none, words + y * width, x,
                 width);
-}
-
-/* Bands of depth, each a fourth root of 2 deeper than the last, up to max_depth. */
-#define BANDS 32
-/* The background starts at the band that has this share of the pixels before its end. */
-#define BACKGROUND_FROM 0.75f
-#define SAMPLES_ACROSS 64
-#define SAMPLES_DOWN 48
-
-/* The exponent of the depth's fourth power. */
-INLINE int band_of(int word) {
-    float depth = depth_code(word);
-    return clamp((as_int(depth * depth * depth * depth) >> 23) - 127 - (64 - BANDS), 0, BANDS - 1);
-}
-
-/* A thing that moves slowly agrees with the keyframe in most of its pixels, and drags the pose
- * along. Its outline gives it away: it leaves a strip of pixels that were seen through, wider than
- * the noise at an edge. This finds the band of depths with the largest share of those, in metres,
- * or zeros; the share of the image that is in that band or in doubt; and the background's depth.
- * One group runs it. */
-kernel void tracking_find_moving(global const int *words, int width, int height, float depth_step,
-                                 global float4 *moving) {
-    local int totals[BANDS], movers[BANDS], doubted[BANDS];
-    for (int i = get_local_id(0); i < BANDS; i += GROUP)
-        totals[i] = movers[i] = doubted[i] = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    int reach = max(width / 160, 1);
-    int samples = min(width, height) > 2 * reach ? SAMPLES_ACROSS * SAMPLES_DOWN : 0;
-    for (int i = get_local_id(0); i < samples; i += GROUP) {
-        int x = reach + i % SAMPLES_ACROSS * (width - 2 * reach) / SAMPLES_ACROSS;
-        int y = reach + i / SAMPLES_ACROSS * (height - 2 * reach) / SAMPLES_DOWN;
-        global const int *at = words + y * width + x;
-        int around = *at & at[reach] & at[reach * width];
-        if (!has_depth(*at))
-            continue;
-        int band = band_of(*at);
-        atomic_inc(&totals[band]);
-        if (doubt_of(*at) >= TRACKING_MOVING)
-            atomic_inc(&doubted[band]);
-        if (around & MOVER_BIT)
-            atomic_inc(&movers[band]);
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (get_local_id(0))
-        return;
-    int all = 0, all_movers = 0, best = 0, most = 0, held = 0;
-    for (int band = 0; band < BANDS; band++) {
-        int first = max(band - 1, 0), last = min(band + 1, BANDS - 1), moved = 0, total = 0;
-        for (int i = first; i <= last; i++) {
-            moved += movers[i];
-            total += totals[i];
-        }
-        if (moved + movers[band] > most) {
-            most = moved + movers[band];
-            best = band;
-            held = total;
-        }
-        all += totals[band];
-        all_movers += movers[band];
-    }
-    /* A wrong pose contradicts all depths alike, and something must be left to track on. */
-    int moved = most - movers[best];
-    bool stands_out = moved >= 13 && moved >= 0.015f * held && all - held >= 0.15f * all &&
-                      (float)moved * (all - held) > 4.0f * (all_movers - moved) * held;
-    float nearest = depth_step * exp2((best - 1 + 64 - BANDS) / 4.0f);
-    int left_out = 0, nearer = 0, background = 0;
-    for (int band = 0; band < BANDS; band++) {
-        left_out += stands_out && abs(band - best) <= 1 ? totals[band] : doubted[band];
-        background = nearer < BACKGROUND_FROM * all ? band : background;
-        nearer += totals[band];
-    }
-    *moving = (float4)(stands_out ? (float2)(nearest, nearest * exp2(0.75f)) : (float2)0,
-                       (float)left_out / (SAMPLES_ACROSS * SAMPLES_DOWN),
-                       depth_step * exp2((background + 64 - BANDS) / 4.0f));
 }

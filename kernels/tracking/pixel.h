@@ -8,6 +8,13 @@
 #define MOVER_BIT INT_MIN
 #define grey_of(color) ((color) >> 24 & 0xff)
 
+/* A CPU's group is one item, and PoCL 7 miscompiles barriers that lie in branches. */
+INLINE void wait_for_group(void) {
+#if RM_GPU
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}
+
 INLINE bool has_depth(int word) {
     return depth_code(word) != 0 && depth_code(word) != TRACKING_FAR;
 }

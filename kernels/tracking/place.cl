@@ -128,10 +128,10 @@ INLINE float tile_depth(global const int *words, int2 size, int tile) {
     return 0;
 }
 
-/* An item a cell, and then an item a tile. `halved_colors` is the picture at half its size, and
- * `scores` is null without colour. */
+/* An item a cell, and then an item a tile. `scores` is null without colour, and else `coarse` is
+ * the pyramid's. */
 kernel void tracking_describe(global const int *words, global const float *scores,
-                              global const int *halved_colors, struct kernel_sensor camera,
+                              global const int *coarse, struct kernel_sensor camera,
                               float depth_step, float lever, global struct tracking_place *place) {
     int cell = get_global_id(0), tile = cell - TRACKING_FEATURES;
     int2 size = (int2)(camera.width, camera.height);
@@ -154,7 +154,7 @@ kernel void tracking_describe(global const int *words, global const float *score
     int2 pixel = (int2)(at % size.x, at / size.x);
     float depth = code * depth_step;
     vstore3(pinhole_ray(&camera, pixel.x, pixel.y) * depth, 0, place->points[cell]);
-    describe(halved_colors, size / 2, (convert_float2(pixel) - 0.5f) / 2,
+    describe(coarse + (size.x / 2) * (size.y / 2), size / 2, (convert_float2(pixel) - 0.5f) / 2,
              9 * clamp(sqrt(lever / depth), 0.65f, 1.5f), place->descriptors[cell]);
 }
 

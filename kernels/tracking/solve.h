@@ -1,6 +1,6 @@
 /* Adding up a launch's sums, and the step that they ask for. A group's items share the work, and
  * every sum has a fixed order. */
-#include "kernels/tracking/pixel.h"
+#include "kernels/tracking/levels.h"
 
 #define EACH(index, count) for (int index = get_local_id(0); index < (count); index += GROUP)
 
@@ -23,9 +23,9 @@ INLINE void sum_items(const float own[TRACKING_SUMS], local float *table, global
                 *cell = own[i] + (quarter ? *cell : 0);
             }
         }
-        barrier(CLK_LOCAL_MEM_FENCE);
+        wait_for_group();
     }
-    EACH(i, TRACKING_SUMS) {
+    EACH (i, TRACKING_SUMS) {
         float sum = 0;
 #pragma unroll 16
         for (int column = 0; column < TABLE_COLUMNS; column++)
@@ -57,19 +57,11 @@ struct workspace {
         follows[36]; /* how far the colour's pose follows its own wish, and not the depth's pose */
 };
 
-/* A CPU's group is one item, and PoCL 7 miscompiles the solver's barriers, which lie in branches.
- */
-INLINE void wait_for_group(void) {
-#if RM_GPU
-    barrier(CLK_LOCAL_MEM_FENCE);
-#endif
-}
-
 /* Gauss-Jordan on `count` systems in systems[0], whose first matrices are positive definite. */
 INLINE void eliminate(local struct workspace *work, int count) {
     for (int pivot = 0; pivot < 6; pivot++) {
         wait_for_group();
-        EACH(i, count * SYSTEM_SIZE) {
+        EACH (i, count * SYSTEM_SIZE) {
             local const float *from = work->systems[pivot & 1] + i / SYSTEM_SIZE * SYSTEM_SIZE;
             int row = i % SYSTEM_SIZE / SYSTEM_ROW, column = i % SYSTEM_ROW;
             float scaled = from[pivot * SYSTEM_ROW + column] / from[pivot * SYSTEM_ROW + pivot];
@@ -96,8 +88,9 @@ INLINE float stiffness_of(const struct tracking_rules *rules, int row) {
  * term's information is taken to be S H^-1 S, which is H where the two agree and 0 where they do
  * not. That also silences colour that is blurred, or is of something else. */
 INLINE void weigh_terms(local const struct tracking_state *state,
-                        const struct tracking_rules *rules, local struct workspace *work) {
-    EACH(i, rules->terms * SYSTEM_SIZE) {
+                        const struct tracking_rules *rules, float2 shares,
+                        local struct workspace *work) {
+    EACH (i, rules->terms * SYSTEM_SIZE) {
         local const float *sums = state->sums[i / SYSTEM_SIZE];
         int row = i % SYSTEM_SIZE / SYSTEM_ROW, column = i % SYSTEM_ROW;
         float value = column == VECTOR ? sums[TRACKING_JTR + row]
@@ -112,7 +105,7 @@ INLINE void weigh_terms(local const struct tracking_state *state,
         work->systems[0][i] = value;
     }
     eliminate(work, rules->terms);
-    EACH(i, rules->terms * 36) {
+    EACH (i, rules->terms * 36) {
         int term = i / 36, row = i % 36 / 6, column = i % 6;
         local const float *solved = work->systems[0] + term * SYSTEM_SIZE;
         float sum = 0;
@@ -121,8 +114,7 @@ INLINE void weigh_terms(local const struct tracking_state *state,
                    solved[k * SYSTEM_ROW + SECOND + column];
         bool counts = state->sums[term][TRACKING_MATCHED] >= 24 &&
                       (term == TRACKING_DEPTH || state->gain > 0);
-        work->trusted[term][i % 36] =
-            counts ? sum * (term ? rules->shares[1] : rules->shares[0]) : 0;
+        work->trusted[term][i % 36] = counts ? sum * (term ? shares.y : shares.x) : 0;
         if (column == 0)
             work->wishes[term][row] = counts ? solved[row * SYSTEM_ROW + VECTOR] : 0;
     }
@@ -132,25 +124,24 @@ INLINE void weigh_terms(local const struct tracking_state *state,
 /* Colour is seldom taken at quite the depth's time and place, so it has a pose of its own, tied to
  * the depth's by a spring K. With its information C, `follows` is (C + K)^-1 C. */
 INLINE void loosen_color(const struct tracking_rules *rules, local struct workspace *work) {
-    EACH(i, SYSTEM_SIZE) {
+    EACH (i, SYSTEM_SIZE) {
         int row = i / SYSTEM_ROW, column = i % SYSTEM_ROW;
         work->systems[0][i] = work->trusted[TRACKING_COLOR][row * 6 + column % SECOND] +
                               (column == row ? stiffness_of(rules, row) : 0);
     }
     eliminate(work, 1);
-    EACH(i, 36)
-    work->follows[i] = work->systems[0][i / 6 * SYSTEM_ROW + SECOND + i % 6];
+    EACH (i, 36)
+        work->follows[i] = work->systems[0][i / 6 * SYSTEM_ROW + SECOND + i % 6];
     wait_for_group();
 }
 
 /* Leaves the step in the vector of systems[0]. A weak spring towards the first guess keeps
  * directions that the view leaves free from running away. */
 INLINE void find_step(local struct tracking_state *state, const struct tracking_rules *rules,
-                      local struct workspace *work) {
+                      float weight, local struct workspace *work) {
     bool has_color = rules->terms > 1;
-    float pull = 1 + rules->prior * rules->shares[TRACKING_DEPTH] * rules->lever * rules->lever *
-                         state->sums[TRACKING_DEPTH][TRACKING_WEIGHT];
-    EACH(i, SYSTEM_SIZE) {
+    float pull = 1 + rules->prior * weight * rules->lever * rules->lever;
+    EACH (i, SYSTEM_SIZE) {
         int row = i / SYSTEM_ROW, column = i % SYSTEM_ROW;
         float unit = unit_weight(row, rules->lever), stiffness = stiffness_of(rules, row);
         local const float *depth = work->trusted[TRACKING_DEPTH] + row * 6;
@@ -198,7 +189,7 @@ INLINE void match_exposure(local struct tracking_state *state) {
 }
 
 INLINE void take_step(local struct tracking_state *state, const struct tracking_rules *rules,
-                      local const struct workspace *work) {
+                      float min_step, local const struct workspace *work) {
     float step[6], wish[6], size = 0;
 #pragma unroll
     for (int i = 0; i < 6; i++) {
@@ -207,9 +198,8 @@ INLINE void take_step(local struct tracking_state *state, const struct tracking_
     }
     bool is_sane = size < 1;
     state->last_step = is_sane ? sqrt(size) : 1;
-    if (!is_sane ||
-        (size <= rules->min_step * rules->min_step && (rules->terms == 1 || state->gain > 0)))
-        state->settled_level = state->summed_level;
+    if (!is_sane || (size <= min_step * min_step && (rules->terms == 1 || state->gain > 0)))
+        state->steps_left = 0;
     if (!is_sane)
         return;
     move_pose(state->target_from_source.m, (float3)(step[0], step[1], step[2]),
@@ -233,13 +223,32 @@ INLINE void take_step(local struct tracking_state *state, const struct tracking_
     match_exposure(state);
 }
 
-/* For the whole group. With `pending` false it changes nothing that matters. */
+/* Neighbouring pixels share their errors. A whole image is worth this many independent measurements
+ * of depth, and of grey. */
+#define INDEPENDENT_DEPTHS 300.0f
+#define INDEPENDENT_GREYS 1500.0f
+
+/* A coarse level ends at a step that is this many times as large, since the next one refines it. */
+#define COARSE_HASTE 3
+
+/* For the whole group. */
 INLINE void advance(local struct tracking_state *state, const struct tracking_rules *rules,
-                    local struct workspace *work) {
-    weigh_terms(state, rules, work);
+                    const struct tracking_pyramid *source, local struct workspace *work) {
+    int level = state->level;
+    float2 shares =
+        fmin((float2)(INDEPENDENT_DEPTHS / level_pixels(source, level),
+                      INDEPENDENT_GREYS / level_pixels(source, max(level, rules->finest_color))),
+             1.0f);
+    float weight = shares.x * state->sums[TRACKING_DEPTH][TRACKING_WEIGHT];
+    weigh_terms(state, rules, shares, work);
     if (rules->terms > 1)
         loosen_color(rules, work);
-    find_step(state, rules, work);
-    if (get_local_id(0) == 0)
-        take_step(state, rules, work);
+    find_step(state, rules, weight, work);
+    if (get_local_id(0) == 0) {
+        state->weight = weight;
+        take_step(state, rules,
+                  fmax(rules->min_step, rules->settled_share * (level ? COARSE_HASTE : 1) *
+                                            (1 << level) / fabs(source->fx)),
+                  work);
+    }
 }

@@ -21,10 +21,16 @@
 
 /* How normals are fitted, and how an image is halved. */
 struct tracking_filter {
-    rm_i32 radius, stride;
+    rm_i32 radius;
     float sigma_space;                /* pixels */
     float sigma_range, pyramid_range; /* metres */
-    float depth_step;
+    float depth_step, typical_depth;
+};
+
+/* A pyramid's count of levels, and the pinhole camera of its first. */
+struct tracking_pyramid {
+    rm_i32 levels, width, height;
+    float fx, fy, cx, cy, noise_floor, noise_growth;
 };
 
 /* The sums of one linearisation, for depth or for colour. J is the source's Jacobian and T the
@@ -67,8 +73,11 @@ struct tracking_rules {
     float prior, min_step;
     float lever;       /* the length that counts as much as a radian */
     float color_noise; /* grey levels */
-    /* What one pixel counts for, as a share of an independent measurement. */
-    float shares[TRACKING_TERMS];
+    /* A level ends at a step under min_step, or under this share of its pixel. */
+    float settled_share;
+    float wariness;       /* of near pixels at the finest level, from 0 to 1 */
+    rm_u32 iterations[2]; /* a byte for each level, the finest lowest */
+    rm_i32 finest_color;  /* the level that colour stays at */
     /* One over the variance of how far the colour's pose lies from the depth's: in metres, and in
      * radians. */
     float color_stiffness[2];
@@ -79,22 +88,18 @@ struct tracking_rules {
     rm_i32 terms, groups; /* groups for each term */
 };
 
-/* Each term may work on a level of its own. */
-struct tracking_cameras {
-    struct kernel_sensor source[TRACKING_TERMS], target[TRACKING_TERMS];
-};
-
 struct tracking_state {
     struct kernel_affine target_from_source;
     float travelled[6];    /* the sum of the steps */
     float color_offset[6]; /* the colour's pose less the depth's */
     float gain, bias;      /* from the source's greys to the target's; a gain of 0 if unknown */
-    float moving_share;    /* as tracking_find_moving gave it */
+    float moving_share;    /* as find_moving gave it */
     float last_step;       /* radians */
     /* Of the pose, from depth alone and from both. */
     float depth_information[36], information[36];
-    rm_i32 summed_level; /* whose partial sums wait to be solved, or -1 */
-    rm_i32 settled_level;
+    float weight;      /* what a direction that all matched pixels faced would have of that */
+    rm_i32 level;      /* whose partial sums wait to be solved, or -1 at the end */
+    rm_i32 steps_left; /* at that level */
     float sums[TRACKING_TERMS][TRACKING_SUMS];
 };
 

@@ -75,6 +75,7 @@ def test_a_new_part_is_joined_on_and_repeats_through_restarts(curl, name, lap):
     join = [frame["status"] for frame in live].index("tracked", 4)
     assert 8 < join < len(live) - 2
     assert all(frame["world_from_camera"] == live[3]["world_from_camera"] for frame in live[4:join])
+    assert live[join - 1]["part"] == 0 and "part_from_camera" in live[join - 1]
     corrected = trajectory(curl, scene)
     assert [frame["status"] for frame in corrected[1:]] == ["tracked"] * (len(live) - 1)
     assert misses(corrected, true)[0].max() < 0.03 and curl.get(scene).json["lost_frames"] == 0

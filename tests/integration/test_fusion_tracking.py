@@ -78,7 +78,7 @@ def test_someone_who_walks_by_does_not_move_the_camera(curl, name, colored, step
     depth, color = record(solids, true, noisy=False)
     frames = track(curl, name, true, depth, color if colored else None)
     assert statuses(frames) == ["tracked"] * 15
-    assert misses(frames, true)[0].max() < 0.02 and misses(frames, true)[0][-1] < 0.01
+    assert misses(frames, true)[0].max() < 0.006
 
 
 @pytest.mark.parametrize("colored", [False, True])

@@ -14,7 +14,7 @@ import pytest
 from harness import Server
 from harness.curl import read_safetensors
 
-from tests.integration import tiny
+from tests.integration import rgbd, tiny
 from tests.integration.calls import Client, call
 from tests.integration.stored import faking_time, nats_server, needs_nats, verify
 from tests.integration.stores import freeze
@@ -26,8 +26,8 @@ CASES = [
     )
     for path in ARCHIVES
 ]
-# They follow the memory that today's device happens to give.
-UNSTABLE_KEYS = {"device_bytes"}
+# They follow the memory that today's device happens to give, or are advice in words.
+UNSTABLE_KEYS = {"device_bytes", "reasons"}
 
 
 def assert_holds(now, frozen, where):
@@ -97,20 +97,28 @@ def test_a_frozen_store_gives_its_frozen_answers(archive, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "archive", sorted(ARCHIVES[0].parent.glob("drives/*.tar.xz")), ids=lambda path: path.name
+    "archive",
+    sorted(ARCHIVES[0].parent.glob("*/*.tar.xz")),
+    ids=lambda path: f"{path.parent.name}-{path.name}",
 )
-def test_a_frozen_drive_gives_its_frozen_answers(archive, tmp_path):
+def test_a_frozen_drive_or_scene_gives_its_frozen_answers(archive, tmp_path):
     with tarfile.open(archive) as tar:
         tar.extractall(tmp_path)
-    server = Server()
+    server, kind = Server(), archive.parent.name
     server.data = tmp_path / "data"
     assert verify(server.data).returncode == 0
     with server:
         client = Client(server)
-        for number, read in enumerate(freeze.drive_reads()):
+        for number, read in enumerate(freeze.OWN_STORES[kind][1]()):
             frozen = parsed((tmp_path / f"answers/{number}").read_bytes())
             assert_holds(parsed(client(read).ok().body), frozen, read.path)
-        assert client(tiny.sweep("a", 0)).json["index"] == 70
+        if kind == "drives":
+            assert client(tiny.sweep("a", 0)).json["index"] == 70
+        else:
+            poses, depth, color = freeze.lap()
+            parts = [("depth", depth[20]), ("color", color[20])]
+            frames = client(call("POST", "/v1/scenes/a/frames", parts=parts)).ok().json["frames"]
+            assert frames[0]["status"] == "tracked" and rgbd.misses(frames, poses[20])[0] < 0.03
 
 
 def test_the_current_format_is_frozen():

@@ -291,7 +291,8 @@ class AlignDepthTracker(TypedDict, total=False):
     """Tracking is lost if a smaller share of the surface faces some direction. From 0 to 1. By
     default 0.0003."""
     noise_floor: Number | None
-    """A residual's deviation at close range (m). From 1e-06 to 10. By default 0.003."""
+    """A reading's deviation at close range. Tracking starts from it, and measures its own (m). From
+    1e-06 to 10. By default 0.003."""
     noise_growth: Number | None
     """The sensor's deviation is this times the depth squared (1/m). From 0 to 10. By default
     0.0015."""
@@ -299,7 +300,8 @@ class AlignDepthTracker(TypedDict, total=False):
     """The scene's scale: further readings count less, and it says what motion is a jump. By default
     sqrt(2 noise_floor / noise_growth), within min_depth and max_depth (m). From 0.0001 to 10000."""
     robust_width: Number | None
-    """Larger residuals count less, by Huber's loss (deviations). By default 1."""
+    """A residual of three times this counts a quarter, and larger ones hardly at all (deviations).
+    By default 1."""
     prior: Number | None
     """The pull towards the first guess, as a share of all pixels' weight. From 0 to 1000. By
     default 1e-05."""
@@ -318,7 +320,7 @@ class AlignDepth(Common, total=False):
     downsample: Integer | None
     """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
     filter: Filter | AnyDict | None
-    """How frames are smoothed for tracking. Fusion uses them as they are."""
+    """How normals are fitted and frames are halved. Fusion uses frames as they are."""
     select: str | None
     """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
     P2 unless given."""
@@ -920,7 +922,8 @@ class Tracker(TypedDict, total=False):
     """Tracking is lost if a smaller share of the surface faces some direction. From 0 to 1. By
     default 0.0003."""
     noise_floor: Number | None
-    """A residual's deviation at close range (m). From 1e-06 to 10. By default 0.003."""
+    """A reading's deviation at close range. Tracking starts from it, and measures its own (m). From
+    1e-06 to 10. By default 0.003."""
     noise_growth: Number | None
     """The sensor's deviation is this times the depth squared (1/m). From 0 to 10. By default
     0.0015."""
@@ -928,7 +931,8 @@ class Tracker(TypedDict, total=False):
     """The scene's scale: further readings count less, and it says what motion is a jump. By default
     sqrt(2 noise_floor / noise_growth), within min_depth and max_depth (m). From 0.0001 to 10000."""
     robust_width: Number | None
-    """Larger residuals count less, by Huber's loss (deviations). By default 1."""
+    """A residual of three times this counts a quarter, and larger ones hardly at all (deviations).
+    By default 1."""
     prior: Number | None
     """The pull towards the first guess, as a share of all pixels' weight. From 0 to 1000. By
     default 1e-05."""
@@ -965,7 +969,7 @@ class CreateScene(Common, total=False):
     downsample: Integer | None
     """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
     filter: Filter | AnyDict | None
-    """How frames are smoothed for tracking. Fusion uses them as they are."""
+    """How normals are fitted and frames are halved. Fusion uses frames as they are."""
     lidar: Lidar | AnyDict | None
     """How scans become frames."""
     voxel_size: Number | None
@@ -1113,7 +1117,7 @@ class FilterDepth(Common, total=False):
     downsample: Integer | None
     """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
     filter: Filter | AnyDict | None
-    """How frames are smoothed for tracking. Fusion uses them as they are."""
+    """How normals are fitted and frames are halved. Fusion uses frames as they are."""
     select: str | None
     """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
     P2 unless given."""

@@ -4,7 +4,7 @@ Run it once for a new format, and never again for that one:
 
     PYTHONPATH=.:tools python3 tests/integration/stores/freeze.py FORMAT
 
-Drives have a store of their own, which `freeze.py FORMAT drives` makes.
+Drives, and scenes with keyframes, have stores of their own: `freeze.py FORMAT drives` or `scenes`.
 
 RAYMILL_BIN chooses the build. Format 1 was frozen with a build of f29a6c0."""
 
@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 from harness import Server
 
-from tests.integration import tiny
+from demo.fusion_shapes import pinhole
+from tests.integration import rgbd, tiny
 from tests.integration.calls import Call, Client, call
 from tests.integration.stored import nats_server
 
@@ -100,25 +101,61 @@ def drive_reads():
     yield call("POST", "/v1/drives/a/depth", {**alone, "outputs": "depth,intensity"})
 
 
-def write_drive_store(folder):
+def build_drive(client):
     """A snapshot with entries after it; points with times and fields; photos, one with a pose."""
+    client(call("PUT", "/v1/drives/a", {"spin": "clockwise"})).ok()
+    photo = [("photo", (255 * tiny.noise(0, 12, 16, 3)).astype(np.uint8))]
+    posed = {"timestamps": [0], "world_from_lidar": tiny.shifted(0.1)}
+    client(call("POST", "/v1/drives/a/photos", posed, parts=photo)).ok()
+    for seed in range(70):
+        pose = {"world_from_lidar": tiny.shifted(seed / 50)}
+        points = tiny.noise(seed, 8, 6) + np.float32([-0.5, -0.5, 4, 0, 0, 0])
+        client(call("POST", "/v1/drives/a/sweeps", pose, points)).ok()
+        if seed == 65:
+            time.sleep(2)  # for the snapshot
+    client(call("POST", "/v1/drives/a/photos", {"timestamps": [6]}, parts=photo)).ok()
+
+
+def lap():
+    """The camera is carried off, finds its way back, and is carried off again."""
+    poses = rgbd.facing([*range(0, 30, 3), *range(135, 0, -3), *range(0, 45, 3), 200, 203], 0.3)
+    solids = rgbd.room(5, 4.4) + rgbd.clutter(rgbd.ring(1.8, 13))
+    depth, color = rgbd.record(solids, poses, pinhole(64, 48, 52))
+    return poses, (1000 * depth).astype(np.uint16), color
+
+
+def scene_reads():
+    yield Call("GET", "/v1/scenes/a/trajectory")
+    poses, depth, _ = lap()
+    seen = poses[::3, :3, 3] + poses[::3, :3, 2] * depth[::3, 24, 32, None] / 1000
+    yield call("POST", "/v1/scenes/a/query", {"outputs": "distance"}, seen)
+
+
+def build_scene(client):
+    """A snapshot with a joined part; after it, frames, replaced poses and an unjoined part."""
+    poses, depth, color = lap()
+    client(call("PUT", "/v1/scenes/a", {"camera": pinhole(64, 48, 52), "voxel_size": 0.1})).ok()
+    for number, pose in enumerate(poses):
+        parts = [("depth", depth[number]), ("color", color[number])]
+        first = {} if number else {"world_from_camera": pose}
+        client(call("POST", "/v1/scenes/a/frames", first, parts=parts)).ok()
+        if number == 65:
+            time.sleep(2)  # for the snapshot
+    replaced = {"world_from_camera": poses[[20, 60]], "indices": [20, 60]}
+    client(call("PUT", "/v1/scenes/a/trajectory", replaced)).ok()
+
+
+OWN_STORES = {"drives": (build_drive, drive_reads), "scenes": (build_scene, scene_reads)}
+
+
+def write_own_store(folder, build_kind, kind_reads):
     server = Server()
     server.data = folder / "data"
     with server:
         client = Client(server)
-        client(call("PUT", "/v1/drives/a", {"spin": "clockwise"})).ok()
-        photo = [("photo", (255 * tiny.noise(0, 12, 16, 3)).astype(np.uint8))]
-        posed = {"timestamps": [0], "world_from_lidar": tiny.shifted(0.1)}
-        client(call("POST", "/v1/drives/a/photos", posed, parts=photo)).ok()
-        for seed in range(70):
-            pose = {"world_from_lidar": tiny.shifted(seed / 50)}
-            points = tiny.noise(seed, 8, 6) + np.float32([-0.5, -0.5, 4, 0, 0, 0])
-            client(call("POST", "/v1/drives/a/sweeps", pose, points)).ok()
-            if seed == 65:
-                time.sleep(2)  # for the snapshot
-        client(call("POST", "/v1/drives/a/photos", {"timestamps": [6]}, parts=photo)).ok()
+        build_kind(client)
         (folder / "answers").mkdir()
-        for number, read in enumerate(drive_reads()):
+        for number, read in enumerate(kind_reads()):
             (folder / f"answers/{number}").write_bytes(client(read).ok().body)
         server.kill()
     (folder / "facts.json").write_text(json.dumps({"time": time.time()}))
@@ -131,10 +168,10 @@ def pack(folder, store, name):
 
 
 def main(version, part="all"):
-    if part == "drives":
+    if part in OWN_STORES:
         with tempfile.TemporaryDirectory() as folder:
-            write_drive_store(Path(folder))
-            pack(Path(folder), "data", f"drives/{version}-embedded")
+            write_own_store(Path(folder), *OWN_STORES[part])
+            pack(Path(folder), "data", f"{part}/{version}-embedded")
         return
     with tempfile.TemporaryDirectory() as folder:
         write_store(Path(folder))
