@@ -269,3 +269,11 @@ def test_wrong_requests_name_their_cause(curl, xrays):
     ask(curl, "register", xrays, labels=[1], bodies=[{"labels": [1]}]).refused(422, "not both")
     ask(curl, "register", xrays, search="far").refused(422, "wide")
     ask(curl, "score", xrays, poses=[np.eye(4) * [2, 2, 2, 1]]).refused(422, "scaled")
+
+
+def test_a_spectrum_which_has_no_jacobian_is_registered_too(curl, volume, moved_views):
+    beam = {"spectrum": {"energies": [40, 80], "weights": [1, 1]}}
+    params = {**SIZE, **beam, "views": moved_views, "method": "linear"}
+    images = list(curl.post(f"{PATH}/drr", params).arrays["image"])
+    found = register(curl, images, search="off", initial=motion([4, -6, 5], [6, -4, 7]), **beam)
+    assert found["converged"] and target_error(found["world_from_volume"], TRUTH, volume) < 1
