@@ -343,8 +343,7 @@ kernel void tracking_align(struct tracking_pyramid source, global const float4 *
     }
     load_state(&state, states + !now, partials + !now * half_size, &rules, &source, launch == 0,
                summed);
-    if (launch)
-        advance(&state, &rules, &source, &work);
+    advance(&state, &rules, &source, launch > 0, &work);
     if (get_local_id(0) == 0) {
         if (launch == 0) {
             state.target_from_source = guess;

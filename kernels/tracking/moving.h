@@ -20,7 +20,8 @@ INLINE int band_of(int word) {
  * along. Its outline gives it away: it leaves a strip of pixels that were seen through, wider than
  * the noise at an edge. This finds the band of depths with the largest share of those, in metres,
  * or zeros; the share of the image that is in that band or in doubt; and the background's depth.
- * A whole group runs it. */
+ * A whole group runs it, and does nothing if `moving` is null: PoCL miscompiles barriers in a
+ * branch. */
 INLINE void find_moving(global const int *words, int width, int height, float depth_step,
                         local int counts[3 * BANDS], global float4 *moving) {
     local int *totals = counts, *movers = counts + BANDS, *doubted = counts + 2 * BANDS;
@@ -28,7 +29,7 @@ INLINE void find_moving(global const int *words, int width, int height, float de
         totals[i] = movers[i] = doubted[i] = 0;
     wait_for_group();
     int reach = max(width / 160, 1);
-    int samples = min(width, height) > 2 * reach ? SAMPLES_ACROSS * SAMPLES_DOWN : 0;
+    int samples = moving && min(width, height) > 2 * reach ? SAMPLES_ACROSS * SAMPLES_DOWN : 0;
     for (int start = get_local_id(0); start < samples; start += SAMPLES_AT_ONCE * GROUP) {
         int own[SAMPLES_AT_ONCE], around[SAMPLES_AT_ONCE];
 #pragma unroll
@@ -53,7 +54,7 @@ INLINE void find_moving(global const int *words, int width, int height, float de
         }
     }
     wait_for_group();
-    if (get_local_id(0))
+    if (get_local_id(0) || !moving)
         return;
     int all = 0, all_movers = 0, best = 0, most = 0, held = 0;
 #pragma unroll

@@ -65,8 +65,8 @@ kernel void tracking_halve(struct tracking_pyramid first, global const int *firs
                            global float4 *moving) {
     local int counts[3 * BANDS];
     int group = (int)get_group_id(0) - 1;
-    if (group < 0 && moving)
-        find_moving(first_words, first.width, first.height, filter.depth_step, counts, moving);
+    find_moving(first_words, first.width, first.height, filter.depth_step, counts,
+                group < 0 ? moving : 0);
     bool is_second = group >= rows;
     struct tracking_pyramid pyramid = is_second ? second : first;
     int y = group % rows, steps = y < pyramid.height >> (level + 1) ? 1 : 2, made = level + steps;

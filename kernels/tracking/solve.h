@@ -231,9 +231,11 @@ INLINE void take_step(local struct tracking_state *state, const struct tracking_
 /* A coarse level ends at a step that is this many times as large, since the next one refines it. */
 #define COARSE_HASTE 3
 
-/* For the whole group. */
+/* For the whole group. Without sums it still passes its barriers, which PoCL miscompiles in a
+ * branch. */
 INLINE void advance(local struct tracking_state *state, const struct tracking_rules *rules,
-                    const struct tracking_pyramid *source, local struct workspace *work) {
+                    const struct tracking_pyramid *source, bool has_sums,
+                    local struct workspace *work) {
     int level = state->level;
     float2 shares =
         fmin((float2)(INDEPENDENT_DEPTHS / level_pixels(source, level),
@@ -244,7 +246,7 @@ INLINE void advance(local struct tracking_state *state, const struct tracking_ru
     if (rules->terms > 1)
         loosen_color(rules, work);
     find_step(state, rules, weight, work);
-    if (get_local_id(0) == 0) {
+    if (get_local_id(0) == 0 && has_sums) {
         state->weight = weight;
         take_step(state, rules,
                   fmax(rules->min_step, rules->settled_share * (level ? COARSE_HASTE : 1) *
