@@ -6,7 +6,7 @@ rgbd_recordings.py says where the real ones are. The generated ones have stereo 
 import os
 import subprocess
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -15,9 +15,12 @@ import pytest
 import raymill
 from harness import Server
 
+from bench.peers.fusion import saved
 from demo.fusion_shapes import Box, distance, look_at, path_error, pinhole
 from tests.acceptance import rgbd_recordings as real
 from tests.integration.rgbd import clutter, misses, record, room
+
+pytestmark = pytest.mark.filterwarnings("ignore::raymill.RaymillWarning")
 
 SCENE = "/v1/scenes/long"
 CAMERA = pinhole(320, 240, 262.5)
@@ -87,18 +90,18 @@ def walk(distances, *shape):
     )
 
 
-def shoot_near(walls, places, camera, job):
+def shoot_near(walls, places, job):
     seed, poses = job
     things = zip(places, clutter(places), strict=True)
     near = [solid for place, solid in things if np.hypot(*(place - poses[0, :2, 3])) < 7]
-    depth, color = record(walls + near, poses, camera, seed=seed)
+    depth, color = record(walls + near, poses, CAMERA, seed=seed)
     return (depth * 1000).clip(0, 65535).astype(np.uint16), color
 
 
-def shoot(walls, places, poses, camera=CAMERA):
+def shoot(walls, places, poses):
     jobs = enumerate(np.array_split(poses, len(poses) // 10))
     with ProcessPoolExecutor() as pool:
-        shots = list(pool.map(partial(shoot_near, walls, places, camera), jobs))
+        shots = list(pool.map(partial(shoot_near, walls, places), jobs))
     return [np.concatenate(arrays) for arrays in zip(*shots, strict=True)]
 
 
@@ -140,24 +143,34 @@ def test_a_loop_of_60_m_closes_with_single_walls(server, corridors, colored):
     assert drift.max() < 0.3 and miss.max() < 0.3 and not (colored and described["lost_frames"])
 
 
+def sizes_of(server):
+    """Bytes on the device, on the host and on disk."""
+    disk = subprocess.run(["du", "-sb", server.data], capture_output=True).stdout.split()[0]
+    host = Path(f"/proc/{server.process.pid}/status").read_text().split("VmRSS:")[1].split()[0]
+    return server.curl.get(SCENE).json["device_bytes"], int(host) << 10, int(disk)
+
+
 def test_an_hour_in_one_flat_keeps_memory_and_disk_bounded():
-    """A tour of 20 s, walked forwards and backwards in turn. RAYMILL_MINUTES makes it shorter."""
-    camera, places = pinhole(640, 480, 525), rounded_rectangle(np.arange(0, 25, 1.3), 7.4, 5.4, 0.2)
-    depth, color = shoot(room(8, 6), places, walk(np.arange(600) / 40, 5, 3, 1), camera)
-    order = np.resize(
-        [*range(600), *range(599, -1, -1)], 1800 * int(os.environ.get("RAYMILL_MINUTES", 60))
-    )
+    """A tour of 40 s, walked forwards and backwards in turn. RAYMILL_MINUTES makes it shorter."""
+    places = rounded_rectangle(np.arange(0, 25, 1.3), 7.4, 5.4, 0.2)
+    depth, color = shoot(room(8, 6), places, walk(np.arange(1200) / 80, 5, 3, 1))
+    with ThreadPoolExecutor() as pool:
+        depth = list(pool.map(partial(saved, format="PNG"), depth))
+        color = list(pool.map(partial(saved, format="JPEG", quality=90), color))
+    count = 1800 * int(os.environ.get("RAYMILL_MINUTES", 60))
+    order, peaks = np.resize([*range(1200), *range(1199, -1, -1)], count), []
     with Server() as server:
-        scene = raymill.Client(server.url).put_scene("long", camera=camera, voxel_size=0.02)
-        sizes = []
-        for frames in np.split(order, len(order) // 60):
-            scene.add_frames(depth[frames], color[frames])
+        scene = raymill.Client(server.url).put_scene("long", camera=CAMERA, voxel_size=0.02)
+        for sixth in np.split(order, 6):
+            sizes = []
+            for frames in np.split(sixth, len(sixth) // 150):
+                scene.add_frames([depth[each] for each in frames], [color[each] for each in frames])
+                sizes.append(sizes_of(server))
+            peaks.append(np.max(sizes, 0) >> 20)
             described = server.curl.get(SCENE).json
-            disk = subprocess.run(["du", "-sb", server.data], capture_output=True).stdout.split()[0]
-            status = Path(f"/proc/{server.process.pid}/status").read_text()
-            host = int(status.split("VmRSS:")[1].split()[0]) << 10
-            sizes.append([described["device_bytes"], host, int(disk)])
-        peaks = np.array([part.max(0) >> 20 for part in np.array_split(np.array(sizes), 6)])
-        print("\nMiB on the device, on the host and on disk, at most, in each sixth:", *peaks)
-        print(*(f"{key} {described[key]}" for key in ("frames", "lost_frames", "keyframes")))
+            print(
+                *(f"{key} {described[key]}" for key in ("frames", "lost_frames", "keyframes")),
+                end="",
+            )
+            print(", most MiB on the device, the host and the disk:", peaks[-1], flush=True)
     assert not described["lost_frames"] and np.all(peaks[-1] < 1.5 * peaks[1] + 200)
