@@ -129,6 +129,13 @@ static size_t choose_budget(const struct rm_listed_device *listed, size_t memory
     return asked ? RM_MIN(asked, usable) : is_card ? usable / 10 * 9 : usable / 2;
 }
 
+/* PoCL 6's usual way of running a group aborts the process inside LLVM, for kernels that differ
+ * from good ones by any small change. It reads this variable at each build. */
+static void avoid_pocl_6_aborts(const struct rm_device *device) {
+    if (strstr(device->platform_version, "PoCL 6."))
+        setenv("POCL_WORK_GROUP_METHOD", "cbs", false);
+}
+
 static bool describe(struct rm_task *task, const struct rm_listed_device *listed,
                      size_t budget_bytes, struct rm_device *device) {
     struct rm_device_info *info = &device->info;
@@ -156,6 +163,7 @@ static bool describe(struct rm_task *task, const struct rm_listed_device *listed
     info->budget_bytes = choose_budget(listed, memory, budget_bytes);
     info->profile = rm_device_profile_of(info);
     rm_set_build_options(device);
+    avoid_pocl_6_aborts(device);
     return true;
 }
 
