@@ -133,8 +133,8 @@ REFUSED = {
     "depth frames": (lambda: frames(*[("depth", black_png(4096, 16))] * 9), 422, "wrong size"),
     "color frame": (
         lambda: frames(("depth", tiny.depth(0)), ("color", black_png(16384, 1))),
-        422,
-        "wrong size",
+        413,
+        "past the limit",
     ),
     "lone frame": (
         lambda: call("POST", "/v1/depth/filter", {"camera": tiny.CAMERA}, black_png(16384, 1)),

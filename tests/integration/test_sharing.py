@@ -59,7 +59,7 @@ def test_scenes_that_take_turns_on_the_device_are_not_replayed():
         for seed, name in itertools.product(frames, "ab"):
             client(tiny.frame(name, seed)).ok()
 
-    with Server("--device-memory=2M") as cramped, Server() as roomy:
+    with Server("--device-memory=3M") as cramped, Server() as roomy:
         clients = Client(cramped), Client(roomy)
         for client in clients:
             for name in "ab":
