@@ -2,7 +2,10 @@
 
 #include <string.h>
 
-#define MAX_ITERATIONS 40
+/* A step's iterations pass over about this many links in all, within these limits. */
+#define LINK_PASSES 20000
+#define LEAST_ITERATIONS 10
+#define MOST_ITERATIONS 40
 /* Of the preconditioned residual's square, as a share of its first. */
 #define SOLVED 1e-5
 
@@ -251,7 +254,11 @@ static double stretch_links(struct work *work) {
 static void solve(struct work *work) {
     size_t count = work->graph->node_count;
     double first = bend_tree(work), size = first, carried = 0;
-    for (int iteration = 0; iteration < MAX_ITERATIONS && size > SOLVED * first; iteration++) {
+    size_t iterations = LINK_PASSES / work->graph->link_count;
+    iterations = iterations < LEAST_ITERATIONS  ? LEAST_ITERATIONS
+                 : iterations > MOST_ITERATIONS ? MOST_ITERATIONS
+                                                : iterations;
+    for (size_t iteration = 0; iteration < iterations && size > SOLVED * first; iteration++) {
         for (struct node_work *node = work->nodes; node < work->nodes + count; node++) {
             add_scaled(&node->scratch, carried, &node->direction);
             node->direction = node->scratch;

@@ -7,7 +7,7 @@
 #define MAX_GRAPH_STEPS 12
 #define SETTLED_MOVE 1e-4
 /* One frame takes steps over about this many links, which is a few milliseconds. */
-#define LINKS_A_FRAME 1000
+#define LINKS_A_FRAME 400
 
 /* Gives a lasting array room for `wanted` items, of which it holds `count`. */
 static void *enlarged(struct rm_task *task, void *items, size_t count, size_t wanted, size_t size) {
