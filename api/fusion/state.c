@@ -2,7 +2,7 @@
  * the arrays of saved_map.c and saved_history.c. */
 #include "api/fusion/binding.h"
 
-#include "compute/tracking/tracker.h"
+#include "compute/tracking/learning.h"
 
 #include <stdlib.h>
 #include <string.h>

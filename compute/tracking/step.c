@@ -1,6 +1,6 @@
 #include "compute/tracking/step.h"
 
-#include "compute/tracking/tracker.h"
+#include "compute/tracking/learning.h"
 
 bool rm_tracking_start(struct rm_task *task, const struct rm_history *history,
                        const struct rm_scene_settings *settings, struct rm_depth_frame *frame,

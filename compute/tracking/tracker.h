@@ -2,11 +2,7 @@
 #ifndef RM_TRACKING_TRACKER_H
 #define RM_TRACKING_TRACKER_H
 
-#include "compute/tracking/placing.h"
-
-/* What the last frame had learnt, or what the settings assume. */
-struct rm_tracker_state rm_tracker_state(const struct rm_history *history,
-                                         const struct rm_scene_settings *settings);
+#include "compute/tracking/learning.h"
 
 /* Each takes a step whose record has the last known pose and the tracker's state, and nothing else
  * of tracking, and fills in the rest. Each reads the frame's report. */
