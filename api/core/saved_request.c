@@ -52,7 +52,9 @@ bool api_digest(struct api_job *job, char digest[API_DIGEST_SIZE]) {
     json_t *params = as_given(job->params);
     json_object_del(params, "replace");
     json_object_del(params, "format");
-    int failed = json_dump_callback(params, hash_json_piece, &state, JSON_SORT_KEYS | JSON_COMPACT);
+    /* The hash is stored, and by default newer releases of Jansson write fewer digits. */
+    size_t flags = JSON_SORT_KEYS | JSON_COMPACT | JSON_REAL_PRECISION(17);
+    int failed = json_dump_callback(params, hash_json_piece, &state, flags);
     json_decref(params);
     for (size_t i = 0; i < job->file_count; i++) {
         hash_text(&state, job->files[i].name);
