@@ -40,18 +40,29 @@ bool api_refuse_long_json(struct rm_task *task) {
                    API_MAX_JSON_BYTES / RM_MIB);
 }
 
+/* Of the string that opens there, or the text's size. A quote after an odd run of backslashes is
+ * escaped. */
+static size_t closing_quote(struct rm_bytes text, size_t opening) {
+    const uint8_t *at = text.data + opening, *end = text.data + text.size;
+    while ((at = memchr(at + 1, '"', (size_t)(end - at - 1)))) {
+        const uint8_t *run = at;
+        while (run[-1] == '\\')
+            run--;
+        if ((at - run) % 2 == 0)
+            return (size_t)(at - text.data);
+    }
+    return text.size;
+}
+
 bool api_check_json_limits(struct rm_task *task, struct rm_bytes text) {
     if (text.size > API_MAX_JSON_BYTES)
         return api_refuse_long_json(task);
     int depth = 0, values = 0;
-    bool quoted = false;
     for (size_t i = 0; i < text.size; i++) {
         uint8_t byte = text.data[i];
-        values += !quoted && (byte == ',' || byte == '[' || byte == '{');
+        values += byte == ',' || byte == '[' || byte == '{';
         if (byte == '"')
-            quoted = !quoted;
-        else if (quoted)
-            i += byte == '\\';
+            i = closing_quote(text, i);
         else if (byte == ']' || byte == '}')
             depth--;
         else if ((byte == '[' || byte == '{') && ++depth > API_MAX_JSON_DEPTH)

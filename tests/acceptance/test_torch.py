@@ -76,6 +76,29 @@ def twin_gradient(which, entries):
     return np.array([(loss(entry, step) - loss(entry, -step)) / (2 * step) for entry in entries])
 
 
+def test_motion_takes_whole_numbers_and_a_centre_each_and_ignores_autocast():
+    six, centers = (
+        torch.tensor([[1, 2, 3, 40, 5, 6], [0, 0, 9, 0, -70, 1]]),
+        [[9, -50, 300], [1, 2, 3]],
+    )
+    each = torch.stack([motion(six[i].float(), centers[i]) for i in range(2)])
+    with torch.autocast("cpu"):
+        assert torch.allclose(motion(six, centers), each)
+    with pytest.raises(ValueError, match=r"not \[4\]"):
+        motion(torch.ones(4))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_shared_K_gets_the_sum_of_its_views_gradients(noise, device):
+    poses = motion(torch.tensor([[0.0] * 6, [1, 0, 2, 0, 3, 1]])) @ torch.tensor(POSE).float()
+    shared, each = (
+        torch.tensor(x, device=device, requires_grad=True) for x in (K, np.stack([K, K]))
+    )
+    for given in shared, each:
+        DRR(noise, **SMALL)(poses.to(device), K=given).square().sum().backward()
+    assert each.grad[:, 0, 0].all() and torch.allclose(shared.grad, each.grad.sum(0), rtol=1e-4)
+
+
 def test_motion_is_a_shift_and_a_turn_about_a_centre():
     six = torch.tensor([1.0, 2, 3, 0, 130, 0], dtype=torch.float64)
     np.testing.assert_allclose(motion(six, CENTER), siddon.motion([0, 130, 0], [1, 2, 3], CENTER))
@@ -120,11 +143,18 @@ def test_shapes_overflows_and_mistakes(noise, device):
     for arguments, words in [
         ({}, "both poses and K"),
         ({"camera_from_world": pose[:3]}, r"not \[3, 4\]"),
+        ({"camera_from_world": pose.bfloat16()}, "outside autocast"),
+        ({"camera_from_world": pose.expand(0, 4, 4)}, "batch is empty"),
         ({"camera_from_world": 2 * pose}, "camera_from_world"),
         ({"camera_from_world": pose, "hu": pose}, r"hu must be \[9, 11, 10\]"),
     ]:
         with pytest.raises(ValueError, match=words):
             drr(**arguments)
+    assert torch.equal(drr(pose, K=K), drr(pose.cpu().numpy(), K=np.array(K)).to(device))
+    with pytest.raises(ValueError, match="leave out dtype"):
+        DRR(noise, K, dtype="uint16")
+    with pytest.raises(ValueError, match="or neither"):
+        DRR(noise, K, views=[{}])(pose)
     noisy = DRR(noise, K, photons=100, **SMALL)
     assert noisy(pose).device.type == device
     with pytest.raises(raymill.InvalidRequest, match="leave out photons"):

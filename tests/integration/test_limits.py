@@ -86,6 +86,7 @@ def test_decompression_stops_at_the_limit(client):
     ("text", "word"),
     [
         pytest.param(b'{"views":' + b"[" * 100_000, "depth", id="depth"),
+        pytest.param(rb'{"a":"\"\\","views":' + b"[" * 1000, "depth", id="after escapes"),
         pytest.param(b'{"views":"' + b"a" * (16 * MIB) + b'"}', "16 MiB", id="size"),
         pytest.param(b'{"views":[' + b"{}," * 1_000_000 + b"{}]}", "values", id="values"),
     ],
@@ -93,6 +94,11 @@ def test_decompression_stops_at_the_limit(client):
 def test_json_limits(client, text, word):
     client(Call("POST", "/v1/volumes/big/drr", text)).refused(413, word)
     client(call("PUT", "/v1/volumes/a", parts=[("params", text)])).refused(413, word)
+
+
+def test_brackets_in_a_string_are_no_nesting(client):
+    text = rb'{"method":"\\\"' + b"[" * 1000 + b'"}'
+    client(Call("POST", "/v1/volumes/big/drr", text)).refused(422, "method")
 
 
 def test_the_json_of_all_parts_counts_together(client):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import raymill
 from harness import BIN, ROOT, Curl
+from raymill.message import Batch
 
 from deploy.cluster import free_ports
 from tests.integration import tiny
@@ -230,6 +231,22 @@ def test_matrices_as_bytes_are_the_same_numbers(client, far):
     ):
         with pytest.raises(raymill.InvalidRequest, match="camera.K"):
             client.put_rig("m", camera={**CAMERA, "K": wrong}, replace=True)
+
+
+def test_a_batch_of_matrices_is_its_list_of_views(client, far):
+    client.put_volume(
+        "batch", np.linspace(-1000, 900, 64).reshape(4, 4, 4), spacing=9, replace=True
+    )
+    K, poses = np.diag([9.0, 8, 1]), np.stack([np.eye(4)] * 3)
+    poses[:, :3, 3] = [[0, 0, 90], [1 / 3, 2, 80], [-4, 1, 70]]
+    batch = Batch({"sid": 200}, {"K": K[None], "camera_from_world": poses})
+    listed = [{"sid": 200, "K": K.tolist(), "camera_from_world": x} for x in poses.tolist()]
+    expected = far.volume("batch").drr(views=listed, width=4, height=4)
+    for each in client, far:
+        found = each.volume("batch").drr(views=batch, width=4, height=4)
+        assert found.summary == expected.summary
+        assert np.array_equal(found["image"], expected["image"])
+    client.volume("batch").delete()
 
 
 def test_long_parameters_beside_files_go_through_shared_memory(client, far):

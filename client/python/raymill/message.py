@@ -92,17 +92,45 @@ class Message:
         return not reads or "Prefer" in self.headers
 
 
+@dataclass
+class Batch:
+    """A list of objects that differ in one matrix or more, each given as [count, rows, columns]."""
+
+    shared: Mapping[str, Any]
+    stacks: Mapping[str, np.ndarray]
+
+    def objects(self, write: Callable[[np.ndarray], list[Any]]) -> list[dict[str, Any]]:
+        """A stack of one matrix serves them all."""
+        columns = {name: write(stack) for name, stack in self.stacks.items()}
+        first = {**self.shared, **{name: column[0] for name, column in columns.items()}}
+        objects = [first.copy() for _ in range(max(map(len, columns.values())))]
+        for name, column in columns.items():
+            for each, matrix in zip(objects, column, strict=False):
+                each[name] = matrix
+        return objects
+
+    def tolist(self) -> list[dict[str, Any]]:
+        return self.objects(np.ndarray.tolist)
+
+
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     raise TypeError(f"a parameter cannot be a {type(value).__name__}")
 
 
-def _plain_or_matrix(value: Any) -> Any:
+def _matrix_texts(stack: np.ndarray) -> list[str]:
     """A matrix's bytes are many times quicker to write than its digits."""
+    rows, columns = stack.shape[-2:]
+    digits = stack.astype("<f8", copy=False).tobytes().hex(" ", 8 * rows * columns)
+    prefix = f"matrix:{columns}:"
+    return [prefix + each for each in digits.split(" ")]
+
+
+def _plain_or_matrix(value: Any) -> Any:
     if type(value) is np.ndarray and value.shape in _MATRICES and value.dtype.kind == "f":
-        return f"matrix:{value.shape[1]}:{value.astype('<f8', copy=False).tobytes().hex()}"
-    return _plain(value)
+        return _matrix_texts(value)[0]
+    return value.objects(_matrix_texts) if type(value) is Batch else _plain(value)
 
 
 Dumps = Callable[[Any], str]

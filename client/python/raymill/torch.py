@@ -14,23 +14,41 @@ import torch
 from torch import Tensor
 
 from raymill import errors
+from raymill.message import Batch
 from raymill.operations import Volume
 from raymill.result import Result
 
 __all__ = ["DRR", "motion"]
 
 _OF_A_VIEW = ("sid", "z_sign", "swap_axes")
+_NOT_TAKEN = ("outputs", "format", "dtype", "device")
+_HALVES = (torch.float16, torch.bfloat16)
 _AXES = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(0, 2, 1)  # _AXES[i] @ p is axis i x p
+
+
+def _as_tensor(values: Any) -> Any:
+    return (
+        values
+        if values is None or isinstance(values, Tensor)
+        else torch.tensor(np.array(values, float))
+    )
 
 
 def motion(parameters: Tensor, center: Any = (0, 0, 0)) -> Tensor:
     """Rigid motions [..., 4, 4] from [..., 6]: a shift in millimetres, then a rotation vector in
     degrees. The turn is about `center`, and comes first."""
+    parameters = torch.as_tensor(parameters)
+    if parameters.shape[-1:] != (6,):
+        raise ValueError(f"a motion is [..., 6], not {list(parameters.shape)}")
+    if not parameters.is_floating_point():
+        parameters = parameters.to(torch.get_default_dtype())
     shift, turn = parameters[..., :3], torch.deg2rad(parameters[..., 3:])
     cross = (turn[..., None, None] * parameters.new_tensor(_AXES)).sum(-3)
     half_turns = turn.square().sum(-1).add(1e-24).sqrt()[..., None, None] / torch.pi
-    change = half_turns.sinc() * cross + (half_turns / 2).sinc().square() / 2 * (cross @ cross)
-    offset = shift - change @ torch.as_tensor(center).to(parameters)
+    # Sums of products, since autocast would round a matrix product to 16 bits.
+    squared = (cross[..., None] * cross[..., None, :, :]).sum(-2)
+    change = half_turns.sinc() * cross + (half_turns / 2).sinc().square() / 2 * squared
+    offset = shift - (change * _as_tensor(center).to(parameters)[..., None, :]).sum(-1)
     top = torch.cat([change, offset[..., None]], -1)
     return torch.nn.functional.pad(top, (0, 0, 0, 1)) + torch.eye(4).to(parameters)
 
@@ -48,10 +66,32 @@ def _on_host(values: Tensor) -> np.ndarray:
     return values.detach().cpu().numpy().astype(float)
 
 
+def _stacked(poses: Tensor, K: Tensor) -> tuple[tuple[int, ...], Tensor, Tensor]:
+    """The batch's shape, its poses as [views, 4, 4], and K as [views, 3, 3] or one [3, 3] for all.
+    Each operation that is spared here is spared in the backward pass too."""
+    if poses.shape[-2:] != (4, 4) or K.shape[-2:] != (3, 3):
+        raise ValueError(
+            "poses are [..., 4, 4] and K is [..., 3, 3], "
+            f"not {list(poses.shape)} and {list(K.shape)}"
+        )
+    if poses.dtype in _HALVES or K.dtype in _HALVES:
+        raise ValueError(
+            f"poses and K need 32 bits or more, not {poses.dtype} and {K.dtype}: "
+            "compose poses outside autocast"
+        )
+    if not poses.numel() or not K.numel():
+        raise ValueError("the batch is empty: give at least one pose and one K")
+    batch: tuple[int, ...] = poses.shape[:-2]
+    if K.ndim > 2:
+        batch = np.broadcast_shapes(batch, K.shape[:-2])
+        poses, K = poses.expand(*batch, 4, 4), K.expand(*batch, 3, 3).reshape(-1, 3, 3)
+    return batch, poses if poses.ndim == 3 else poses.reshape(-1, 4, 4), K
+
+
 def _tensor(array: Any, device: torch.device) -> Tensor:
     if isinstance(array, np.ndarray):
         return torch.from_numpy(np.require(array, requirements="W")).to(device)
-    return torch.from_dlpack(array)
+    return torch.from_dlpack(array.__dlpack__())  # a bare capsule spares the look-up of streams
 
 
 def _sendable(values: Tensor) -> Any:
@@ -142,10 +182,12 @@ class _Shot:
     def chain(self, duals: np.ndarray, poses: Tensor) -> Tensor:
         """[views, 6, 4, 4]: each pose's gradient, given 1 by each of the volume's six motions."""
         if self.inverted:
-            chain = -duals @ np.linalg.inv(self.poses).transpose(0, 2, 1)[:, None]
+            by_rows = np.linalg.inv(self.poses).reshape(-1, 4) @ -duals.reshape(24, 4).T
+            chain = by_rows.reshape(-1, 4, 6, 4).transpose(0, 2, 3, 1)
         else:
             chain = self.poses[:, None] @ duals
-        return torch.from_numpy(chain).to(poses, non_blocking=poses.is_cuda)
+        chain = chain.astype(float if poses.dtype == torch.float64 else np.float32, order="C")
+        return torch.from_numpy(chain).to(poses.device, non_blocking=poses.is_cuda)
 
     def by_voxels(self, volume: Volume[Result], hu: Tensor, by_integral: Tensor) -> Tensor:
         params = {**self.params, "quantity": None, "image": _sendable(by_integral)}
@@ -163,7 +205,7 @@ class _Render(torch.autograd.Function):
         jacobian = None
         if for_poses and shot.keeps_jacobian and not for_K:
             planes, ctx.volume, version = shot.render(hu, "image_and_jacobian")
-            image, jacobian = planes[:, 0].clone(), planes[:, 1:]
+            image, jacobian = planes.select(1, 0).clone(), planes.narrow(1, 1, 6)
         else:
             image, ctx.volume, version = shot.render(hu, "image")
         ctx.shot = shot
@@ -182,8 +224,8 @@ class _Render(torch.autograd.Function):
         try:
             if jacobian is None and (for_poses or for_K):
                 result = shot.by_views(hu, by_image)
-                by_motion = torch.tensor(result["pose"])
-                by_K = torch.tensor(result["K"]).to(K) if for_K else None
+                by_motion = torch.tensor(result["pose"])[..., None, None]
+                by_K = torch.tensor(result["K"]).sum_to_size(K.shape).to(K) if for_K else None
             if for_hu:
                 by_integral = by_image if transmission is None else -by_image * transmission
                 by_hu = shot.by_voxels(ctx.volume, hu, by_integral)
@@ -194,9 +236,11 @@ class _Render(torch.autograd.Function):
             given = zip((None, poses, K, hu), ctx.needs_input_grad, strict=True)
             return tuple(torch.full_like(x, torch.nan) if wanted else None for x, wanted in given)
         if for_poses:
-            if jacobian is not None:
-                by_motion = (jacobian * by_image[:, None]).sum((2, 3))
-            by_poses = (by_motion.to(poses)[..., None, None] * ctx.chain).sum(1)
+            if jacobian is None:
+                by_motion = by_motion.to(ctx.chain)
+            else:
+                by_motion = (jacobian * by_image.unsqueeze(1)).sum((2, 3), keepdim=True)
+            by_poses = (by_motion * ctx.chain).sum(1)
         return None, by_poses, by_K, by_hu
 
 
@@ -213,15 +257,19 @@ class DRR(torch.nn.Module):
         self, volume: Volume[Result], K: Any = None, *, keep_jacobian: bool = True, **params: Any
     ):
         super().__init__()
+        if not isinstance(volume, Volume):
+            raise TypeError(
+                f"volume is what client.volume(name) gives, not a {type(volume).__name__}"
+            )
+        if given := [name for name in _NOT_TAKEN if name in params]:
+            raise ValueError(f"leave out {given[0]}: the images are float32, on the poses' device")
         self.volume, self.keep_jacobian = volume, keep_jacobian
         self.view = {name: params.pop(name) for name in _OF_A_VIEW if name in params}
         self.params = params
         if isinstance(K, torch.nn.Parameter):
             self.K = K
         else:
-            self.register_buffer(
-                "K", K if K is None or torch.is_tensor(K) else torch.tensor(np.array(K, float))
-            )
+            self.register_buffer("K", _as_tensor(K))
         self._session: _Session | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -241,25 +289,16 @@ class DRR(torch.nn.Module):
         if inverted and camera_from_world is not None:
             raise ValueError("give camera_from_world or world_from_camera, but not both")
         poses, K = world_from_camera if inverted else camera_from_world, self.K if K is None else K
-        if (poses is None) != (K is None):
+        poses, K, hu = _as_tensor(poses), _as_tensor(K), _as_tensor(hu)
+        if (poses is None) != (K is None) or (poses is not None and "views" in self.params):
             raise ValueError("give both poses and K; or neither, for the module's views or orbit")
-        params, matrices, batch = dict(self.params), np.empty((0, 4, 4)), (-1,)
+        params, matrices = dict(self.params), np.empty((0, 4, 4))
+        batch: tuple[int, ...] = (-1,)
         if poses is not None and K is not None:
-            if poses.shape[-2:] != (4, 4) or K.shape[-2:] != (3, 3):
-                raise ValueError(
-                    "poses are [..., 4, 4] and K is [..., 3, 3], "
-                    f"not {list(poses.shape)} and {list(K.shape)}"
-                )
-            batch = np.broadcast_shapes(poses.shape[:-2], K.shape[:-2])
-            poses, K = (x.expand(*batch, -1, -1).reshape(-1, *x.shape[-2:]) for x in (poses, K))
-            matrices, name = (
-                _on_host(poses),
-                "world_from_camera" if inverted else "camera_from_world",
-            )
-            params["views"] = [
-                {"K": each, name: pose, **self.view}
-                for each, pose in zip(_on_host(K), matrices, strict=True)
-            ]
+            batch, poses, K = _stacked(poses, K)
+            matrices = _on_host(poses)
+            name = "world_from_camera" if inverted else "camera_from_world"
+            params["views"] = Batch(self.view, {"K": _on_host(K).reshape(-1, 3, 3), name: matrices})
         if self._session is None or self._session.process != os.getpid():
             self._session = _Session(self.volume, params.get("frame", "LPS"))
         device = next((x.device for x in (poses, hu) if x is not None), torch.device("cpu"))
@@ -269,4 +308,4 @@ class DRR(torch.nn.Module):
             if torch.is_grad_enabled()
             else shot.render(hu, "image")[0]
         )
-        return image.view(*batch, *image.shape[1:])
+        return image if len(batch) == 1 else image.view(*batch, *image.shape[1:])
