@@ -350,19 +350,46 @@ void rm_history_commit(struct rm_task *task, struct rm_history *history, const s
         evict(task, history, step->evicted);
 }
 
+/* Radians. How well version 1's tracker is taken to have placed one keyframe on the last. */
+#define OLD_LINK_DEVIATION 0.002
+
+/* Records of version 1 name no keyframe, and its keyframes have no links. They get both only now,
+ * so that until then their poses stay as they were to the bit. There must be room for the links. */
+static void tie_old_frames(struct rm_history *history, double lever) {
+    const struct rm_pose_node *nodes = history->graph.nodes;
+    uint32_t latest = RM_NO_NODE, next = 0;
+    for (size_t i = 0; i < history->frame_count; i++) {
+        struct rm_frame_record *record = &history->records[i];
+        bool is_loose = record->keyframe == RM_NO_NODE && record->status != RM_LOST;
+        for (; next < rm_keyframe_count(history) && history->keyframes[next].frame <= i; next++) {
+            if (history->keyframes[next].part != RM_WORLD)
+                continue;
+            if (is_loose && record->status == RM_TRACKED && latest != RM_NO_NODE) {
+                struct rm_pose_link link = {
+                    latest, next, rm_pose_between(&nodes[latest].pose, &nodes[next].pose), {{0}}};
+                for (int axis = 0; axis < 6; axis++)
+                    link.information[axis][axis] =
+                        pow(OLD_LINK_DEVIATION * (axis < 3 ? lever : 1), -2);
+                add_link(&history->graph, &link);
+            }
+            latest = next;
+        }
+        if (is_loose && latest != RM_NO_NODE) {
+            record->keyframe = latest;
+            record->keyframe_from_camera =
+                rm_pose_between(&nodes[latest].pose, &record->world_from_camera);
+        }
+    }
+}
+
 /* Of the frames that get a pose, the one that says best where each keyframe is: the nearest in time
  * to the frame that began it. */
 static void choose_anchors(const struct rm_history *history, const uint32_t *frames, size_t count,
                            size_t *anchors) {
     for (size_t i = 0; i < rm_keyframe_count(history); i++)
         anchors[i] = count;
-    for (size_t i = 0, begun = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         uint32_t keyframe = history->records[frames[i]].keyframe;
-        /* Records of version 1 name no keyframe, but a keyframe names its frame. */
-        while (begun < rm_keyframe_count(history) && history->keyframes[begun].frame < frames[i])
-            begun++;
-        if (begun < rm_keyframe_count(history) && history->keyframes[begun].frame == frames[i])
-            keyframe = begun;
         if (keyframe == RM_NO_NODE)
             continue;
         long first = history->keyframes[keyframe].frame;
@@ -388,9 +415,7 @@ static void carry_parts(struct rm_history *history, const size_t *anchors, size_
                 continue;
             is_carried[k] = true;
             /* The first keyframe of a tracked world is fixed only for want of anything better. */
-            nodes[k].is_fixed &=
-                history->records[history->keyframes[k].frame].status == RM_GIVEN ||
-                history->records[history->keyframes[k].frame].keyframe == RM_NO_NODE;
+            nodes[k].is_fixed &= history->records[history->keyframes[k].frame].status == RM_GIVEN;
             if (!nodes[k].is_fixed)
                 nodes[k].pose = rm_mat4_multiply(&change, &nodes[k].pose);
         }
@@ -401,6 +426,9 @@ bool rm_history_replace_poses(struct rm_task *task, struct rm_history *history,
                               const uint32_t *frames, const struct rm_mat4 *poses, size_t count,
                               double lever) {
     size_t keyframes = rm_keyframe_count(history);
+    if (!rm_history_reserve(task, history, 0, 0, keyframes))
+        return false;
+    tie_old_frames(history, lever);
     size_t *anchors = rm_alloc(task, keyframes, sizeof *anchors);
     struct rm_mat4 *anchored = rm_alloc(task, keyframes, sizeof *anchored);
     bool *is_carried = rm_alloc_zeroed(task, keyframes, sizeof *is_carried);

@@ -2,6 +2,7 @@
 stores/freeze.py. Each was left by a crash. The server's date is set back to that day."""
 
 import json
+import lzma
 import os
 import sqlite3
 import tarfile
@@ -119,6 +120,23 @@ def test_a_frozen_drive_or_scene_gives_its_frozen_answers(archive, tmp_path):
             parts = [("depth", depth[20]), ("color", color[20])]
             frames = client(call("POST", "/v1/scenes/a/frames", parts=parts)).ok().json["frames"]
             assert frames[0]["status"] == "tracked" and rgbd.misses(frames, poses[20])[0] < 0.03
+
+
+def test_a_tracked_scene_of_version_1_tracks_on_and_follows_a_replaced_pose(curl, name):
+    scene, (poses, depth, _) = f"/v1/scenes/{name}", freeze.lap()
+    export = lzma.decompress((ARCHIVES[0].parent / "scenes/1-export.xz").read_bytes())
+    assert curl.put(scene, body=export).ok().json["keyframes"] > 1
+    curl.post(f"{scene}/frames", body=depth[8]).ok()
+    frames = curl.get(f"{scene}/trajectory").json["frames"]
+    assert [frame["status"] for frame in frames] == ["tracked"] * 11
+    assert rgbd.misses(frames[-1:], np.linalg.inv(poses[0]) @ poses[8])[0] < 0.03
+    before = curl.get(f"{scene}/mesh").arrays["vertices"]
+    lifted = np.array([frame["world_from_camera"] for frame in frames])
+    lifted[:, 2, 3] += 10
+    curl.put(f"{scene}/trajectory", {"world_from_camera": lifted[5], "first": 5}).ok()
+    assert rgbd.misses(curl.get(f"{scene}/trajectory").json["frames"], lifted)[0].max() < 0.002
+    after = curl.get(f"{scene}/mesh").arrays["vertices"]
+    assert np.abs(after.mean(0) - before.mean(0) - (0, 0, 10)).max() < 0.3
 
 
 def test_the_current_format_is_frozen():

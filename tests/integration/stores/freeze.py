@@ -6,9 +6,12 @@ Run it once for a new format, and never again for that one:
 
 Drives, and scenes with keyframes, have stores of their own: `freeze.py FORMAT drives` or `scenes`.
 
+`freeze.py FORMAT export` keeps the export of a tracked scene.
+
 RAYMILL_BIN chooses the build. Format 1 was frozen with a build of f29a6c0."""
 
 import json
+import lzma
 import sys
 import tarfile
 import tempfile
@@ -161,6 +164,17 @@ def write_own_store(folder, build_kind, kind_reads):
     (folder / "facts.json").write_text(json.dumps({"time": time.time()}))
 
 
+def export_tracked_scene():
+    depth = lap()[1]
+    with Server() as server:
+        client = Client(server)
+        client(
+            call("PUT", "/v1/scenes/a", {"camera": pinhole(64, 48, 52), "voxel_size": 0.06})
+        ).ok()
+        client(call("POST", "/v1/scenes/a/frames", body=depth[:10])).ok()
+        return client(Call("GET", "/v1/scenes/a/export")).ok().body
+
+
 def pack(folder, store, name):
     with tarfile.open(Path(__file__).parent / f"{name}.tar.xz", "w:xz") as tar:
         for part in "answers", "facts.json", store:
@@ -168,6 +182,10 @@ def pack(folder, store, name):
 
 
 def main(version, part="all"):
+    if part == "export":
+        path = Path(__file__).parent / f"scenes/{version}-export.xz"
+        path.write_bytes(lzma.compress(export_tracked_scene()))
+        return
     if part in OWN_STORES:
         with tempfile.TemporaryDirectory() as folder:
             write_own_store(Path(folder), *OWN_STORES[part])
