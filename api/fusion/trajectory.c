@@ -5,6 +5,7 @@
 #include "api/core/growing.h"
 #include "api/fusion/rows.h"
 #include "compute/geometry/trajectory.h"
+#include "compute/tracking/placing.h"
 
 #include <string.h>
 
@@ -153,6 +154,44 @@ static bool choose_frames(struct api_job *job, struct replacement *chosen) {
     return (api_has(job->params, "pose_times") ? choose_by_time : choose_by_number)(job, chosen);
 }
 
+/* Radians. Over so much motion, tracking's own error is small beside a mistake in the poses. */
+#define TELLING_MOTION 0.1
+
+/* Compares the new poses with what tracking found, stretch by stretch, so that drift is no fault.
+ */
+static void warn_of_other_motion(struct api_job *job, const struct replacement *chosen) {
+    const struct rm_scene *scene = fusion_scene(job);
+    const struct rm_history *history = &scene->history;
+    double lever = rm_lever(&scene->settings.depth);
+    struct rm_mat4 same = rm_mat4_identity(), start = same;
+    size_t from = 0, stretches = 0, differing = 0;
+    uint32_t part = RM_NO_NODE;
+    for (size_t i = 0; i < chosen->count; i++) {
+        const struct rm_frame_record *record = &history->records[chosen->frames[i]];
+        if (record->status == RM_GIVEN || record->keyframe == RM_NO_NODE)
+            continue;
+        struct rm_mat4 pose = rm_history_part_pose(history, record);
+        if (history->keyframes[record->keyframe].part == part) {
+            struct rm_mat4 found = rm_pose_between(&start, &pose);
+            struct rm_mat4 given = rm_pose_between(&chosen->poses[from], &chosen->poses[i]);
+            double size = rm_motion_size(&same, &found, lever);
+            if (size < TELLING_MOTION)
+                continue;
+            stretches++;
+            differing += rm_motion_size(&found, &given, lever) > size / 2;
+        }
+        part = history->keyframes[record->keyframe].part;
+        start = pose;
+        from = i;
+    }
+    if (2 * differing > stretches)
+        api_warn(job,
+                 "the new poses move otherwise than the tracked ones, in %zu of %zu stretches; "
+                 "check that they are world_from_camera, in metres, with z forward and y down, and "
+                 "that they are for these frames",
+                 differing, stretches);
+}
+
 static bool replace(struct api_job *job) {
     struct rm_task *task = &job->task;
     struct rm_scene *scene = fusion_scene(job);
@@ -163,6 +202,7 @@ static bool replace(struct api_job *job) {
                            (struct rm_array){RM_UINT32, RM_SHAPE(chosen.count), chosen.frames}) ||
         !rows_save(task, &pose_rows, chosen.poses, chosen.count, &job->entry))
         return false;
+    warn_of_other_motion(job, &chosen);
     job->dirty = rm_scene_replace_poses(task, scene, chosen.frames, chosen.poses, chosen.count);
     return job->dirty && api_report(job, "replaced", json_integer((json_int_t)chosen.count)) &&
            api_report(job, "frames", json_integer((json_int_t)scene->history.frame_count)) &&

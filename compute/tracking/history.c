@@ -201,11 +201,7 @@ static void join_parts(struct rm_history *history, struct rm_pose_link link) {
     struct rm_mat4 wanted = rm_mat4_multiply(&nodes[link.from].pose, &link.from_from_to);
     struct rm_mat4 back = rm_mat4_inverse(&nodes[link.to].pose),
                    change = rm_mat4_multiply(&wanted, &back);
-    size_t first_frame = history->frame_count;
-    for (size_t i = 0; i < rm_keyframe_count(history); i++)
-        if (history->keyframes[i].part == newer)
-            first_frame = RM_MIN(first_frame, history->keyframes[i].frame);
-    for (size_t i = first_frame; i < history->frame_count && older == RM_WORLD; i++) {
+    for (size_t i = 0; i < history->frame_count && older == RM_WORLD; i++) {
         const struct rm_frame_record *record = &history->records[i];
         history->lost_count -= record->status == RM_LOST && record->keyframe != RM_NO_NODE &&
                                history->keyframes[record->keyframe].part == newer;
@@ -252,21 +248,18 @@ static void pass_links_on(struct rm_pose_graph *graph, uint32_t keyframe, uint32
     }
 }
 
-/* Its frames go to its heir. Alone in its part, it has none, and they lose their poses. */
+/* Its frames go to its heir, which may so have frames from before it began. Alone in its part, it
+ * has none, and they lose their poses. */
 static void evict(struct rm_task *task, struct rm_history *history, uint32_t keyframe) {
     struct rm_pose_graph *graph = &history->graph;
     double gap;
     uint32_t heir = rm_history_heir(history, keyframe, &gap);
-    size_t first_frame = history->frame_count;
-    for (size_t i = keyframe; i < graph->node_count; i++)
-        first_frame = RM_MIN(first_frame, history->keyframes[i].frame);
     struct rm_mat4 offset = rm_mat4_identity();
     if (heir != RM_NO_NODE) {
         offset = rm_pose_between(&graph->nodes[heir].pose, &graph->nodes[keyframe].pose);
         graph->nodes[heir].is_fixed |= graph->nodes[keyframe].is_fixed;
-        first_frame = 0;
     }
-    for (struct rm_frame_record *record = history->records + first_frame;
+    for (struct rm_frame_record *record = history->records;
          record < history->records + history->frame_count; record++) {
         if (record->keyframe == keyframe) {
             record->keyframe = heir;

@@ -151,6 +151,15 @@ def test_a_few_replaced_poses_carry_the_tracked_frames_along(curl, name, lap):
     assert misses(trajectory(curl, scene), true)[0][4:9].max() < 1e-6
 
 
+def test_replaced_poses_that_move_otherwise_get_a_warning(curl, name, lap):
+    true, depth, color = (array[:10] for array in lap)
+    for poses, warned in (drifted(true), False), (np.linalg.inv(true), True):
+        scene = create(curl, name, durable=False, replace=True)
+        send(curl, scene, depth, color)
+        reply = curl.put(f"{scene}/trajectory", {"world_from_camera": poses}).ok().json
+        assert ["move otherwise" in warning for warning in reply["warnings"]] == [True] * warned
+
+
 def test_poses_that_fit_no_frames_are_refused(curl, name, lap):
     true, depth, _ = lap
     scene = create(curl, name, durable=False)
@@ -176,3 +185,19 @@ def test_keyframes_are_bounded_and_their_frames_keep_their_poses(curl, name, lap
     described, frames = curl.get(scene).json, trajectory(curl, scene)
     assert described["keyframes"] == 8 and described["lost_frames"] == 0
     assert misses(frames, true)[0].max() < 0.02
+
+
+@pytest.mark.parametrize("seed", [0, 9])
+def test_cuts_with_few_keyframes_leave_every_frame_on_its_own(curl, name, lap, seed):
+    """Parts begin, join and are dropped, while keyframes inherit frames from before their time."""
+    random = np.random.default_rng(seed)
+    order = np.concatenate(
+        [start + np.arange(random.integers(1, 10)) for start in random.integers(0, 57, 9)]
+    )
+    true, depth, color = (array[order] for array in lap)
+    scene = create(curl, name, durable=False, tracker={"max_keyframes": 8})
+    send(curl, scene, depth, color, world_from_camera=true[0], track=True)
+    frames = trajectory(curl, scene)
+    lost = np.array([frame["status"] == "lost" for frame in frames])
+    assert misses(frames, true)[0][~lost].max() < 0.05
+    assert curl.get(scene).json["lost_frames"] == lost.sum()
