@@ -41,20 +41,30 @@ static uint64_t hash_of(const float corner[3], uint64_t bits) {
     return bits;
 }
 
-/* Whether each edge is run as often one way as the other. An edge's term changes sign with its
- * direction, so the terms cancel then, and otherwise only by a chance near 2^-60. */
-static bool edges_cancel(const struct rm_solid *solid) {
-    uint64_t sum = 0;
+/* Whether each edge, and each triangle, is run as often one way as the other. */
+struct cancelling {
+    bool edges, triangles;
+};
+
+/* A term changes sign with its direction, so the terms cancel then, and otherwise only by a chance
+ * near 2^-60. */
+static struct cancelling what_cancels(const struct rm_solid *solid) {
+    uint64_t edges = 0, triangles = 0;
     for (size_t i = 0; i < solid->triangle_count; i++) {
         uint64_t first[3], second[3];
         for (int k = 0; k < 3; k++) {
             first[k] = hash_of(solid->triangles[i].corners[k], 0x243F6A8885A308D3U);
             second[k] = hash_of(solid->triangles[i].corners[k], 0x13198A2E03707344U);
         }
-        for (int k = 0; k < 3; k++)
-            sum += first[k] * second[(k + 1) % 3] - first[(k + 1) % 3] * second[k];
+        uint64_t around = 0, either_way = 0;
+        for (int k = 0; k < 3; k++) {
+            around += first[k] * second[(k + 1) % 3] - first[(k + 1) % 3] * second[k];
+            either_way += first[k] ^ second[k];
+        }
+        edges += around;
+        triangles += around * either_way;
     }
-    return sum == 0;
+    return (struct cancelling){edges == 0, triangles == 0};
 }
 
 struct edge {
@@ -93,12 +103,12 @@ static bool check_closed(struct rm_task *task, const struct rm_solid *solid, con
                 (struct rm_vec3){edges[i].ends[0][0], edges[i].ends[0][1], edges[i].ends[0][2]};
     rm_free(task, edges);
     example = rm_vec3_add(solid->center, rm_vec3_scale(example, solid->radius));
-    return !open ||
-           rm_fail(task, RM_INVALID,
-                   "%s is open: %zu edges have a triangle on one side only, one of them at "
-                   "(%.3f, %.3f, %.3f). Only a closed mesh has an inside: fill its holes, "
-                   "and merge its nearby vertices",
-                   what, open, example.x, example.y, example.z);
+    return !open || rm_fail(task, RM_INVALID,
+                            "%s is open: %zu edges have a triangle on one side only, or an odd "
+                            "number of them, one at "
+                            "(%.3f, %.3f, %.3f). Only a closed mesh has an inside: fill its holes, "
+                            "remove repeated triangles, and merge its nearby vertices",
+                            what, open, example.x, example.y, example.z);
 }
 
 /* Three times the centroid's coordinate. */
@@ -174,7 +184,13 @@ bool rm_solid_make(struct rm_task *task, struct rm_triangles given, const char *
         return false;
     for (size_t i = 0; i < 3 * given.count; i++)
         snap(solid, given.corners[i / 3][i % 3], solid->triangles[i / 3].corners[i % 3]);
-    solid->is_oriented = edges_cancel(solid);
+    struct cancelling cancelling = what_cancels(solid);
+    if (cancelling.triangles)
+        return rm_fail(task, RM_INVALID,
+                       "%s encloses nothing, since each triangle has a copy that faces the other "
+                       "way: export it without two-sided faces",
+                       what);
+    solid->is_oriented = cancelling.edges;
     if (!solid->is_oriented && !check_closed(task, solid, what))
         return false;
     double surface = surface_of(add_tree(solid, 0, given.count));

@@ -228,6 +228,8 @@ BAD_INDEX = ply_of_faces(np.eye(3), [[0, 1, 3]], "ascii")
 REFUSED = [
     ([CUBE[1:]], {"meshes": METAL}, "is open: 3 edges"),
     ([CUBE[:2]], {"meshes": METAL}, "flat, and so open"),
+    ([np.concatenate([CUBE, CUBE[:1]])], {"meshes": METAL}, "remove repeated triangles"),
+    ([np.concatenate([CUBE, CUBE[:, ::-1]])], {"meshes": METAL}, "two-sided"),
     ([CUBE * np.nan], {"meshes": METAL}, "nan"),
     ([CUBE[:0]], {"meshes": METAL}, "no triangles"),
     ([stl(CUBE)[:-9]], {"meshes": METAL}, "cut short"),
