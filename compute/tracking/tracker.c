@@ -179,8 +179,11 @@ static struct rm_placing follow(struct rm_task *task, struct rm_tracking *tracki
     bool is_expected = !track->missed && is_steady(tracking, &predicted, &found);
     double surprise = rm_motion_size(&predicted, &found, rm_lever(&tracking->settings->depth)) /
                       (2 * prediction_error(tracking, track));
-    if (!(is_expected && is_believable(tracking, &best, surprise)) &&
-        !rm_is_verified(task, tracking, &best, NULL))
+    /* Where the view holds the pose, it must bear out the motion that is to stand for the rest. */
+    if (best.is_coasting && !(is_expected && surprise <= 1 && holds(tracking, &best, CONVINCING)))
+        best.loss = RM_DEGENERATE;
+    else if (!(is_expected && is_believable(tracking, &best, surprise)) &&
+             !rm_is_verified(task, tracking, &best, NULL))
         best.loss = RM_POOR_FIT;
     return best;
 }

@@ -102,6 +102,12 @@ def test_a_lap_too_fast_to_follow_is_lost_or_right(curl, name, colored):
     assert placed[:4].all() and misses(frames, true)[0][placed].max() < 0.1
 
 
+def test_a_cut_to_a_bare_wall_is_not_bridged_by_the_last_motion(curl, name):
+    true = np.concatenate([facing(np.arange(80, 88), 0.5), facing([262, 263], 0.5)])
+    depth = record([*room(9, 4), Box((0.5, 1.7, 0.8), (0.8, 2, 1.1))], true, noisy=False)[0]
+    assert statuses(track(curl, name, true, depth)) == ["tracked"] * 7 + ["lost"] * 2
+
+
 def wrong_pictures(color):
     count, height, width, _ = color.shape
     rows = np.minimum(np.arange(height) * 0.9 + 10, height - 1).astype(int)
