@@ -176,7 +176,7 @@ const struct api_known_answer realism_known_answer = {"realism", .check = check_
 static double weighted_sum(struct rm_task *task, const float *weights, struct rm_vec3 shift_mm) {
     const float *pixels = true_xrays(task, shift_mm);
     double sum = 0;
-    for (int i = 0; pixels && i < VIEWS * PIXELS; i++)
+    for (int i = 0; weights && pixels && i < VIEWS * PIXELS; i++)
         sum += (double)weights[i] * pixels[i];
     return sum;
 }
