@@ -26,11 +26,12 @@ def temporary(tmp_path, monkeypatch):
     return folder
 
 
-def processes_using(folder):
+def processes_using(folder, program=b""):
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         try:
-            if bytes(folder) in (process / "cmdline").read_bytes():
+            command = (process / "cmdline").read_bytes()
+            if bytes(folder) in command and program in command:
                 found.append(int(process.name))
         except OSError:
             pass
@@ -87,9 +88,9 @@ def test_it_outlives_a_fork_but_not_a_killed_owner(temporary, with_keeper):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", OWNER], env=environment, **pipes) as owner:
         assert owner.stdout.readline().decode().strip() == raymill.__version__
-        for process in processes_using(temporary):
-            if with_keeper and b"keeper.py" in Path(f"/proc/{process}/cmdline").read_bytes():
-                os.kill(process, signal.SIGKILL)
+        if with_keeper:
+            (keeper,) = processes_using(temporary, b"keeper.py")
+            os.kill(keeper, signal.SIGKILL)
         owner.kill()
         eventually(lambda: not processes_using(temporary))
         assert with_keeper or not any(temporary.iterdir())
