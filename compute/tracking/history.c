@@ -114,6 +114,11 @@ struct rm_mat4 rm_history_part_pose(const struct rm_history *history,
                             &record->keyframe_from_camera);
 }
 
+struct rm_mat4 rm_history_link_pose(const struct rm_history *history,
+                                    const struct rm_pose_link *link) {
+    return rm_mat4_multiply(&history->graph.nodes[link->from].pose, &link->from_from_to);
+}
+
 struct rm_frame_record rm_history_corrected(const struct rm_history *history, size_t frame) {
     struct rm_frame_record record = history->records[frame];
     if (record.status != RM_GIVEN && record.keyframe != RM_NO_NODE &&
@@ -198,7 +203,7 @@ static void join_parts(struct rm_history *history, struct rm_pose_link link) {
         link = rm_pose_link_reversed(&link);
     uint32_t older = history->keyframes[link.from].part, newer = history->keyframes[link.to].part;
     struct rm_pose_node *nodes = history->graph.nodes;
-    struct rm_mat4 wanted = rm_mat4_multiply(&nodes[link.from].pose, &link.from_from_to);
+    struct rm_mat4 wanted = rm_history_link_pose(history, &link);
     struct rm_mat4 back = rm_mat4_inverse(&nodes[link.to].pose),
                    change = rm_mat4_multiply(&wanted, &back);
     for (size_t i = 0; i < history->frame_count && older == RM_WORLD; i++) {

@@ -111,6 +111,9 @@ size_t rm_history_bytes(const struct rm_history *history);
 /* A frame's pose in its keyframe's part, as it is now thought to be. It must have a keyframe. */
 struct rm_mat4 rm_history_part_pose(const struct rm_history *history,
                                     const struct rm_frame_record *record);
+/* Where a link from a keyframe ends, in that keyframe's part. */
+struct rm_mat4 rm_history_link_pose(const struct rm_history *history,
+                                    const struct rm_pose_link *link);
 /* A frame's record with its corrected pose. One whose part has joined the world is `tracked`. */
 struct rm_frame_record rm_history_corrected(const struct rm_history *history, size_t frame);
 

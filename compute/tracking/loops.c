@@ -3,9 +3,7 @@
 #include "compute/tracking/consensus.h"
 #include "compute/tracking/keyframes.h"
 
-/* What every verified pose has: this share of the usual fit, and this share of the frame on the
- * keyframe. */
-#define CONVINCING 0.8
+/* Every verified pose has this share of the frame on the keyframe. */
 #define LEAST_OVERLAP 0.25
 /* Witnesses. Corners must still agree after the alignment. Without corners, the pictures' slopes
  * must correlate. Without colour, there must be things besides large planes, which fit at any
@@ -80,7 +78,7 @@ static bool detail_agrees(struct rm_task *task, struct rm_tracking *tracking,
 static bool is_convincing(const struct rm_tracking *tracking, const struct rm_placing *attempt) {
     return attempt->loss == RM_NOT_LOST && attempt->fit >= 0 && attempt->overlap >= LEAST_OVERLAP &&
            attempt->match.seen_through <= RM_MOST_SEEN_THROUGH * attempt->match.overlap &&
-           rm_placing_is_usual(tracking, attempt, CONVINCING);
+           rm_placing_is_usual(tracking, attempt, RM_CONVINCING);
 }
 
 bool rm_is_verified(struct rm_task *task, struct rm_tracking *tracking,
@@ -115,10 +113,6 @@ bool rm_revisit(struct rm_task *task, struct rm_tracking *tracking, uint32_t key
                                   tracking->history->keyframes[keyframe].depth);
     return moved < AS_PREDICTED ? is_convincing(tracking, found)
                                 : rm_is_verified(task, tracking, found, NULL);
-}
-
-static struct rm_mat4 part_pose(const struct rm_history *history, const struct rm_pose_link *link) {
-    return rm_mat4_multiply(&history->graph.nodes[link->from].pose, &link->from_from_to);
 }
 
 /* Where the frame is thought to be, if anywhere, and how far the graph leads from there. */
@@ -177,7 +171,7 @@ static bool try_suggestion(struct rm_task *task, struct rm_tracking *tracking,
     if (!is_plausible(history, belief, suggestion->keyframe, &pose, AS_PREDICTED * 4))
         return false;
     *found = attempt_twice(task, tracking, suggestion->keyframe, &suggestion->keyframe_from_camera);
-    pose = part_pose(history, &found->link);
+    pose = rm_history_link_pose(history, &found->link);
     return is_plausible(history, belief, suggestion->keyframe, &pose, 0) &&
            (suggestion->pair_count ||
             is_within_reach(history, belief, suggestion->keyframe, &pose)) &&
@@ -187,7 +181,8 @@ static bool try_suggestion(struct rm_task *task, struct rm_tracking *tracking,
 /* Two poses in one part that are both verified, and differ, show a place that repeats. */
 static bool are_rivals(const struct rm_history *history, const struct rm_placing *a,
                        const struct rm_placing *b) {
-    struct rm_mat4 first = part_pose(history, &a->link), second = part_pose(history, &b->link);
+    struct rm_mat4 first = rm_history_link_pose(history, &a->link),
+                   second = rm_history_link_pose(history, &b->link);
     const struct rm_keyframe *keyframe = &history->keyframes[a->link.from];
     return keyframe->part == history->keyframes[b->link.from].part &&
            rm_motion_size(&first, &second, keyframe->depth) > 2 * DRIFT;
@@ -291,15 +286,15 @@ size_t rm_find_links(struct rm_task *task, struct rm_tracking *tracking,
     if (!rm_ok(task))
         return 0;
     rm_pose_graph_routes(&history->graph, placed->from, workspace, routes);
-    struct belief belief = {history->keyframes[placed->from].part, part_pose(history, placed),
-                            routes};
+    struct belief belief = {history->keyframes[placed->from].part,
+                            rm_history_link_pose(history, placed), routes};
     struct rm_placing attempt;
     const uint32_t near[2] = {neighbour(history, &belief, 1, 2),
                               neighbour(history, &belief, 3, RM_NO_NODE)};
     for (size_t i = 0; i < RM_COUNT(near) && found < wanted && !only_parts; i++) {
         if (near[i] == RM_NO_NODE || !rm_revisit(task, tracking, near[i], &belief.pose, &attempt))
             continue;
-        struct rm_mat4 pose = part_pose(history, &attempt.link);
+        struct rm_mat4 pose = rm_history_link_pose(history, &attempt.link);
         if (!is_plausible(history, &belief, near[i], &pose, 0))
             continue;
         links[found++] = attempt.link;

@@ -185,17 +185,16 @@ struct rm_placing rm_place_on(struct rm_task *task, struct rm_tracking *tracking
     /* Colour from another lens is off in proportion to the motion from the keyframe. */
     struct rm_mat4 same = rm_mat4_identity();
     double lever = rm_lever(&tracking->settings->depth);
+    double moved = rm_motion_size(&same, keyframe_from_camera, lever);
     double misfit =
         fmax(fabs(learnt->shifts[1]) / (learnt->shifts[0] + LENS_INERTIA) - LENS_TOLERANCE, 0);
-    double slack =
-        LENS_SLACK * misfit * (rm_motion_size(&same, keyframe_from_camera, lever) + LENS_TOLERANCE);
+    double slack = LENS_SLACK * misfit * (moved + LENS_TOLERANCE);
     bool is_moving =
         rm_vec3_length(tracking->motion.angular) + rm_vec3_length(tracking->motion.linear) > 0;
     struct rm_align_guess guess = {
         .target_from_source = rm_mat4_inverse(keyframe_from_camera),
         .settled_share = SETTLED_SHARE,
-        .wariness =
-            fmax(1 - pow(rm_motion_size(&same, keyframe_from_camera, lever) / SAME_VIEW, 2), 0),
+        .wariness = fmax(1 - pow(moved / SAME_VIEW, 2), 0),
         .motion = rm_kernel_twist(tracking->motion),
         .shutter = is_moving ? learnt->shutter : 0,
         .color_noise = tracking->settings->tracks_color ? learnt->color_noise : 0,
@@ -227,7 +226,10 @@ bool rm_placing_is_usual(const struct rm_tracking *tracking, const struct rm_pla
            (!compares_color || attempt->match.correlation >= share * share * usual->correlation);
 }
 
-double rm_motion_size(const struct rm_mat4 *from, const struct rm_mat4 *to, double depth) {
-    struct rm_twist twist = rm_twist_between(from, to);
+double rm_twist_size(struct rm_twist twist, double depth) {
     return hypot(rm_vec3_length(twist.linear) / depth, rm_vec3_length(twist.angular));
+}
+
+double rm_motion_size(const struct rm_mat4 *from, const struct rm_mat4 *to, double depth) {
+    return rm_twist_size(rm_twist_between(from, to), depth);
 }

@@ -4,6 +4,9 @@
 
 #include "compute/tracking/places.h"
 
+/* A pose convinces if its frame agrees with the keyframe this share as well as frames usually do.
+ */
+#define RM_CONVINCING 0.8
 /* Where colour usually agrees less than this it is not registered, and is no evidence. */
 #define RM_USELESS_CORRELATION 0.25
 /* Colour whose slopes agree this well vouches for a pose. */
@@ -55,6 +58,7 @@ bool rm_placing_is_usual(const struct rm_tracking *tracking, const struct rm_pla
                          double share);
 
 /* In radians, of which a shift of `depth` is one. */
+double rm_twist_size(struct rm_twist twist, double depth);
 double rm_motion_size(const struct rm_mat4 *from, const struct rm_mat4 *to, double depth);
 
 #endif

@@ -4,8 +4,8 @@
 #include "compute/tracking/loops.h"
 
 /* A wrong pose can pass the settings' limits, so a frame is also compared with how well frames
- * usually agree. Below CONVINCING of that, other starts are tried. Below TOLERABLE it is lost. */
-#define CONVINCING 0.8
+ * usually agree. Below RM_CONVINCING of that, other starts are tried. Below TOLERABLE it is lost.
+ */
 #define TOLERABLE 0.4
 #define NO_CORRELATION 0.15
 /* A larger motion between frames, in radians or in levers, is a jump and will not repeat. */
@@ -75,12 +75,6 @@ static struct rm_mat4 predicted_pose(const struct rm_tracking *tracking,
     return rm_mat4_multiply(&track->pose, &motion);
 }
 
-static struct rm_mat4 attempt_pose(const struct rm_history *history,
-                                   const struct rm_placing *attempt) {
-    return rm_mat4_multiply(&history->graph.nodes[attempt->link.from].pose,
-                            &attempt->link.from_from_to);
-}
-
 /* The motion since the frame before bends the frame's rows, if it was a steady one. */
 static void assume_pose(struct rm_tracking *tracking, const struct track *track, uint32_t part,
                         const struct rm_mat4 *pose) {
@@ -116,7 +110,7 @@ static bool is_believable(const struct rm_tracking *tracking, const struct rm_pl
     bool color_confirms = attempt->has_color && match->correlation >= RM_SURE_CORRELATION;
     bool color_objects = attempt->has_color && usual->correlation >= RM_SURE_CORRELATION &&
                          match->correlation < NO_CORRELATION;
-    if (fit >= CONVINCING && !sees_through)
+    if (fit >= RM_CONVINCING && !sees_through)
         return !color_objects || surprise <= 1;
     return fit >= TOLERABLE &&
            (color_confirms || (!color_objects && surprise <= (sees_through ? 0.3 : 1)));
@@ -130,10 +124,7 @@ static double merit(const struct rm_placing *attempt) {
 }
 
 static double prediction_error(const struct rm_tracking *tracking, const struct track *track) {
-    return SURPRISE +
-           hypot(rm_vec3_length(track->motion.linear) / rm_lever(&tracking->settings->depth),
-                 rm_vec3_length(track->motion.angular)) /
-               2;
+    return SURPRISE + rm_twist_size(track->motion, rm_lever(&tracking->settings->depth)) / 2;
 }
 
 static double coasting_error(const struct rm_tracking *tracking, const struct track *track,
@@ -161,12 +152,12 @@ static struct rm_placing follow(struct rm_task *task, struct rm_tracking *tracki
     struct rm_placing best = attempt_from(task, tracking, track, keyframe, &predicted);
     if (!rm_is_usable(tracking->frame))
         return best;
-    struct rm_mat4 found = attempt_pose(tracking->history, &best);
+    struct rm_mat4 found = rm_history_link_pose(tracking->history, &best.link);
     const struct rm_mat4 *starts[] = {&found, &track->pose};
     bool moves =
         rm_motion_size(&predicted, &track->pose, rm_lever(&tracking->settings->depth)) > 0.01;
     for (int i = 0;
-         i < 1 + moves && !(holds(tracking, &best, CONVINCING) && best.match.last_step < 0.002);
+         i < 1 + moves && !(holds(tracking, &best, RM_CONVINCING) && best.match.last_step < 0.002);
          i++) {
         struct rm_placing other = attempt_from(task, tracking, track, keyframe, starts[i]);
         best = merit(&other) > merit(&best) ? other : best;
@@ -175,12 +166,13 @@ static struct rm_placing follow(struct rm_task *task, struct rm_tracking *tracki
         coast(tracking, track, &best);
     if (best.loss != RM_NOT_LOST)
         return best;
-    found = attempt_pose(tracking->history, &best);
+    found = rm_history_link_pose(tracking->history, &best.link);
     bool is_expected = !track->missed && is_steady(tracking, &predicted, &found);
     double surprise = rm_motion_size(&predicted, &found, rm_lever(&tracking->settings->depth)) /
                       (2 * prediction_error(tracking, track));
     /* Where the view holds the pose, it must bear out the motion that is to stand for the rest. */
-    if (best.is_coasting && !(is_expected && surprise <= 1 && holds(tracking, &best, CONVINCING)))
+    if (best.is_coasting &&
+        !(is_expected && surprise <= 1 && holds(tracking, &best, RM_CONVINCING)))
         best.loss = RM_DEGENERATE;
     else if (!(is_expected && is_believable(tracking, &best, surprise)) &&
              !rm_is_verified(task, tracking, &best, NULL))
@@ -193,9 +185,9 @@ static struct rm_placing follow_guess(struct rm_task *task, struct rm_tracking *
                                       const struct track *track, uint32_t keyframe,
                                       const struct rm_mat4 *guess) {
     struct rm_placing attempt = attempt_from(task, tracking, track, keyframe, guess);
-    struct rm_mat4 found = attempt_pose(tracking->history, &attempt);
+    struct rm_mat4 found = rm_history_link_pose(tracking->history, &attempt.link);
     struct rm_mat4 start = rm_pose_between(&tracking->history->graph.nodes[keyframe].pose, guess);
-    if (merit(&attempt) > 0 && !rm_placing_is_usual(tracking, &attempt, CONVINCING))
+    if (merit(&attempt) > 0 && !rm_placing_is_usual(tracking, &attempt, RM_CONVINCING))
         attempt = attempt_from(task, tracking, track, keyframe, &found);
     rm_placing_keep_guess(tracking, &attempt, &start);
     if (attempt.loss == RM_NOT_LOST &&
@@ -234,7 +226,7 @@ static void choose_keyframe(struct rm_task *task, struct rm_tracking *tracking,
                             const struct rm_placing *placed, struct rm_step *step) {
     const struct rm_history *history = tracking->history;
     uint32_t part = history->keyframes[placed->link.from].part;
-    struct rm_mat4 pose = attempt_pose(history, placed);
+    struct rm_mat4 pose = rm_history_link_pose(history, &placed->link);
     struct rm_pose_link links[RM_STEP_LINKS - 1];
     if (rm_stays_on_keyframe(tracking, placed)) {
         rm_step_merges(step, &placed->link);
@@ -247,7 +239,7 @@ static void choose_keyframe(struct rm_task *task, struct rm_tracking *tracking,
     struct rm_placing other;
     if (near != RM_NO_NODE && rm_revisit(task, tracking, near, &pose, &other) &&
         rm_stays_on_keyframe(tracking, &other)) {
-        struct rm_mat4 found = attempt_pose(history, &other);
+        struct rm_mat4 found = rm_history_link_pose(history, &other.link);
         if (rm_motion_size(&pose, &found, history->keyframes[near].depth) <
             (tracking->settings->closes_loops ? STEADY_MOTION : SURPRISE)) {
             rm_step_merges(step, &other.link);
@@ -270,7 +262,7 @@ static void place(struct rm_task *task, struct rm_tracking *tracking, const stru
                   const struct rm_placing *placed, struct rm_step *step) {
     struct rm_frame_record *record = &step->record;
     uint32_t part = tracking->history->keyframes[placed->link.from].part;
-    struct rm_mat4 pose = attempt_pose(tracking->history, placed);
+    struct rm_mat4 pose = rm_history_link_pose(tracking->history, &placed->link);
     assume_pose(tracking, track, part, &pose);
     record->sweep = rm_kernel_twist(rm_twist_scale(tracking->motion, tracking->learnt.shutter));
     rm_tracker_learn(tracking->settings, placed,
@@ -411,7 +403,7 @@ static bool is_inverted(struct rm_task *task, struct rm_tracking *tracking,
     const struct rm_history *history = tracking->history;
     const struct rm_frame_record *last =
         history->frame_count ? &history->records[history->frame_count - 1] : NULL;
-    if (record->fit >= CONVINCING || !last || last->status != RM_GIVEN ||
+    if (record->fit >= RM_CONVINCING || !last || last->status != RM_GIVEN ||
         last->keyframe == RM_NO_NODE || rm_sensor_measures_range(&tracking->image.camera) ||
         rm_sensor_measures_range(&history->keyframes[last->keyframe].image.camera))
         return false;
