@@ -2,7 +2,7 @@
 # install, wheel, deb, clean.
 # Sources are found by folder; mk/ holds the rules of each further program and check.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3

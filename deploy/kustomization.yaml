@@ -10,4 +10,4 @@ configMapGenerator:
   - {name: nats, files: [nats.conf]}
   - {name: haproxy, files: [haproxy.cfg]}
 images:
-  - {name: raymill, newName: registry.example/raymill, newTag: 0.1.0}
+  - {name: raymill, newName: registry.example/raymill, newTag: 0.2.0}

@@ -32,7 +32,7 @@ from raymill.operations import Drive, Heightmap, Rig, Scene, Volume
 from raymill.result import Result
 from raymill.server import PrivateServer, serve
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Busy",
