@@ -2,9 +2,12 @@
 
 A C example without `main` is only compiled. An example that is meant to be refused names the
 status in a comment, such as `# 422`; any other refusal fails the page, although curl exits with 0.
+A picture at pictures/PAGE/NAME is the file NAME that the page's examples write.
 """
 
+import os
 import re
+import shutil
 import subprocess
 import time
 
@@ -78,6 +81,15 @@ def empty(server):
             server.curl.delete(f"/v1/{collection}/{item['name']}").ok()
 
 
+def check_pictures(page, folder):
+    for name in re.findall(rf"\]\(pictures/{page.stem}/([^)]+)\)", page.read_text()):
+        assert (folder / name).is_file(), f"no example writes {name}"
+        if "KEEP_PICTURES" in os.environ:
+            kept = page.parent / "pictures" / page.stem
+            kept.mkdir(exist_ok=True)
+            shutil.copy(folder / name, kept)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, server, tmp_path, monkeypatch):
     subprocess.run([BIN / "raymill", "samples", "--quiet", tmp_path], check=True)
@@ -98,3 +110,5 @@ def test_examples_run(page, server, tmp_path, monkeypatch):
             )
     finally:
         empty(server)
+    if page.stem != "console":  # whose pictures are screenshots
+        check_pictures(page, tmp_path)
