@@ -45,7 +45,8 @@ def schema_name(form: Schema) -> str:
 
 def fields_of(schema: Schema) -> list[Parameter]:
     required = schema.get("required", ())
-    return [Parameter(*item, item[0] in required) for item in schema.get("properties", {}).items()]
+    fields = schema.get("properties", {})
+    return [Parameter(name, field, name in required) for name, field in fields.items()]
 
 
 def nested_names(schema: Schema) -> Iterator[str]:
@@ -129,7 +130,7 @@ def values_of(schema: Schema) -> str:
         return ", ".join(f"`{choice}`" for choice in form["enum"] if choice is not None)
     if kind == "array":
         return list_of(form)
-    return NOUNS.get(kind, kind) + range_of(form)
+    return f"{NOUNS.get(kind, kind)}{range_of(form)}"
 
 
 def default_of(parameter: Parameter) -> str:
@@ -171,7 +172,8 @@ def select(marker: str, lists: Mapping[str, list[Parameter]]) -> list[Parameter]
 
 def generate(document: Schema) -> tuple[dict[Path, str], list[str]]:
     """Each page with its tables filled in, and the parameters that no table has."""
-    lists, shown = parameter_lists(document), set()
+    lists = parameter_lists(document)
+    shown: set[tuple[str, str]] = set()
 
     def table(match: re.Match[str]) -> str:
         parameters = select(match[2], lists)
