@@ -1,0 +1,3 @@
+from raymill.ros.command import main
+
+raise SystemExit(main())

@@ -1,0 +1,14 @@
+"""The entry of `raymill-ros`. Each half is imported only when it is asked for, since a robot may
+lack rosbags and a workstation rclpy."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:1] == ["node"]:
+        return import_module("raymill.ros.node").main(words[1:])
+    print("usage: raymill-ros node [--ros-args ...]", file=sys.stderr)
+    return 2
