@@ -4,7 +4,8 @@
 #include <string.h>
 
 enum { SAMPLES = 4, SAMPLE_BYTES = 2048, LEAST_SAMPLED = 16 * SAMPLES * SAMPLE_BYTES };
-#define NOISE_SHARE 0.9 /* of the bytes, outside repeats */
+enum { ZLIB_FRAME = 6 }; /* the header and the checksum */
+#define NOISE_SHARE 0.9  /* of the bytes, outside repeats */
 
 struct scratch {
     struct isal_zstream stream;
@@ -17,9 +18,10 @@ size_t deflate_scratch_bytes(void) {
     return sizeof(struct scratch);
 }
 
-/* What does not shrink is stored, with five bytes before every 65,535. */
+/* ISA-L cannot always store a block that does not shrink. Coded, it grows by under 1% and a table.
+ */
 size_t deflate_bound(size_t size) {
-    return size + size / 4096 + 64;
+    return size + size / 32 + 1024;
 }
 
 /* Judged from samples, from which it also makes a Huffman code for every byte. */
@@ -63,15 +65,14 @@ static inline void put_whole_bytes(struct bits *bits) {
     bits->count %= 8;
 }
 
-/* A zlib stream with no repeats in it. Measured floats have next to none, and the search for them,
+/* Bare deflate with no repeats in it. Measured floats have next to none, and the search for them,
  * which ISA-L cannot leave out, takes most of its time. Returns 0 if the bytes do not shrink. */
 static size_t code_bytes_singly(struct rm_bytes plain, const struct isal_hufftables *code,
                                 uint8_t *out) {
     enum { END_OF_BLOCK = 256, A_WORD = 3 }; /* codes of up to 15 bits each */
     unsigned extra = code->deflate_hdr_extra_bits;
-    struct bits bits = {
-        mempcpy(mempcpy(out, DEFLATE_ZLIB_HEADER, 2), code->deflate_hdr, code->deflate_hdr_count),
-        code->deflate_hdr[code->deflate_hdr_count] & ((1U << extra) - 1), extra};
+    struct bits bits = {mempcpy(out, code->deflate_hdr, code->deflate_hdr_count),
+                        code->deflate_hdr[code->deflate_hdr_count] & ((1U << extra) - 1), extra};
     const uint8_t *at = plain.data, *end = at + plain.size;
     for (; end - at >= A_WORD; at += A_WORD) {
         if (bits.out > out + plain.size)
@@ -90,29 +91,46 @@ static size_t code_bytes_singly(struct rm_bytes plain, const struct isal_hufftab
     put_symbol(&bits, code, END_OF_BLOCK);
     bits.count += 7;
     put_whole_bytes(&bits);
-    uint32_t checksum = __builtin_bswap32(isal_adler32(1, plain.data, plain.size));
-    return (size_t)((uint8_t *)mempcpy(bits.out, &checksum, sizeof checksum) - out);
+    return (size_t)(bits.out - out);
+}
+
+/* The same bytes must give the same stream, since ranges of an answer may come from different runs.
+ * ISA-L's stateless call does not promise that: in 2.30 it leaves the window's size unset, and with
+ * no history it hashes its state's address. So the first byte is stored, as history for the rest.
+ */
+static size_t code_with_repeats(struct rm_bytes plain, bool is_last, struct scratch *own,
+                                uint8_t *out) {
+    static const uint8_t stored_byte[] = {0, 1, 0, 0xfe, 0xff}; /* type, length, its complement */
+    struct isal_zstream *stream = &own->stream;
+    isal_deflate_init(stream);
+    stream->level = 1; /* 0 has fixed codes, which make noisy data grow */
+    stream->level_buf = own->level;
+    stream->level_buf_size = sizeof own->level;
+    stream->flush = is_last ? NO_FLUSH : SYNC_FLUSH;
+    stream->end_of_stream = is_last;
+    stream->next_in = (uint8_t *)plain.data;
+    stream->avail_in = (uint32_t)plain.size;
+    stream->next_out = out;
+    stream->avail_out = (uint32_t)(deflate_bound(plain.size) - sizeof stored_byte - 1 - ZLIB_FRAME);
+    if (plain.size) {
+        stream->next_out = mempcpy(mempcpy(out, stored_byte, sizeof stored_byte), plain.data, 1);
+        isal_deflate_set_dict(stream, stream->next_in++, 1);
+        stream->avail_in--;
+    }
+    bool is_whole = isal_deflate(stream) == COMP_OK && !stream->avail_in && stream->avail_out;
+    return is_whole ? (size_t)(stream->next_out - out) : 0;
 }
 
 size_t deflate_bytes(struct rm_bytes plain, enum deflate_framing framing, void *scratch,
                      uint8_t *out) {
     struct scratch *own = scratch;
-    size_t size = framing == DEFLATE_ZLIB && is_noise(plain, own)
-                      ? code_bytes_singly(plain, &own->code, out)
-                      : 0;
-    if (size)
-        return size;
-    struct isal_zstream *stream = &own->stream;
-    isal_deflate_stateless_init(stream);
-    stream->level = 1; /* 0 has fixed codes, which make noisy data grow */
-    stream->level_buf = own->level;
-    stream->level_buf_size = sizeof own->level;
-    stream->gzip_flag = framing == DEFLATE_ZLIB ? IGZIP_ZLIB : IGZIP_DEFLATE;
-    stream->flush = framing == DEFLATE_PART ? FULL_FLUSH : NO_FLUSH;
-    stream->end_of_stream = framing != DEFLATE_PART;
-    stream->next_in = (uint8_t *)plain.data;
-    stream->avail_in = (uint32_t)plain.size;
-    stream->next_out = out;
-    stream->avail_out = (uint32_t)deflate_bound(plain.size);
-    return isal_deflate_stateless(stream) == COMP_OK ? stream->total_out : 0;
+    if (framing != DEFLATE_ZLIB)
+        return code_with_repeats(plain, framing == DEFLATE_LAST_PART, own, out);
+    uint8_t *bare = mempcpy(out, DEFLATE_ZLIB_HEADER, 2);
+    size_t size = is_noise(plain, own) ? code_bytes_singly(plain, &own->code, bare) : 0;
+    if (!size && !(size = code_with_repeats(plain, true, own, bare)))
+        return 0;
+    uint32_t checksum = __builtin_bswap32(isal_adler32(1, plain.data, plain.size));
+    memcpy(bare + size, &checksum, sizeof checksum);
+    return size + ZLIB_FRAME;
 }

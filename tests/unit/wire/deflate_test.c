@@ -13,14 +13,17 @@ static double round_trip(const void *plain, size_t size) {
     uint8_t *packed = rm_alloc(task, deflate_bound(size), 1), *back = rm_alloc(task, size, 1);
     uint8_t *first = rm_alloc(task, deflate_bound(size), 1);
     size_t packed_size = 0;
-    /* A reader may join ranges of two answers, so what the scratch held must not matter. */
-    for (int pass = 0; pass < 2; pass++) {
-        void *scratch = random_array(task, RM_UINT8, RM_SHAPE(deflate_scratch_bytes())).data;
-        packed_size = deflate_bytes((struct rm_bytes){plain, size}, DEFLATE_ZLIB,
-                                    pass ? scratch : memset(scratch, 0, deflate_scratch_bytes()),
+    /* A reader may join ranges of two answers, so what the scratch held must not matter. Small
+     * words look like settings, which random ones seldom do. */
+    size_t words = deflate_scratch_bytes() / sizeof(uint16_t);
+    for (int pass = 0; pass < 3; pass++) {
+        uint16_t *scratch = random_array(task, RM_UINT8, RM_SHAPE(deflate_scratch_bytes())).data;
+        for (size_t i = 0; pass < 2 && i < words; i++)
+            scratch[i] = (uint16_t)pass;
+        packed_size = deflate_bytes((struct rm_bytes){plain, size}, DEFLATE_ZLIB, scratch,
                                     pass ? packed : first);
+        ck_assert(!pass || !memcmp(first, packed, packed_size));
     }
-    ck_assert(!memcmp(first, packed, packed_size));
     uLong back_size = size, taken = packed_size;
     ck_assert_int_eq(uncompress2(back, &back_size, packed, &taken), Z_OK);
     ck_assert(back_size == size && taken == packed_size && packed_size <= deflate_bound(size));
