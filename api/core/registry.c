@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 const struct api_format_info api_formats[] = {
     {API_SAFETENSORS, "safetensors", "application/x-safetensors"},
@@ -97,6 +98,9 @@ static void add_shared(const struct api_kind *kind, const char *verb, const char
     struct entry *entry = &entries[count];
     const char *subject = operation.access == API_ENUMERATE ? kind->collection : kind->noun;
     snprintf(entry->id, sizeof entry->id, "%s_%s", verb, subject);
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(operations[i]->id, entry->id))
+            return; /* the module has its own */
     snprintf(entry->path, sizeof entry->path, "/v1/%s%s", kind->collection, operation.path);
     snprintf(entry->help, sizeof entry->help, "%s %s.", help, subject);
     entry->shared = operation;

@@ -269,7 +269,7 @@ static bool run_get(struct api_job *job) {
 }
 
 const struct api_operation drr_get_volume = {
-    .id = "get_volume",
+    .id = "describe_volume",
     .method = "GET",
     .path = "/v1/volumes/{name}",
     .help = "A volume's size, place in the world and range of values.",

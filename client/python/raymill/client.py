@@ -44,15 +44,20 @@ def _warn_if_filled(kept: dict[str, Any]) -> None:
 
 @documented
 class Client(Operations[Result]):
-    """Calls wait for their result; the same calls under `client.submit` return a Job at once.
+    """A connection to a server. Threads may share it.
 
-    `url` and `token` default to $RAYMILL_URL and $RAYMILL_TOKEN; the first may be `unix:PATH`.
-    With a server on this machine, arrays travel through shared memory, unless `local` is false or
-    $RAYMILL_LOCAL is 0. Results from other machines travel as zstd with `pack=delta`; `compress`
-    overrides that. `timeout` bounds each silence of the server, and `retry_seconds` the retries
-    that are safe. A call that lasts over a second shows a bar on a terminal or in a notebook;
-    `progress` overrides that. Threads may share it. A pickled copy, as a DataLoader's worker gets,
-    holds the token only if one was given here.
+    Each call waits for its result. The same calls under `client.submit` return a `Job` at once.
+
+    - `url` may be `unix:PATH`. It defaults to $RAYMILL_URL, and `token` to $RAYMILL_TOKEN.
+    - `compress` asks for zstd with `pack=delta`. By default it is on for other machines.
+    - `timeout` is the longest that the server may stay silent, in seconds.
+    - `retry_seconds` limits how long a call is retried, where retrying is safe.
+    - `local=False`, or $RAYMILL_LOCAL=0, turns off shared memory with a server on this machine.
+    - `progress` shows a bar for calls of over a second. By default it is on for terminals and
+      notebooks.
+
+    A pickled copy, such as a DataLoader's worker gets, holds the token only if you gave one
+    here.
     """
 
     def __init__(
@@ -96,6 +101,7 @@ class Client(Operations[Result]):
         self.close()
 
     def close(self) -> None:
+        """Closes the connections. Leaving a `with` block does the same."""
         self._transport.close()
 
     def _exchange(self, call: Call, request: message.Message) -> Answer:
@@ -121,14 +127,15 @@ class Client(Operations[Result]):
         return Job(self._wait_for, Result(answer).summary["id"], device, self.progress)
 
     def info(self) -> dict[str, Any]:
-        """The server's version, devices and limits."""
+        """Returns the server's version, devices and limits."""
         return self.request("GET", "/v1/info").summary
 
     def job(self, id: str) -> Job:
+        """Returns a handle for a job that was submitted earlier."""
         return Job(self._wait_for, id, None, self.progress)
 
     def each(self, collection: str) -> Iterator[dict[str, Any]]:
-        """All of "volumes", "scenes", "heightmaps", "rigs", "drives" or "jobs", page by page."""
+        """Yields every item of "volumes", "scenes", "heightmaps", "rigs", "drives" or "jobs"."""
         path, after = f"/v1/{message.segment(collection)}", None
         while True:
             page = self.request("GET", path, {"after": after}).summary
@@ -143,7 +150,7 @@ class Client(Operations[Result]):
         labels: Inputs | None = None,
         **params: "Unpack[p.PutVolume]",
     ) -> Volume[Result]:
-        """Stores a CT file, a DICOM folder, or a [z, y, x] array with `spacing` and `origin`."""
+        """Stores a CT as `Volume.put` does, and returns its handle."""
         self.volume(name).put(volume, labels, **params)
         return self.volume(name)
 
@@ -155,7 +162,7 @@ class Client(Operations[Result]):
         depth: Input | None = None,
         **params: "Unpack[p.CreateScene]",
     ) -> Scene[Result]:
-        """Makes an empty scene for a `camera`, or for the file `calibration`."""
+        """Creates an empty scene as `Scene.put` does, and returns its handle."""
         self.scene(name).put(calibration, depth, **params)
         return self.scene(name)
 
@@ -168,7 +175,7 @@ class Client(Operations[Result]):
         crs_file: Input | None = None,
         **params: "Unpack[p.CreateHeightmap]",
     ) -> Heightmap[Result]:
-        """Makes an empty map that covers the rasters `like`, or on the grid of the parameters."""
+        """Creates an empty map as `Heightmap.put` does, and returns its handle."""
         self.heightmap(name).put(like, sidecar=sidecar, crs_file=crs_file, **params)
         return self.heightmap(name)
 
@@ -179,11 +186,11 @@ class Client(Operations[Result]):
         photo: PerCamera = None,
         **params: "Unpack[p.CreateRig]",
     ) -> Rig[Result]:
-        """Stores cameras for `Rig.project`."""
+        """Stores cameras as `Rig.put` does, and returns their handle."""
         self.rig(name).put(calibration, photo, **params)
         return self.rig(name)
 
     def put_drive(self, name: str, **params: "Unpack[p.CreateDrive]") -> Drive[Result]:
-        """Makes an empty drive, for `Drive.add_sweeps`."""
+        """Creates an empty drive as `Drive.put` does, and returns its handle."""
         self.drive(name).put(**params)
         return self.drive(name)

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 
 
 class Error(Exception):
-    """Where known: the HTTP `status`, the problem's `code`, the `param` at fault, and the
-    `request_id` under which the server logs the request."""
+    """The base of all errors. Its text is the server's message, if there was an answer.
+
+    Where they are known, it has the HTTP `status`, the problem's `code`, the `param` at fault,
+    and the `request_id` under which the server logged the request.
+    """
 
     def __init__(
         self,
@@ -30,7 +33,7 @@ class Error(Exception):
 
 
 class Unreachable(Error, ConnectionError):
-    """No answer, or one cut short."""
+    """The server gave no answer, or the answer was cut short."""
 
 
 class Timeout(Error, TimeoutError):
@@ -38,19 +41,19 @@ class Timeout(Error, TimeoutError):
 
 
 class InvalidRequest(Error, ValueError):
-    """A wrong value, a damaged or unknown file, or a size past a limit."""
+    """A value is wrong, a file is damaged or unknown, or a size is past a limit."""
 
 
 class Unauthorized(Error):
-    """No valid token, or not allowed."""
+    """The token is missing or wrong, or does not allow this."""
 
 
 class NotFound(Error, LookupError):
-    """No such resource, job or route."""
+    """There is no such resource, job or route."""
 
 
 class Conflict(Error):
-    """At odds with what is stored."""
+    """The request does not fit what is stored, as when a name is taken."""
 
 
 class PreconditionFailed(Conflict, InvalidRequest):
@@ -58,11 +61,11 @@ class PreconditionFailed(Conflict, InvalidRequest):
 
 
 class Busy(Error):
-    """The queue stayed full, or the server unready, through all retries."""
+    """The queue stayed full, or the server was not ready, through all retries."""
 
 
 class ServerError(Error):
-    """The server ran out of room or failed, or what answered is not raymill."""
+    """The server ran out of room or failed, or the program that answered is not raymill."""
 
 
 class Damaged(ServerError):
@@ -83,7 +86,7 @@ class NoCuda(InvalidRequest):
 
 
 class RaymillWarning(UserWarning):
-    """One of a result's `warnings`."""
+    """The category under which a result's `warnings` are issued."""
 
 
 _BY_STATUS: dict[int, type[Error]] = {401: Unauthorized, 403: Unauthorized, 404: NotFound}

@@ -12,7 +12,10 @@ from raymill.result import Result
 
 
 class Job:
-    """`job.result()` waits for it; so does `await job`, without blocking the event loop."""
+    """A call that runs on the server while your program goes on.
+
+    `job.result()` waits for it. So does `await job`, without blocking the event loop.
+    """
 
     def __init__(
         self,
@@ -31,17 +34,20 @@ class Job:
         return f"<raymill.Job {self.id}>"
 
     def describe(self, wait: float | None = None) -> dict[str, Any]:
-        """`status`, `progress` and more, after waiting up to `wait` seconds for the end."""
+        """Returns the job's `status`, `progress` and more, after waiting up to `wait` seconds."""
         return self._call(Call("GET", self._path, {"wait": wait})).summary
 
     def done(self) -> bool:
+        """Returns whether the job has ended, in any way."""
         return not _is_pending(self.describe())
 
     def result(
         self, timeout: float | None = None, progress: Callable[[float], object] | None = None
     ) -> Result:
-        """What the direct call would have returned or raised. `progress` is told 0 to 1, in
-        place of the bar."""
+        """Waits, and then returns or raises what the direct call would have.
+
+        `progress` is called with a number from 0 to 1, in place of the progress bar.
+        """
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         with Bar("job") as bar:
             while True:
@@ -60,7 +66,7 @@ class Job:
         return self._call(Call("GET", self._path + "/result", {"device": self._device}))
 
     def cancel(self) -> None:
-        """Cancels it, or drops its result."""
+        """Cancels the job. If it has ended, this drops its result."""
         self._call(Call("DELETE", self._path))
 
     async def _finish(self) -> Result:

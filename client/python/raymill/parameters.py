@@ -1004,7 +1004,15 @@ class DeleteVolume(Common, total=False):
     """The answer's container. Without it, Accept decides."""
 
 
+class DescribeScene(Common, total=False):
+    format: Literal["json"] | None
+    """The answer's container. Without it, Accept decides."""
+
+
 class DescribeVolume(Common, total=False):
+    frame: Literal["LPS", "RAS"] | None
+    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
+    and 3D Slicer's. By default 'LPS'."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
 

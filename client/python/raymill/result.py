@@ -39,8 +39,12 @@ def _summary_in_png(png: memoryview) -> Any:
 
 
 class Result(Mapping[str, np.ndarray]):
-    """Arrays by name, with the JSON `summary`. A notebook shows it as a picture. For files, see
-    `save` and `content`. After a call with `device="cuda"`, each array is a CudaArray."""
+    """What a call returns: a mapping from names to numpy arrays, with a `summary`.
+
+    A notebook shows it as a picture. After a call with `device="cuda"`, each array is a
+    `CudaArray`. It also has the answer's HTTP `status`, its `media_type`, and its `wire_size` in
+    bytes.
+    """
 
     def __init__(self, answer: Answer, gpu: int | None = None):
         for text in self._open(answer):
@@ -126,10 +130,12 @@ class Result(Mapping[str, np.ndarray]):
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        """Everything in the answer that is not an array, such as poses and verdicts."""
         return json.loads(self._summary_text)
 
     @property
     def warnings(self) -> list[str]:
+        """What the server assumed or doubts. Each is also issued as a `RaymillWarning`."""
         return self.summary.get("warnings", [])
 
     @property
@@ -139,28 +145,28 @@ class Result(Mapping[str, np.ndarray]):
 
     @property
     def not_modified(self) -> bool:
-        """`if_none_match` named the current version, so the result is empty."""
+        """True if `if_none_match` named the current version. The result is then empty."""
         return self.status == 304
 
     @property
     def request_id(self) -> str | None:
-        """What the server's log calls the request."""
+        """The id under which the server logged the request."""
         return self._answer.headers.get("x-request-id")
 
     @property
     def content(self) -> bytes:
-        """The answer as a file's bytes."""
+        """The answer as the bytes of a file."""
         return bytes(self._answer.whole())
 
     @property
     def timing(self) -> dict[str, float]:
-        """The server's milliseconds for decode, queue, run and encode."""
+        """The milliseconds that the server took to decode, queue, run and encode."""
         entries = self._answer.headers.get("server-timing", "").replace(" ", "").split(",")
         pairs = (entry.partition(";dur=") for entry in entries)
         return {stage: float(duration) for stage, _, duration in pairs if duration}
 
     def floats(self, name: str) -> np.ndarray:
-        """An image as float32 on the host, whichever `dtype` it travelled in."""
+        """Returns an image as float32 on the host, whichever `dtype` it travelled in."""
         stored, scaling = np.asarray(self[name]), self.summary.get("scaling", {}).get(name)
         if scaling is None:
             return stored.astype(np.float32, copy=False)
@@ -186,8 +192,11 @@ class Result(Mapping[str, np.ndarray]):
         return file.getvalue() or None
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the answer as it came, or, where the path's ending asks for it, its arrays as
-        png, ply, npy or npz, or its summary as json."""
+        """Writes the answer to a file.
+
+        For a path that ends in .png, .ply, .npy or .npz, the arrays are converted. For .json,
+        the summary is written. Any other path gets the answer as it came.
+        """
         format, content = _FORMATS.get(Path(os.fsdecode(path)).suffix.lower()), None
         kind = self.media_type.replace("gltf-binary", "glb")
         if format and format not in kind and "calibration" not in kind:

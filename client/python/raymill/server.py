@@ -49,7 +49,7 @@ def _stop(keeper: "subprocess.Popen[bytes]", owner: int) -> None:
 
 
 class PrivateServer(Client):
-    """The client that `serve` gives. Closing it ends its server."""
+    """The `Client` that `serve` returns. Closing it ends its server."""
 
     def __init__(self, token: str, settings: dict[str, object]):
         program = _find_program()
@@ -90,7 +90,7 @@ class PrivateServer(Client):
 
     @property
     def log(self) -> str:
-        """What the server has written so far."""
+        """What the server has logged so far."""
         log = self._log.fileno()
         return os.pread(log, os.fstat(log).st_size, 0).decode(errors="replace")
 
@@ -103,6 +103,7 @@ class PrivateServer(Client):
         return self
 
     def close(self) -> None:
+        """Ends the server. Its data is deleted, unless `serve` was given a `data` folder."""
         super().close()
         self._stop()
         self._log.close()

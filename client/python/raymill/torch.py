@@ -35,8 +35,11 @@ def _as_tensor(values: Any) -> Any:
 
 
 def motion(parameters: Tensor, center: Any = (0, 0, 0)) -> Tensor:
-    """Rigid motions [..., 4, 4] from [..., 6]: a shift in millimetres, then a rotation vector in
-    degrees. The turn is about `center`, and comes first."""
+    """Makes rigid motions, [..., 4, 4], from six numbers each, [..., 6].
+
+    The numbers are a shift in millimetres and then a rotation vector in degrees. The rotation is
+    about `center`, and is applied first.
+    """
     parameters = torch.as_tensor(parameters)
     if parameters.shape[-1:] != (6,):
         raise ValueError(f"a motion is [..., 6], not {list(parameters.shape)}")
@@ -283,8 +286,11 @@ class DRR(torch.nn.Module):
         K: Tensor | None = None,
         hu: Tensor | None = None,
     ) -> Tensor:
-        """Images [..., height, width], as float32 on the device of the poses, which are rigid
-        [..., 4, 4]. `K` stands in for the module's, and `hu`, [z, y, x], for the voxels."""
+        """Returns float32 images, [..., height, width], on the device of the poses.
+
+        The poses are rigid matrices, [..., 4, 4]. `K` replaces the module's intrinsics for this
+        call, and `hu`, [z, y, x], replaces the volume's voxels.
+        """
         inverted = world_from_camera is not None
         if inverted and camera_from_world is not None:
             raise ValueError("give camera_from_world or world_from_camera, but not both")
