@@ -6,8 +6,8 @@
 #
 # drivers.mk adds two more.
 #
-# `make long` runs check-everything: both sanitizers on every test but the console's, whose time goes
-# to the browser.
+# `make long` runs check-everything: both sanitizers on every test but those in
+# tests/integration/console, whose time goes to the browser.
 
 .PHONY: checks check-address check-threads check-kernels check-everything
 
@@ -20,9 +20,9 @@ ADDRESS_TESTS := $(call integration_tests,requests limits extremes ranges format
 	local local_callers local_cuda)
 # Those of the jobs' results, the parsers and the tools, in which requests seldom overlap.
 SINGLE_THREADED_TESTS := $(call integration_tests,drr_% fusion_% heightmap% lidar% calibration_files sensor_models \
-	drive_% cloud_writers cloud_order formats stored_formats extremes damage client_command client_fuse client_python client_notebook manual console tools \
+	drive_% cloud_writers cloud_order formats stored_formats extremes damage client_command client_fuse client_python client_notebook manual tools \
 	recordings layout openapi samples serve entry_point local_cuda)
-ALL_TESTS := $(filter-out %/test_console.py,$(sort $(wildcard tests/integration/test_*.py)))
+ALL_TESTS := $(sort $(wildcard tests/integration/test_*.py))
 THREAD_TESTS := $(filter-out $(SINGLE_THREADED_TESTS),$(ALL_TESTS))
 THREAD_UNITS := runtime store
 

@@ -54,9 +54,11 @@ export async function send(request) {
     const response = await fetch(address(request), {
       method: request.method,
       body: payload(request),
-      headers: sent ? { Authorization: `Bearer ${sent}` } : {},
+      headers: { ...request.headers, ...(sent && { Authorization: `Bearer ${sent}` }) },
+      signal: request.signal,
       cache: "no-store",
     }).catch(() => {
+      request.signal?.throwIfAborted();
       throw new Error("The server does not answer. Is raymilld still running?");
     });
     if (response.ok) return response;
@@ -70,6 +72,22 @@ export async function send(request) {
 
 export async function json(request) {
   return (await send(request)).json();
+}
+
+/** Like `send`, as a job: `progress` hears of it from 0 to 1, and `signal` cancels it. */
+export async function sendAsJob(request, progress, signal) {
+  let job = await json({ ...request, headers: { Prefer: "respond-async" } });
+  const path = `v1/jobs/${job.id}`;
+  try {
+    while (!job.finished) {
+      progress(job.progress);
+      job = await json({ path, params: { wait: 0.5 }, signal });
+    }
+    const response = await send({ path: `${path}/result`, signal });
+    return new Response(await response.blob(), response);
+  } finally {
+    await send({ method: "DELETE", path }).catch(() => {});
+  }
 }
 
 /** Every page of a list, whose key is the last word of its path. */
@@ -94,7 +112,7 @@ function formFile({ name }) {
 /** The command for a GET or a POST. The token stays off the screen. */
 export function curlCommand(request, output) {
   const { params, parts } = request;
-  const lines = [`curl ${shellWord(address(request))}${output ? ` -o ${output}` : ""}`];
+  const lines = [`curl ${shellWord(address(request))}${output ? ` -o ${shellWord(output)}` : ""}`];
   if (token()) lines[0] += ' --oauth2-bearer "$RAYMILL_TOKEN"';
   if (parts) {
     const files = parts.map(([name, file]) => `-F ${shellWord(`${name}=@${formFile(file)}`)}`);

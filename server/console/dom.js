@@ -33,30 +33,6 @@ export function keepChildren(parent, keys, make) {
   });
 }
 
-export function chooseFiles(take) {
-  const input = element("input", { type: "file", multiple: true });
-  input.onchange = () => take([...input.files]);
-  input.click();
-}
-
-/** The files of a drop, with those inside its folders. */
-export async function droppedFiles(transfer) {
-  const expand = async (entry) => {
-    if (entry.isFile) return new Promise((resolve, reject) => entry.file(resolve, reject));
-    const reader = entry.createReader();
-    const inside = [];
-    for (let batch; (batch = await new Promise((...ends) => reader.readEntries(...ends))).length; )
-      inside.push(...batch.filter((child) => !child.name.startsWith(".")));
-    return Promise.all(inside.map(expand));
-  };
-  const items = [...transfer.items].filter((item) => item.kind === "file");
-  const found = items.map((item) => {
-    const entry = item.webkitGetAsEntry();
-    return entry ? expand(entry) : item.getAsFile();
-  });
-  return (await Promise.all(found)).flat(Infinity);
-}
-
 export function rounded(value, digits = 4) {
   return Number(value.toPrecision(digits));
 }

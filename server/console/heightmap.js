@@ -1,13 +1,15 @@
 // A heightmap's estimate, and the observations that it is made of.
 
 import { json, list, send } from "./client.js";
-import { chooseFiles, counted, element, keepChildren, rounded } from "./dom.js";
+import { counted, element, keepChildren, rounded } from "./dom.js";
+import { chooseFiles } from "./files.js";
 import { freeName, Picker } from "./picker.js";
+import { drawPng } from "./png.js";
 import { sampleFiles } from "./samples.js";
 import { Workbench } from "./workbench.js";
 
 const bench = new Workbench("heightmap", {
-  picture,
+  draw: (draft) => drawPng(bench, picture(draft)),
   open,
   sample,
   example: { path: "v1/heightmaps/NAME/estimate", params: { outputs: "hillshade", format: "png" } },

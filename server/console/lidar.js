@@ -1,6 +1,7 @@
 // A lidar scan over its photo. The server keeps nothing: the files go with each request.
 
 import { counted, showFacts } from "./dom.js";
+import { drawPng } from "./png.js";
 import { sampleFiles } from "./samples.js";
 import { Workbench } from "./workbench.js";
 
@@ -20,7 +21,7 @@ let parts = [];
 let isSample = false;
 
 const bench = new Workbench("lidar", {
-  picture,
+  draw: (draft) => drawPng(bench, picture(draft)),
   open,
   sample,
   example: {

@@ -3,11 +3,12 @@
 import { json } from "./client.js";
 import { bytesText, counted, rounded } from "./dom.js";
 import { Picker } from "./picker.js";
+import { drawPng, steer } from "./png.js";
 import { sampleFiles } from "./samples.js";
 import { Workbench } from "./workbench.js";
 
 const bench = new Workbench("scene", {
-  picture,
+  draw: (draft) => drawPng(bench, picture(draft)),
   open,
   sample,
   example: {
@@ -22,7 +23,7 @@ const picker = new Picker(bench, (scene) => ({
   Voxels: `${rounded(1000 * scene.voxel_size)} mm`,
   Memory: bytesText(scene.device_bytes),
 }));
-bench.steer("turn", "tilt");
+steer(bench, "turn", "tilt");
 
 export const refresh = () => picker.refresh();
 

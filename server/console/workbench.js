@@ -1,30 +1,17 @@
-// What the four picture views share: the stage, files in, steering, and one picture at a time.
+// What the picture views share: files in and out, one drawing at a time, and all around the
+// picture. The picture itself is the view's, which puts a canvas or a map into `bench.picture`.
 
-import { curlCommand, send } from "./client.js";
+import { readResult } from "./arrays.js";
+import { curlCommand, send, sendAsJob } from "./client.js";
 import { CommandBox } from "./command.js";
-import {
-  bytesText,
-  chooseFiles,
-  droppedFiles,
-  element,
-  fromTemplate,
-  rounded,
-  setText,
-} from "./dom.js";
+import { bytesText, element, fromTemplate, rounded, setText } from "./dom.js";
+import { setUpDownloads } from "./download.js";
+import { chooseFiles, droppedFiles, saveFile } from "./files.js";
+import { showLegend } from "./legend.js";
+import { Notices } from "./notices.js";
+import { Readout } from "./readout.js";
 
-const DEGREES_A_PIXEL = 0.3;
-const DEGREES_A_KEY = 5;
-const ZOOM_A_STEP = 1.15;
 const SLOW_MS = 80;
-const KEYS = {
-  ArrowLeft: [-1, 0, 0],
-  ArrowRight: [1, 0, 0],
-  ArrowUp: [0, 1, 0],
-  ArrowDown: [0, -1, 0],
-  "+": [0, 0, 1],
-  "=": [0, 0, 1],
-  "-": [0, 0, -1],
-};
 
 function timingText(response, bytes, milliseconds) {
   const run = /run;dur=([\d.]+)/.exec(response.headers.get("Server-Timing"));
@@ -34,10 +21,17 @@ function timingText(response, bytes, milliseconds) {
 }
 
 export class Workbench {
+  #turn = Promise.resolve();
+  #actions = 0;
+  #saves = 0;
+
   /**
-   * `view.picture(draft)` gives {request, caption(summary)} for the present settings, or null if
-   * there is nothing to show; a draft may have fewer pixels. `view.open(files)` and `view.sample()`
-   * bring data in, and `view.example` is a request to show until then.
+   * view.draw(draft)  draws the present settings, and ends with `show` or `showNothing`. A draft
+   *                   may be coarser.
+   * view.open(files)  takes dropped or chosen files, and view.sample() the sample's.
+   * view.example      a request whose command is shown while there is nothing else.
+   * view.probe(x, y)  optional: the text for the readout.
+   * view.downloads()  optional: a list of {label, name}, each with a `request` or a `blob()`.
    */
   constructor(name, view) {
     this.name = name;
@@ -46,20 +40,31 @@ export class Workbench {
     this.form = this.root.querySelector("form");
     this.fields = this.form.elements;
     this.root.prepend(fromTemplate("stage"));
-    this.find(".stage").prepend(this.find(".empty"));
-    this.find(".stage").append(this.find(".hint"));
+    this.picture = this.find(".picture");
+    this.picture.after(...this.root.querySelectorAll(":scope > :is(.empty, .hint, .tools)"));
+    this.notices = new Notices(this.find(".notices"));
+    this.readout = new Readout(this.find(".viewer"), (x, y) => view.probe?.(x, y));
     this.command = new CommandBox(this.root);
+    this.find(".download").hidden = !view.downloads;
+    setUpDownloads(this.find(".download"), view.downloads, (offer) => this.#save(offer));
     this.#takeFiles();
-    this.#addReadings();
     this.form.onsubmit = (event) => event.preventDefault();
-    this.form.oninput = ({ target }) => target.closest(".settings") && this.draw();
-    this.root.onpointerdown = () => (this.pressed = true);
+    this.form.oninput = ({ target }) => {
+      this.showReadings();
+      if (target.closest(".settings") && !target.closest(".local")) this.draw();
+    };
+    this.root.addEventListener("pointerdown", () => (this.pressed = true), true);
     for (const end of ["pointerup", "pointercancel"])
       addEventListener(end, () => {
         this.pressed = false;
         this.#refine();
       });
+    this.showReadings();
     this.showNothing();
+  }
+
+  get acting() {
+    return this.#actions > 0;
   }
 
   find(selector) {
@@ -70,85 +75,103 @@ export class Workbench {
     return Number(this.fields[field].value);
   }
 
-  say(activity) {
-    setText(this.find(".activity"), activity);
+  /** Says what is going on, until the action ends. With `cancel`, a button calls it. */
+  say(activity, cancel = null) {
+    this.find(".activity").hidden = !activity;
+    setText(this.find(".activity span"), activity);
+    Object.assign(this.find(".activity button"), { hidden: !cancel, onclick: cancel });
   }
 
-  /** Shows the `warnings` of a summary. */
+  /** Shows the `warnings` of a summary, until the next action. */
   warn({ warnings }) {
-    if (warnings?.length) this.#tell(warnings.join("\n"), "warning");
+    this.notices.add({ warnings });
   }
 
-  /** Runs what the user asked for, one thing at a time, and shows why if it fails. */
-  async act(work) {
-    if (this.acting) return;
-    this.#setActing(true);
-    this.#tell("");
-    try {
-      await work();
-    } catch (error) {
-      this.#tell(error.message);
-    }
-    this.say("");
-    this.#setActing(false);
-    this.#refine();
+  legend(...entries) {
+    showLegend(this.find(".legend"), entries);
   }
 
-  /** Keeps one request in flight. Settings that change meanwhile are drawn next, the last only. */
+  /** Runs what the user asked for, after what was asked before, and shows why if it fails. */
+  act(work) {
+    if (!this.#actions++) this.notices.set("action", {});
+    this.#showBusy();
+    this.#turn = this.#turn.then(async () => {
+      try {
+        await work();
+      } catch (error) {
+        if (error.name !== "AbortError") this.notices.add({ errors: [error.message] });
+      }
+      this.say("");
+      this.#actions--;
+      this.#refine();
+      this.#showBusy();
+    });
+    return this.#turn;
+  }
+
+  /** Keeps one drawing in flight. Settings that change meanwhile are drawn next, the last only. */
   async draw() {
-    this.#showReadings();
+    this.showReadings();
     this.stale = true;
     if (this.drawing) return;
     this.drawing = true;
     this.#showBusy();
     while (this.stale) {
       this.stale = false;
-      try {
-        await this.#drawOnce();
-      } catch (error) {
-        this.#tell(error.message, "drawing");
-      }
+      await this.#drawOnce();
     }
     this.drawing = false;
     this.#showBusy();
   }
 
-  /** Lets drags, the wheel and keys move two sliders of degrees, and the one called zoom. */
-  steer(across, down) {
-    const picture = this.find(".picture");
-    const wrapped = (degrees) => (((degrees % 360) + 540) % 360) - 180;
-    const now = () => [this.number(across), this.number(down), this.number("zoom")];
-    const move = ([x, y, zoom], right, lower, steps) => {
-      this.fields[across].value = wrapped(x + right);
-      this.fields[down].value = y + lower;
-      this.fields.zoom.value = zoom * ZOOM_A_STEP ** steps;
-      this.draw();
-    };
-    picture.classList.add("steerable");
-    picture.role = "application";
-    picture.onpointerdown = (press) => {
-      const start = now();
-      picture.setPointerCapture(press.pointerId);
-      picture.onpointermove = ({ x, y }) =>
-        move(start, (press.x - x) * DEGREES_A_PIXEL, (y - press.y) * DEGREES_A_PIXEL, 0);
-    };
-    picture.onlostpointercapture = () => (picture.onpointermove = null);
-    picture.onwheel = (event) => {
-      event.preventDefault();
-      move(now(), 0, 0, -Math.sign(event.deltaY));
-    };
-    picture.onkeydown = (event) => {
-      if (!KEYS[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
-      event.preventDefault();
-      const [right, lower, steps] = KEYS[event.key];
-      move(now(), right * DEGREES_A_KEY, lower * DEGREES_A_KEY, steps);
-    };
+  /** Sends a request and shows its command, which writes `output`. Gives `readResult`'s. */
+  async fetch(request, output, sender = send) {
+    const start = performance.now();
+    const response = await sender(request);
+    const result = await readResult(response);
+    const timing = timingText(response, result.blob.size, performance.now() - start);
+    this.command.show(curlCommand(request, output), timing);
+    return result;
+  }
+
+  /** `fetch` for a long request, within `act`: it shows progress, and can be cancelled. */
+  fetchAsJob(request, output, activity) {
+    const stop = new AbortController();
+    const progress = (share) =>
+      this.say(`${activity}…${share ? ` ${Math.round(100 * share)}%` : ""}`, () => stop.abort());
+    progress(0);
+    return this.fetch(request, output, () => sendAsJob(request, progress, stop.signal));
+  }
+
+  /** Shows the picture in place of the invitation, with the warnings that came with it. */
+  show(caption, warnings = []) {
+    setText(this.find(".caption"), caption);
+    this.picture.ariaLabel = `${caption}. ${this.find(".hint").textContent}`;
+    this.notices.set("picture", { warnings });
+    this.#showPicture(true);
+    this.enableSettings(true);
+    this.readout.refresh();
   }
 
   showNothing() {
+    this.notices.set("picture", {});
     this.#showPicture(false);
-    this.#enableSettings(false);
+    this.enableSettings(false);
     this.command.show(curlCommand(this.view.example, `${this.name}.png`));
+  }
+
+  enableSettings(enabled) {
+    for (const group of this.form.querySelectorAll(".settings")) group.disabled = !enabled;
+  }
+
+  /** Writes each slider's value beside it. Call it after setting one. */
+  showReadings() {
+    for (const slider of this.form.querySelectorAll("[type=range][data-unit]")) {
+      if (!slider.previousElementSibling?.matches(".reading"))
+        slider.before(element("span", { className: "reading", ariaHidden: "true" }));
+      slider.ariaValueText = slider.value + slider.dataset.unit;
+      setText(slider.previousElementSibling, slider.ariaValueText);
+    }
   }
 
   #refine() {
@@ -157,70 +180,60 @@ export class Workbench {
 
   /** A slow device draws drafts while a drag or an upload goes on, and the full picture after. */
   async #drawOnce() {
-    this.draft = Boolean(this.slow && (this.pressed || this.acting));
-    const wanted = this.view.picture(this.draft);
-    if (!wanted) return this.showNothing();
-    this.#enableSettings(true);
+    const draft = (this.draft = Boolean(this.slow && (this.pressed || this.acting)));
     const start = performance.now();
-    const response = await send(wanted.request);
-    const blob = await response.blob();
-    const milliseconds = performance.now() - start;
-    if (!this.draft) this.slow = milliseconds > SLOW_MS;
-    const timing = timingText(response, blob.size, milliseconds);
-    const image = this.find(".picture img");
-    const previous = image.src;
-    image.src = URL.createObjectURL(blob);
-    await image.decode();
-    URL.revokeObjectURL(previous);
-    this.command.show(curlCommand(wanted.request, `${this.name}.png`), timing);
-    const summary = JSON.parse(response.headers.get("Raymill-Summary"));
-    this.#describePicture(wanted.caption(summary), summary.warnings);
-    this.#showPicture(true);
+    try {
+      await this.view.draw(draft);
+      if (!draft) this.slow = performance.now() - start > SLOW_MS;
+    } catch (error) {
+      this.notices.set("picture", { errors: [error.message] });
+      // The old picture must not pass for the new one, and a setting may be the cure.
+      this.find(".stage").classList.add("outdated");
+      this.enableSettings(true);
+    }
   }
 
-  /** What an upload had to say stays: it tells more than a warning about the picture. */
-  #describePicture(caption, warnings) {
-    setText(this.find(".caption"), caption);
-    this.find(".picture").ariaLabel = `${caption}. ${this.find(".hint").textContent}`;
-    if (this.find(".message:is(.drawing, :empty)"))
-      this.#tell(warnings.join("\n"), "drawing warning");
+  /** Beside any action, so that a model can be saved while it grows. */
+  async #save({ name, request, blob }) {
+    this.#saves++;
+    this.#showBusy();
+    if (!this.acting) this.say(`Preparing ${name}…`);
+    try {
+      saveFile(await (request ? await send(request) : { blob }).blob(), name);
+    } catch (error) {
+      this.notices.add({ errors: [error.message] });
+    }
+    if (!this.acting) this.say("");
+    this.#saves--;
+    this.#showBusy();
   }
 
   #showPicture(shown) {
-    this.find(".picture").hidden = !shown;
+    this.picture.hidden = !shown;
+    this.find(".stage").classList.remove("outdated");
     this.find(".empty").hidden = shown;
     this.find("form .actions").hidden = !shown;
   }
 
-  #enableSettings(enabled) {
-    for (const group of this.form.querySelectorAll(".settings")) group.disabled = !enabled;
-  }
-
-  #tell(text, kind = "") {
-    setText(this.find(".message"), text);
-    this.find(".message").className = `message ${kind}`;
-  }
-
-  #setActing(acting) {
-    this.acting = acting;
-    for (const button of this.root.querySelectorAll(".actions button")) button.disabled = acting;
-    this.#showBusy();
-  }
-
   #showBusy() {
-    this.find(".picture").ariaBusy = Boolean(this.acting || this.drawing);
+    this.root.ariaBusy = Boolean(this.acting || this.drawing || this.#saves);
+    for (const button of this.root.querySelectorAll(".actions button, button.action"))
+      button.disabled = this.acting;
+  }
+
+  /** Gives files, or a promise of them, to the view. */
+  open(pending) {
+    return this.act(async () => {
+      const files = await pending;
+      if (!files.length) throw new Error("There are no files in what was dropped.");
+      await this.view.open(files);
+    });
   }
 
   #takeFiles() {
-    const open = (pending) =>
-      this.act(async () => {
-        const files = await pending;
-        files.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-        if (files.length) await this.view.open(files);
-      });
     for (const place of [this.find(".empty"), this.find("fieldset")]) {
       place.append(fromTemplate("actions"));
-      place.querySelector(".choose").onclick = () => chooseFiles(open);
+      place.querySelector(".choose").onclick = () => chooseFiles((files) => this.open(files));
       place.querySelector(".sample").onclick = () => this.act(() => this.view.sample());
     }
     this.root.ondragover = (event) => {
@@ -231,21 +244,7 @@ export class Workbench {
     this.root.ondrop = (event) => {
       event.preventDefault();
       this.root.classList.remove("dropping");
-      open(droppedFiles(event.dataTransfer));
+      this.open(droppedFiles(event.dataTransfer));
     };
-  }
-
-  #addReadings() {
-    this.sliders = [...this.form.querySelectorAll("[type=range]")];
-    for (const slider of this.sliders)
-      slider.before(element("span", { className: "reading", ariaHidden: "true" }));
-    this.#showReadings();
-  }
-
-  #showReadings() {
-    for (const slider of this.sliders) {
-      slider.ariaValueText = slider.value + slider.dataset.unit;
-      slider.previousElementSibling.textContent = slider.ariaValueText;
-    }
   }
 }

@@ -2,6 +2,7 @@
 
 import { bytesText, rounded } from "./dom.js";
 import { Picker } from "./picker.js";
+import { drawPng, steer } from "./png.js";
 import { sampleFiles } from "./samples.js";
 import { Workbench } from "./workbench.js";
 
@@ -10,7 +11,7 @@ const SOURCE_TO_CENTRE_MM = 800;
 const DRAFT_PIXELS = 256;
 
 const bench = new Workbench("xray", {
-  picture,
+  draw: (draft) => drawPng(bench, picture(draft)),
   open,
   sample,
   example: {
@@ -24,7 +25,7 @@ const picker = new Picker(bench, (volume) => ({
   Spacing: `${spacingMm(volume).map((step) => rounded(step, 3)).join(" × ")} mm`,
   Range: `${volume.range.map(Math.round).join(" to ")} HU`,
 }));
-bench.steer("primary", "secondary");
+steer(bench, "primary", "secondary");
 
 export const refresh = () => picker.refresh();
 

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,19 @@ _FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
     *(["--no-sandbox"] if os.geteuid() == 0 else []),  # Chromium has no sandbox for root
 ]
+
+# The browser's own controls, and some libraries, go by a key's code and not by its name.
+_KEY_CODES = {
+    "Tab": 9,
+    "Enter": 13,
+    "Escape": 27,
+    " ": 32,
+    "End": 35,
+    "Home": 36,
+    "+": 187,
+    "-": 189,
+}
+_KEY_CODES |= {"ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
 
 
 class Browser:
@@ -90,30 +104,40 @@ class Browser:
     def read(self, selector: str, expression: str = "it.innerText") -> Any:
         """An expression of `it`, the first visible match; None if there is none."""
         matches = f"[...document.querySelectorAll({json.dumps(selector)})]"
-        found = f"{matches}.find(it => it.checkVisibility())"
+        found = f"{matches}.find(it => it.checkVisibility({{visibilityProperty: true}}))"
         return self.evaluate(f"(it => it && ({expression}))({found})")
+
+    def wait_until(self, condition: Callable[[], Any], what: str = "") -> Any:
+        """Gives the condition's first true value."""
+        deadline = time.monotonic() + WAIT_SECONDS
+        while not (value := condition()):
+            if time.monotonic() > deadline:
+                raise AssertionError(f"waited for {what}; the page says:\n{self.read('body')}")
+            time.sleep(0.05)
+        return value
 
     def wait_for(self, selector: str, words: str = "", gone: bool = False) -> str:
         """Waits until a visible match has the words, or no longer has them. Gives its text."""
-        deadline = time.monotonic() + WAIT_SECONDS
-        while ((text := self.read(selector)) is not None and words in text) == gone:
-            if time.monotonic() > deadline:
-                raise AssertionError(f"{selector} {words!r}; the page says:\n{self.read('body')}")
-            time.sleep(0.05)
-        return text
+
+        def settled() -> list[str]:
+            text = self.read(selector)
+            return [text] if (text is not None and words in text) != gone else []
+
+        return self.wait_until(settled, f"{selector} {words!r}")[0]
 
     def open(self, url: str) -> None:
         self.call("Page.navigate", url=url)
 
-    def resize(self, width: int, height: int) -> None:
-        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+    def resize(self, width: int, height: int, touch: bool = False) -> None:
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": touch}
         self.call("Emulation.setDeviceMetricsOverride", **size)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=touch, maxTouchPoints=2)
 
-    def _centre(self, selector: str) -> tuple[float, float]:
+    def _centre(self, selector: str, right: float = 0, down: float = 0) -> tuple[float, float]:
         self.wait_for(selector)
         self.read(selector, "it.scrollIntoView({block: 'nearest'})")
         box = self.read(selector, "it.getBoundingClientRect().toJSON()")
-        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        return box["x"] + box["width"] / 2 + right, box["y"] + box["height"] / 2 + down
 
     def _mouse(self, kind: str, x: float, y: float) -> None:
         self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
@@ -128,10 +152,41 @@ class Browser:
     def click(self, selector: str) -> None:
         self.drag(f"{selector}:not(:disabled)", 0, 0)
 
-    def press(self, key: str) -> None:
-        text = {"text": "\r"} if key == "Enter" else {}
-        self.call("Input.dispatchKeyEvent", type="keyDown", key=key, **text)
-        self.call("Input.dispatchKeyEvent", type="keyUp", key=key)
+    def hover(self, selector: str, right: float = 0, down: float = 0) -> None:
+        """Moves the mouse to a place, which is measured from the match's centre."""
+        x, y = self._centre(selector, right, down)
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+
+    def scroll(self, selector: str, down: float) -> None:
+        x, y = self._centre(selector)
+        self.call("Input.dispatchMouseEvent", type="mouseWheel", x=x, y=y, deltaX=0, deltaY=down)
+
+    def touch(self, selector: str, *steps: list[tuple[float, float]]) -> None:
+        """Each step lists the fingers' places, from the match's centre. One step is a tap."""
+        x, y = self._centre(selector)
+        for number, fingers in enumerate(steps):
+            points = [{"x": x + right, "y": y + down} for right, down in fingers]
+            kind = "touchMove" if number else "touchStart"
+            self.call("Input.dispatchTouchEvent", type=kind, touchPoints=points)
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+
+    def press(self, key: str, shift: bool = False) -> None:
+        event = {
+            "key": key,
+            "windowsVirtualKeyCode": _KEY_CODES.get(key, 0),
+            "modifiers": 8 * shift,
+        }
+        text = {"text": "\r"} if key == "Enter" else {"text": key} if len(key) == 1 else {}
+        self.call("Input.dispatchKeyEvent", type="keyDown", **event, **text)
+        self.call("Input.dispatchKeyEvent", type="keyUp", **event)
+
+    def fill(self, selector: str, value: object) -> None:
+        """Sets a field, a slider or a menu, with the events that a user's change makes."""
+        self.wait_for(f"{selector}:not(:disabled)")
+        events = (
+            "['input', 'change'].map(type => it.dispatchEvent(new Event(type, {bubbles: true})))"
+        )
+        self.read(selector, f"(it.value = {json.dumps(str(value))}, {events})")
 
     def type(self, text: str) -> None:
         self.call("Input.insertText", text=text)

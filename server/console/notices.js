@@ -1,0 +1,60 @@
+// Errors, warnings and verdicts. They stand under the picture, where they hide none of it.
+
+import { element, keepChildren, showFacts } from "./dom.js";
+
+export class Notices {
+  // What the user's last action had to say outlasts the pictures that are drawn after it.
+  #errors = { action: [], picture: [] };
+  #warnings = { action: [], picture: [] };
+  #reasons = [];
+
+  constructor(root) {
+    this.root = root;
+  }
+
+  /** Replaces what `source`, "action" or "picture", has said. */
+  set(source, { errors = [], warnings = [] }) {
+    this.#errors[source] = errors;
+    this.#warnings[source] = warnings;
+    this.#show();
+  }
+
+  add({ errors = [], warnings = [] }) {
+    this.#errors.action = [...this.#errors.action, ...errors];
+    this.#warnings.action = [...this.#warnings.action, ...warnings];
+    this.#show();
+  }
+
+  /** Shows a summary's `verdict` and `reasons`, with a title and a table of facts. Null clears. */
+  verdict(summary, title = "", facts = {}) {
+    const place = this.root.querySelector(".verdicts");
+    this.#reasons = summary?.reasons ?? [];
+    this.#show();
+    if (!summary) return place.replaceChildren();
+    const heading = element("p", {}, element("strong", {}, summary.verdict), " ", title);
+    const reasons = element("ul", {}, ...this.#reasons.map((text) => element("li", {}, text)));
+    const table = element("dl", { className: "facts" });
+    showFacts(table, facts);
+    const content = element("div", {}, heading, reasons, table);
+    place.replaceChildren(element("div", { className: `verdict ${summary.verdict}` }, content));
+  }
+
+  #show() {
+    this.#list(".errors", "message", this.#errors);
+    this.#list(".warnings", "warning", this.#warnings);
+  }
+
+  #list(selector, className, sources) {
+    // The server repeats a poor verdict's first reason as a warning.
+    const isNew = (text) => !this.#reasons.some((reason) => text.includes(reason));
+    const texts = [...new Set(Object.values(sources).flat())].filter(isNew);
+    keepChildren(this.root.querySelector(selector), texts, (text) => {
+      const onclick = () => {
+        for (const source in sources) sources[source] = sources[source].filter((it) => it !== text);
+        this.#show();
+      };
+      const dismiss = { type: "button", className: "dismiss", ariaLabel: "Dismiss", onclick };
+      return element("div", { className }, element("p", {}, text), element("button", dismiss, "×"));
+    });
+  }
+}
