@@ -7,14 +7,14 @@
 const struct api_param heightmap_alignment_params[] = {
     {.name = "align",
      .type = API_BOOLEAN,
-     .help = "Removes the observation's shift in x, y and z against the map, and gives a verdict."},
-    {.name = "tilt", .type = API_BOOLEAN, .help = "Aligns, and removes a tilt too."},
+     .help = "Measures the shift in x, y and z against the map, removes it, and gives a verdict."},
+    {.name = "tilt", .type = API_BOOLEAN, .help = "Does what align does, and also removes a tilt."},
     {.name = "max_shift",
      .type = API_INTEGER,
      .unit = "cells",
      .min = 1,
      .max = 10000,
-     .help = "How far align searches; 64 by default."},
+     .help = "The largest horizontal shift that align searches for. The default is 64."},
     {0},
 };
 

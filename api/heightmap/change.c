@@ -265,32 +265,35 @@ static struct api_cost cost(const struct api_job *job) {
 static const struct api_param shared_params[] = {
     {.name = "before",
      .type = API_STRING,
-     .help = "Ids of the observations before the change, between commas. One that ends in * stands "
-             "for all that start so. By default, all the rest."},
+     .help = "The ids of the earlier observations, separated by commas. A final * matches any "
+             "ending. By default, all that are not in after."},
     {.name = "min_change",
      .type = API_NUMBER,
      .unit = "m",
      .max = 1e6,
-     .help = "Counts just the cells that changed by more than this, in place of detected regions. "
-             "0 gives plain sums."},
+     .help = "Counts the cells that changed by more than this, and detects no regions. With 0, "
+             "every rise is fill and every fall is cut."},
     {.name = "polygon",
      .type = API_NUMBERS,
      .min_count = 6,
      .max_count = 20000,
-     .help =
-         "x and y of each corner, in the map's CRS. Only cells within it count toward volumes."},
+     .help = "The x and y of each corner of a polygon, in the map's CRS. Only cells inside it "
+             "count toward the volumes."},
     {.name = "offset",
      .type = API_STRING,
      .choices = API_CHOICES("auto"),
-     .help = "auto removes the bias that stable ground shows."},
+     .help = "With auto, the server removes the difference in height that it measures on unchanged "
+             "ground."},
     {.type = API_INCLUDE, .fields = heightmap_region_params},
     {.type = API_INCLUDE, .fields = heightmap_geotiff_params},
     {0},
 };
 
 static const struct api_output outputs[] = {
-    {"change", true, "float32 [h, w], after less before; NaN where either has no height"},
-    {"significant", true, "float32 [h, w], the same in changed regions, and 0 elsewhere"},
+    {"change", true,
+     "float32 [h, w]: the later height minus the earlier, or NaN where either is missing"},
+    {"significant", true,
+     "float32 [h, w]: the change inside the detected regions, and 0 elsewhere"},
     {0},
 };
 
@@ -301,12 +304,13 @@ const struct api_operation heightmap_change = {
     .help = "Measures the change between two sets of observations, with cut and fill volumes.",
     .access = API_READ,
     .kind = &heightmap_kind,
-    .params = (const struct api_param[]){{.name = "after",
-                                          .type = API_STRING,
-                                          .help = "Ids of the observations after the change, as "
-                                                  "for before. By default, all the rest."},
-                                         {.type = API_INCLUDE, .fields = shared_params},
-                                         {0}},
+    .params =
+        (const struct api_param[]){{.name = "after",
+                                    .type = API_STRING,
+                                    .help = "The ids of the later observations, written as for "
+                                            "before. By default, all that are not in before."},
+                                   {.type = API_INCLUDE, .fields = shared_params},
+                                   {0}},
     .outputs = outputs,
     .formats = API_IMAGE_FORMATS,
     .cost = cost,
@@ -326,13 +330,14 @@ const struct api_operation heightmap_change_to_file = {
                                    {.type = API_INCLUDE, .fields = heightmap_alignment_params},
                                    {.type = API_INCLUDE, .fields = elevation_params},
                                    {0}},
-    .inputs = (const struct api_input[]){{.name = "height",
-                                          .required = true,
-                                          .kind = FILE_IMAGE,
-                                          .help = "The later surface: a raster or a cloud, as for "
-                                                  "an observation. It is not added to the map."},
-                                         ELEVATION_SIDECAR_INPUT,
-                                         {0}},
+    .inputs =
+        (const struct api_input[]){{.name = "height",
+                                    .required = true,
+                                    .kind = FILE_IMAGE,
+                                    .help = "The later surface: any raster or point cloud that "
+                                            "could be an observation. It is not added to the map."},
+                                   ELEVATION_SIDECAR_INPUT,
+                                   {0}},
     .outputs = outputs,
     .formats = API_IMAGE_FORMATS,
     .decode = heightmap_decode_upload,

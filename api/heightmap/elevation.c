@@ -11,25 +11,28 @@ const struct api_param elevation_params[] = {
      .min = 0,
      .above_min = true,
      .max = 1e9,
-     .help = "The map's units of height for each unit of an image, after the file's own scale. It "
-             "replaces the conversion of the file's unit."},
+     .help = "Multiplies a raster's values, after the file's own scale, to give heights in the "
+             "map's unit. It replaces the automatic conversion of units."},
     {.name = "nodata",
      .type = API_NUMBER,
-     .help = "The stored value that marks holes in the heights, instead of the file's own."},
+     .help = "The stored value that marks holes in a raster. By default, the one that the file "
+             "declares."},
     {.name = "crs",
      .type = API_STRING,
-     .help = "The file's CRS, as EPSG:CODE or EPSG:CODE+VERTICAL, instead of its own."},
+     .help = "The file's coordinate system, as EPSG:CODE or EPSG:CODE+VERTICAL. By default, the "
+             "one that the file declares, or else the map's."},
     {.name = "classes",
      .type = API_LIST,
      .min_count = 1,
      .max_count = 256,
      .item = &(const struct api_param){.type = API_INTEGER, .max = 255},
-     .help = "The classes of a LAS or LAZ cloud to use, such as 2 for the ground. By default all "
-             "but noise, 7 and 18."},
+     .help = "The classes to use from a LAS or LAZ file, such as 2 for the ground. By default, all "
+             "except the noise classes 7 and 18."},
     {.name = "world_from_sensor",
      .type = API_POSE,
      .inverse = "sensor_from_world",
-     .help = "The pose of a point cloud. With it, an npy body is points, not heights."},
+     .help = "The pose that takes a point cloud from its sensor's frame to the map's. With it, an "
+             "npy body is always read as points."},
     {.type = API_INCLUDE, .fields = cloud_params},
     {0},
 };

@@ -10,8 +10,8 @@
 #define ELEVATION_SIDECAR_INPUT                                                                    \
     {                                                                                              \
         .name = ELEVATION_SIDECAR, .repeated = true,                                               \
-        .help = "A file that lay beside another: " SIDECAR_KINDS                                   \
-                ". It belongs to the file that it is named after, or else to the one before it."   \
+        .help = "A companion file of a raster or cloud: " SIDECAR_KINDS                            \
+                ". It applies to the file with the same name, or else to the one sent before it."  \
     }
 
 struct elevation {

@@ -11,8 +11,8 @@ const struct api_param heightmap_geotiff_params[] = {
      .type = API_STRING,
      .fallback = "\"deflate\"",
      .choices = API_CHOICES("deflate", "zstd", "none"),
-     .help = "Of a GeoTIFF. zstd is smaller than deflate, but fewer programs read it. "
-             "none gives plain strips without overviews."},
+     .help = "The lossless compression of a GeoTIFF. zstd is smaller than deflate, but fewer "
+             "programs read it. none gives plain strips without overviews."},
     {0},
 };
 

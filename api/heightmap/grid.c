@@ -13,13 +13,13 @@ const struct api_param heightmap_grid_params[] = {
      .unit = "cells",
      .min = 1,
      .max = RM_HEIGHTMAP_MAX_SIDE,
-     .help = "Columns. Needed unless a GeoTIFF is sent."},
+     .help = "The number of columns. By default, enough to cover the templates."},
     {.name = "height",
      .type = API_INTEGER,
      .unit = "cells",
      .min = 1,
      .max = RM_HEIGHTMAP_MAX_SIDE,
-     .help = "Rows, which run toward -y. Needed unless a GeoTIFF is sent."},
+     .help = "The number of rows, which run toward -y. By default, enough to cover the templates."},
     {.name = "origin",
      .type = API_NUMBERS,
      .unit = "m",
@@ -27,7 +27,8 @@ const struct api_param heightmap_grid_params[] = {
      .max = FARTHEST,
      .min_count = 2,
      .max_count = 2,
-     .help = "x and y of the top-left corner. By default the GeoTIFF's, or 0, 0."},
+     .help = "The x and y of the map's top-left corner. By default it comes from the templates, or "
+             "is 0, 0."},
     {.name = "cell_size",
      .type = API_NUMBERS,
      .unit = "m",
@@ -35,40 +36,45 @@ const struct api_param heightmap_grid_params[] = {
      .max = 1e6,
      .min_count = 1,
      .max_count = 2,
-     .help = "One number, or x and y. By default the GeoTIFF's, or 1."},
+     .help = "The size of a cell: one number, or one for x and one for y. By default the first "
+             "template's, or 1."},
     {.name = "z_min",
      .type = API_NUMBER,
      .unit = "m",
      .min = -FARTHEST,
      .max = FARTHEST,
-     .help = "The lowest height. By default the GeoTIFF's, with a margin."},
+     .help = "The lowest height that the map can store. By default the templates' lowest, less a "
+             "margin."},
     {.name = "z_max",
      .type = API_NUMBER,
      .unit = "m",
      .min = -FARTHEST,
      .max = FARTHEST,
-     .help = "The top of the first layer. By default the GeoTIFF's highest, with a margin."},
+     .help = "The highest height that the map can store. By default the templates' highest, plus a "
+             "margin."},
     {.name = "dz",
      .type = API_NUMBER,
      .unit = "m",
      .fallback = "0.5",
      .min = 1e-6,
      .max = 1e4,
-     .help = "A layer's thickness. Choose it near the observations' noise."},
+     .help = "The thickness of the layers that divide the range of heights. For occupancy, or if "
+             "you give sigma, choose it near the noise."},
     {.name = "window",
      .type = API_INTEGER,
      .max = RM_HEIGHTMAP_MAX_OBSERVATIONS,
-     .help = "Keeps only the newest so many observations; 0 keeps all."},
+     .help = "The map keeps only this many of the newest observations. The default is 0, which "
+             "keeps all, or 20 with mode=robot."},
     {.name = "mode",
      .type = API_STRING,
      .choices = API_CHOICES("survey", "robot"),
-     .help = "In a survey every observation weighs alike. In a robot map newer scans win, rays "
-             "clear what they pass through, and unseen cells persist. By default a map is a "
-             "robot's if it has a window and its first observation is a point cloud."},
+     .help = "A survey gives old and new observations the same weight. A robot map prefers newer "
+             "scans. The default is survey, unless the map has a window and its first observation "
+             "is a point cloud."},
     {.name = "nodata",
      .type = API_STRING, /* a number parameter cannot hold GDAL's usual -3.4e38 */
-     .help = "What marks holes in GeoTIFF results: a number, nan, or none to declare nan only "
-             "if there are holes. By default as in the GeoTIFF, or nan."},
+     .help = "The value that marks holes in GeoTIFF results: a number, nan, or none, which "
+             "declares nan only if there are holes. By default the template's, or nan."},
     {0},
 };
 
@@ -183,7 +189,8 @@ const struct api_operation heightmap_create = {
     .id = "create_heightmap",
     .method = "PUT",
     .path = "/v1/heightmaps/{name}",
-    .help = "Creates an empty heightmap, from parameters or on a grid that covers some files.",
+    .help = "Creates an empty heightmap. Its grid comes from the parameters, or covers the files "
+            "that you send.",
     .access = API_CREATE,
     .kind = &heightmap_kind,
     .params =
@@ -191,23 +198,25 @@ const struct api_operation heightmap_create = {
             {.type = API_INCLUDE, .fields = heightmap_grid_params},
             {.name = "crs",
              .type = API_STRING,
-             .help = "EPSG:CODE, EPSG:CODE+VERTICAL, or the name of a local frame. By default the "
-                     "first template's."},
+             .help = "The coordinate system: EPSG:CODE, EPSG:CODE+VERTICAL, or any name for a "
+                     "local frame. By default the first template's."},
             /* A fallback would change every request's digest, and a stored map's would differ. */
             {.name = "observation",
              .type = API_OBJECT,
              .fields = heightmap_template_params,
-             .help = "How the templates are read: the parameters that they will be added with."},
+             .help = "How to read the templates. Give the same parameters here that you will add "
+                     "those files with."},
             {.name = "cover",
              .type = API_NUMBERS,
              .unit = "m",
              .min_count = 6,
-             .help = "Boxes that the map covers, as it does templates. Each is the least x, y and "
-                     "z, then the greatest."},
+             .help = "Further boxes that the map must cover. Each is six numbers: the smallest x, "
+                     "y and z, then the largest."},
             {.name = "durable",
              .type = API_BOOLEAN,
              .fallback = "true",
-             .help = "False keeps no log: the map is gone if its device or node is."},
+             .help = "With false, the map is not stored. Changes are quicker, but the map is lost "
+                     "if the server restarts or its device fails."},
             {0},
         },
     .inputs =
@@ -215,12 +224,12 @@ const struct api_operation heightmap_create = {
             {.name = "template",
              .repeated = true,
              .kind = FILE_IMAGE,
-             .help = "Elevation models or clouds that give the grid, CRS and z range. The map has "
-                     "the first one's cells and covers them all. They are not added."},
+             .help = "Elevation models or point clouds from which to take the grid, the CRS and "
+                     "the range of heights. They are not added to the map."},
             ELEVATION_SIDECAR_INPUT,
             {.name = "crs_file",
-             .help = "Well-known text, as in a .prj, or a GeoTIFF: its CRS is the map's, unless "
-                     "crs is given."},
+             .help = "A .prj file (well-known text) or a GeoTIFF whose coordinate system the map "
+                     "takes, unless crs is given."},
             {0},
         },
     .decode = decode_creation,
@@ -269,11 +278,12 @@ const struct api_operation heightmap_move = {
              .max = FARTHEST,
              .min_count = 2,
              .max_count = 2,
-             .help = "The new top-left corner."},
+             .help = "The x and y of the map's new top-left corner."},
             {.name = "snap",
              .type = API_BOOLEAN,
              .fallback = "false",
-             .help = "Rounds the move to whole cells instead of refusing it."},
+             .help = "Rounds the move to whole cells. Without it, the server refuses a move by "
+                     "part of a cell."},
             {0},
         },
     .cost = heightmap_robot_cost,

@@ -113,7 +113,8 @@ const struct api_operation heightmap_occupancy = {
     .id = "read_occupancy",
     .method = "GET",
     .path = "/v1/heightmaps/{name}/occupancy",
-    .help = "Reads each voxel's occupancy, with every surface equally likely beforehand.",
+    .help = "Computes the occupancy of each voxel, under a prior that makes every height equally "
+            "likely.",
     .access = API_READ,
     .kind = &heightmap_kind,
     .params = heightmap_region_params,
@@ -127,7 +128,7 @@ const struct api_operation heightmap_occupancy_with_prior = {
     .id = "read_occupancy_with_prior",
     .method = "POST",
     .path = "/v1/heightmaps/{name}/occupancy",
-    .help = "Reads each voxel's occupancy under the caller's prior. The map does not change.",
+    .help = "Computes the occupancy of each voxel under your own prior. The map does not change.",
     .access = API_READ,
     .kind = &heightmap_kind,
     .params =
@@ -137,14 +138,16 @@ const struct api_operation heightmap_occupancy_with_prior = {
              .type = API_NUMBERS,
              .min_count = 1,
              .max_count = RM_HEIGHTMAP_MAX_LAYERS,
-             .help = "Log-odds of occupancy for each layer from the top, or one for all."},
+             .help = "The prior log-odds of occupancy: one number for each layer from the top, or "
+                     "one for all layers."},
             {0},
         },
     .inputs =
         (const struct api_input[]){
             {.name = "prior",
              .kind = FILE_VOLUME,
-             .help = "Log-odds: a volume [N, h, w] over bounds, or an array [N]."},
+             .help = "The prior log-odds as a file: a volume [N, h, w] that covers bounds, or an "
+                     "array [N]."},
             {0},
         },
     .outputs = outputs,

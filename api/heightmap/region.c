@@ -11,7 +11,8 @@ const struct api_param heightmap_region_params[] = {
      .unit = "m",
      .min_count = 4,
      .max_count = 4,
-     .help = "The least x and y, then the greatest: only the cells that these touch."},
+     .help = "Limits the result to the cells that this rectangle touches: the smallest x and y, "
+             "then the largest. By default, the whole map."},
     {0},
 };
 

@@ -7,19 +7,20 @@
 const struct api_param heightmap_scan_params[] = {
     {.name = "highest",
      .type = API_BOOLEAN,
-     .help = "Takes each cell's highest return as it is. Otherwise a cell's many returns from one "
-             "surface give their mean."},
+     .help = "Always takes the highest point in a cell. By default, a cell with many points on one "
+             "surface takes their mean."},
     {.name = "clearance",
      .type = API_NUMBER,
      .unit = "m",
      .max = 1e6,
-     .help = "In a robot map, what hangs this far over the ground is ignored: 2 by default, and 0 "
-             "ignores nothing."},
+     .help = "A robot map ignores whatever hangs more than this above the ground. The default is "
+             "2, and 0 ignores nothing."},
     {.name = "min_range",
      .type = API_NUMBER,
      .unit = "m",
      .max = 1e6,
-     .help = "In a robot map, drops returns this near the sensor, which are of the robot itself."},
+     .help = "A robot map drops points that are nearer than this to the sensor, such as those on "
+             "the robot itself. The default is 0."},
     {0},
 };
 

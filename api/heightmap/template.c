@@ -11,7 +11,7 @@ const struct api_param heightmap_template_params[] = {
      .min = -1e9,
      .max = 1e9,
      .choices = API_CHOICES("auto"),
-     .help = "Added to every height."},
+     .help = "A number to add to every height of the templates."},
     {.type = API_INCLUDE, .fields = elevation_params},
     {0},
 };

@@ -161,43 +161,48 @@ class AddFrames(Common, total=False):
 
 class AddObservation(Common, total=False):
     sigma: Number | None
-    """The deviation of the heights' noise, where there is no variance image. By default it is
-    measured; in a robot map it is a quarter of a cell or dz, whichever is less (m)."""
+    """The standard deviation of the heights' noise, if you send no variance. By default a survey
+    measures it, and a robot map takes a quarter of a cell or dz, whichever is less (m)."""
     outlier_rate: Number | None
-    """The share of heights that have nothing to do with the surface. From 1e-06 to 0.999999. By
-    default 0.1."""
+    """The fraction of the heights that are outliers, unrelated to the true surface. From 1e-06 to
+    0.999999. By default 0.1."""
     offset: Number | Literal["auto"] | None
-    """Added to every height. auto removes the median difference from the map (m). By default 0."""
+    """A number to add to every height. With auto, the server removes the median difference from the
+    map (m). By default 0."""
     dry_run: bool | None
-    """Reports, and changes nothing. By default False."""
+    """Returns the summary without adding the observation. By default False."""
     replace: bool | None
-    """Takes the place of an observation with this id. By default False."""
+    """Replaces the observation that has this id, if there is one. By default False."""
     highest: bool | None
-    """Takes each cell's highest return as it is. Otherwise a cell's many returns from one surface
-    give their mean."""
+    """Always takes the highest point in a cell. By default, a cell with many points on one surface
+    takes their mean."""
     clearance: Number | None
-    """In a robot map, what hangs this far over the ground is ignored: 2 by default, and 0 ignores
-    nothing (m)."""
+    """A robot map ignores whatever hangs more than this above the ground. The default is 2, and 0
+    ignores nothing (m)."""
     min_range: Number | None
-    """In a robot map, drops returns this near the sensor, which are of the robot itself (m)."""
+    """A robot map drops points that are nearer than this to the sensor, such as those on the robot
+    itself. The default is 0 (m)."""
     align: bool | None
-    """Removes the observation's shift in x, y and z against the map, and gives a verdict."""
+    """Measures the shift in x, y and z against the map, removes it, and gives a verdict."""
     tilt: bool | None
-    """Aligns, and removes a tilt too."""
+    """Does what align does, and also removes a tilt."""
     max_shift: Integer | None
-    """How far align searches; 64 by default (cells). From 1 to 10000."""
+    """The largest horizontal shift that align searches for. The default is 64 (cells). From 1 to
+    10000."""
     scale: Number | None
-    """The map's units of height for each unit of an image, after the file's own scale. It replaces
-    the conversion of the file's unit."""
+    """Multiplies a raster's values, after the file's own scale, to give heights in the map's unit.
+    It replaces the automatic conversion of units."""
     nodata: Number | None
-    """The stored value that marks holes in the heights, instead of the file's own."""
+    """The stored value that marks holes in a raster. By default, the one that the file declares."""
     crs: str | None
-    """The file's CRS, as EPSG:CODE or EPSG:CODE+VERTICAL, instead of its own."""
+    """The file's coordinate system, as EPSG:CODE or EPSG:CODE+VERTICAL. By default, the one that
+    the file declares, or else the map's."""
     classes: ArrayLike | None
-    """The classes of a LAS or LAZ cloud to use, such as 2 for the ground. By default all but noise,
-    7 and 18."""
+    """The classes to use from a LAS or LAZ file, such as 2 for the ground. By default, all except
+    the noise classes 7 and 18."""
     world_from_sensor: ArrayLike | None
-    """The pose of a point cloud. With it, an npy body is points, not heights."""
+    """The pose that takes a point cloud from its sensor's frame to the map's. With it, an npy body
+    is always read as points."""
     sensor_from_world: ArrayLike | None
     """The inverse of world_from_sensor."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
@@ -776,19 +781,21 @@ class CreateDrive(Common, total=False):
 
 class Observation(TypedDict, total=False):
     offset: Number | Literal["auto"] | None
-    """Added to every height (m)."""
+    """A number to add to every height of the templates (m)."""
     scale: Number | None
-    """The map's units of height for each unit of an image, after the file's own scale. It replaces
-    the conversion of the file's unit."""
+    """Multiplies a raster's values, after the file's own scale, to give heights in the map's unit.
+    It replaces the automatic conversion of units."""
     nodata: Number | None
-    """The stored value that marks holes in the heights, instead of the file's own."""
+    """The stored value that marks holes in a raster. By default, the one that the file declares."""
     crs: str | None
-    """The file's CRS, as EPSG:CODE or EPSG:CODE+VERTICAL, instead of its own."""
+    """The file's coordinate system, as EPSG:CODE or EPSG:CODE+VERTICAL. By default, the one that
+    the file declares, or else the map's."""
     classes: ArrayLike | None
-    """The classes of a LAS or LAZ cloud to use, such as 2 for the ground. By default all but noise,
-    7 and 18."""
+    """The classes to use from a LAS or LAZ file, such as 2 for the ground. By default, all except
+    the noise classes 7 and 18."""
     world_from_sensor: ArrayLike | None
-    """The pose of a point cloud. With it, an npy body is points, not heights."""
+    """The pose that takes a point cloud from its sensor's frame to the map's. With it, an npy body
+    is always read as points."""
     sensor_from_world: ArrayLike | None
     """The inverse of world_from_sensor."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
@@ -800,39 +807,46 @@ class Observation(TypedDict, total=False):
 
 class CreateHeightmap(Common, total=False):
     width: Integer | None
-    """Columns. Needed unless a GeoTIFF is sent (cells)."""
+    """The number of columns. By default, enough to cover the templates (cells)."""
     height: Integer | None
-    """Rows, which run toward -y. Needed unless a GeoTIFF is sent (cells)."""
+    """The number of rows, which run toward -y. By default, enough to cover the templates
+    (cells)."""
     origin: ArrayLike | None
-    """x and y of the top-left corner. By default the GeoTIFF's, or 0, 0 (m)."""
+    """The x and y of the map's top-left corner. By default it comes from the templates, or is 0, 0
+    (m)."""
     cell_size: ArrayLike | None
-    """One number, or x and y. By default the GeoTIFF's, or 1 (m)."""
+    """The size of a cell: one number, or one for x and one for y. By default the first template's,
+    or 1 (m)."""
     z_min: Number | None
-    """The lowest height. By default the GeoTIFF's, with a margin (m)."""
+    """The lowest height that the map can store. By default the templates' lowest, less a margin
+    (m)."""
     z_max: Number | None
-    """The top of the first layer. By default the GeoTIFF's highest, with a margin (m)."""
+    """The highest height that the map can store. By default the templates' highest, plus a margin
+    (m)."""
     dz: Number | None
-    """A layer's thickness. Choose it near the observations' noise (m). From 1e-06 to 10000. By
-    default 0.5."""
+    """The thickness of the layers that divide the range of heights. For occupancy, or if you give
+    sigma, choose it near the noise (m). From 1e-06 to 10000. By default 0.5."""
     window: Integer | None
-    """Keeps only the newest so many observations; 0 keeps all. From 0 to 65535."""
+    """The map keeps only this many of the newest observations. The default is 0, which keeps all,
+    or 20 with mode=robot. From 0 to 65535."""
     mode: Literal["survey", "robot"] | None
-    """In a survey every observation weighs alike. In a robot map newer scans win, rays clear what
-    they pass through, and unseen cells persist. By default a map is a robot's if it has a window
-    and its first observation is a point cloud."""
+    """A survey gives old and new observations the same weight. A robot map prefers newer scans. The
+    default is survey, unless the map has a window and its first observation is a point cloud."""
     nodata: str | None
-    """What marks holes in GeoTIFF results: a number, nan, or none to declare nan only if there are
-    holes. By default as in the GeoTIFF, or nan."""
+    """The value that marks holes in GeoTIFF results: a number, nan, or none, which declares nan
+    only if there are holes. By default the template's, or nan."""
     crs: str | None
-    """EPSG:CODE, EPSG:CODE+VERTICAL, or the name of a local frame. By default the first
-    template's."""
+    """The coordinate system: EPSG:CODE, EPSG:CODE+VERTICAL, or any name for a local frame. By
+    default the first template's."""
     observation: Observation | AnyDict | None
-    """How the templates are read: the parameters that they will be added with."""
+    """How to read the templates. Give the same parameters here that you will add those files
+    with."""
     cover: ArrayLike | None
-    """Boxes that the map covers, as it does templates. Each is the least x, y and z, then the
-    greatest (m)."""
+    """Further boxes that the map must cover. Each is six numbers: the smallest x, y and z, then the
+    largest (m)."""
     durable: bool | None
-    """False keeps no log: the map is gone if its device or node is. By default True."""
+    """With false, the map is not stored. Changes are quicker, but the map is lost if the server
+    restarts or its device fails. By default True."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
     replace: bool | None
@@ -1063,38 +1077,41 @@ class DrrGradient(Common, total=False):
 
 class EstimateHeightmap(Common, total=False):
     bounds: ArrayLike | None
-    """The least x and y, then the greatest: only the cells that these touch (m)."""
+    """Limits the result to the cells that this rectangle touches: the smallest x and y, then the
+    largest. By default, the whole map (m)."""
     footprint: Number | None
-    """The side of the square over which step, roughness and traversability are judged. Three cells
-    are the least, and the default (m)."""
+    """The side of the square in which step, roughness and traversability are measured. The default
+    is three cells, which is also the smallest (m)."""
     max_slope: Number | None
-    """The slope at which traversability is 0 (degrees). From 0.01 to 89. By default 30."""
+    """The steepest slope that the robot can climb. Traversability is 0 from there on (degrees).
+    From 0.01 to 89. By default 30."""
     max_step: Number | None
-    """The step at which traversability is 0; 0.2 m by default (m)."""
+    """The highest step that the robot can climb. The default is 0.2 m (m)."""
     max_roughness: Number | None
-    """The roughness at which traversability is 0; 0.1 m by default (m)."""
+    """The roughest ground that the robot can cross. The default is 0.1 m (m)."""
     compression: Literal["deflate", "zstd", "none"] | None
-    """Of a GeoTIFF. zstd is smaller than deflate, but fewer programs read it. none gives plain
-    strips without overviews. By default 'deflate'."""
+    """The lossless compression of a GeoTIFF. zstd is smaller than deflate, but fewer programs read
+    it. none gives plain strips without overviews. By default 'deflate'."""
     fill: bool | None
-    """Gives a cell without evidence the height that those around it suggest. By default False."""
+    """Fills holes by interpolating from the heights around them. By default False."""
     fill_distance: Integer | None
-    """How far fill interpolates, beyond the radius that smoothing closes (cells). From 0 to 250. By
-    default 100."""
+    """How far fill reaches into a hole, beyond the cells that lie directly beside data (cells).
+    From 0 to 250. By default 100."""
     beta: Number | None
-    """The strength of smoothing. It, tau, rho or radius turns the measured model off, and then the
-    default is 0.5, or 0 with one observation. From 0 to 100."""
+    """The strength of smoothing, or 0 for none. In the given model the default is 0.5, or 0 if the
+    map has one observation. From 0 to 100."""
     tau: Number | None
-    """How much neighbouring cells are expected to differ in height; 1 in the given model (m)."""
+    """How much the heights of neighbouring cells are expected to differ. In the given model the
+    default is 1 (m)."""
     rho: Number | None
-    """The chance of a step between neighbours, which keeps edges sharp; 0.1 in the given model.
-    From 1e-09 to 1."""
+    """The probability of a step between neighbouring cells, which keeps edges sharp. In the given
+    model the default is 0.1. From 1e-09 to 1."""
     radius: Integer | None
-    """How far neighbours reach; 1, the default, is the eight around a cell (cells). From 1 to
-    16."""
+    """The distance within which cells count as neighbours. The default is 1, the eight cells around
+    (cells). From 1 to 16."""
     mode_radius: Number | None
-    """The error that confidence allows: 2 dz by default. The given model averages the height within
-    it, and widens the default to 6 sigma, up to 1 m (m)."""
+    """The largest error that still counts as right for confidence. The default is 2 dz. The given
+    model raises that to 6 sigma, but not past 1 m (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1168,8 +1185,8 @@ class GetMesh(Common, total=False):
 
 class GetTile(Common, total=False):
     nodata_height: Number | None
-    """Gives pixels without a height this one, where they would be transparent (m). From -10000 to
-    10000."""
+    """The height to encode where the map has none. By default such pixels are transparent. The
+    hillshade layer ignores it (m). From -10000 to 10000."""
     format: Literal["png"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1283,9 +1300,9 @@ class LidarRange(Common, total=False):
 
 class ListObservations(Common, total=False):
     limit: Integer | None
-    """The most to list. From 1 to 10000. By default 1000."""
+    """The largest number of observations to list. From 1 to 10000. By default 1000."""
     after: str | None
-    """The last page's `next`."""
+    """The `next` of the previous page."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
 
@@ -1383,35 +1400,41 @@ class MapDrive(Common, total=False):
 
 class MeasureChangeToFile(Common, total=False):
     min_change: Number | None
-    """Counts just the cells that changed by more than this, in place of detected regions. 0 gives
-    plain sums (m)."""
+    """Counts the cells that changed by more than this, and detects no regions. With 0, every rise
+    is fill and every fall is cut (m)."""
     polygon: ArrayLike | None
-    """x and y of each corner, in the map's CRS. Only cells within it count toward volumes."""
+    """The x and y of each corner of a polygon, in the map's CRS. Only cells inside it count toward
+    the volumes."""
     offset: Literal["auto"] | None
-    """auto removes the bias that stable ground shows."""
+    """With auto, the server removes the difference in height that it measures on unchanged
+    ground."""
     bounds: ArrayLike | None
-    """The least x and y, then the greatest: only the cells that these touch (m)."""
+    """Limits the result to the cells that this rectangle touches: the smallest x and y, then the
+    largest. By default, the whole map (m)."""
     compression: Literal["deflate", "zstd", "none"] | None
-    """Of a GeoTIFF. zstd is smaller than deflate, but fewer programs read it. none gives plain
-    strips without overviews. By default 'deflate'."""
+    """The lossless compression of a GeoTIFF. zstd is smaller than deflate, but fewer programs read
+    it. none gives plain strips without overviews. By default 'deflate'."""
     align: bool | None
-    """Removes the observation's shift in x, y and z against the map, and gives a verdict."""
+    """Measures the shift in x, y and z against the map, removes it, and gives a verdict."""
     tilt: bool | None
-    """Aligns, and removes a tilt too."""
+    """Does what align does, and also removes a tilt."""
     max_shift: Integer | None
-    """How far align searches; 64 by default (cells). From 1 to 10000."""
+    """The largest horizontal shift that align searches for. The default is 64 (cells). From 1 to
+    10000."""
     scale: Number | None
-    """The map's units of height for each unit of an image, after the file's own scale. It replaces
-    the conversion of the file's unit."""
+    """Multiplies a raster's values, after the file's own scale, to give heights in the map's unit.
+    It replaces the automatic conversion of units."""
     nodata: Number | None
-    """The stored value that marks holes in the heights, instead of the file's own."""
+    """The stored value that marks holes in a raster. By default, the one that the file declares."""
     crs: str | None
-    """The file's CRS, as EPSG:CODE or EPSG:CODE+VERTICAL, instead of its own."""
+    """The file's coordinate system, as EPSG:CODE or EPSG:CODE+VERTICAL. By default, the one that
+    the file declares, or else the map's."""
     classes: ArrayLike | None
-    """The classes of a LAS or LAZ cloud to use, such as 2 for the ground. By default all but noise,
-    7 and 18."""
+    """The classes to use from a LAS or LAZ file, such as 2 for the ground. By default, all except
+    the noise classes 7 and 18."""
     world_from_sensor: ArrayLike | None
-    """The pose of a point cloud. With it, an npy body is points, not heights."""
+    """The pose that takes a point cloud from its sensor's frame to the map's. With it, an npy body
+    is always read as points."""
     sensor_from_world: ArrayLike | None
     """The inverse of world_from_sensor."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
@@ -1432,9 +1455,10 @@ class MeasureChangeToFile(Common, total=False):
 
 class MoveHeightmap(Common, total=False):
     origin: ArrayLike | None
-    """The new top-left corner (m). Required."""
+    """The x and y of the map's new top-left corner (m). Required."""
     snap: bool | None
-    """Rounds the move to whole cells instead of refusing it. By default False."""
+    """Rounds the move to whole cells. Without it, the server refuses a move by part of a cell. By
+    default False."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
 
@@ -1668,7 +1692,8 @@ class QueryScene(Common, total=False):
 
 class ReadOccupancy(Common, total=False):
     bounds: ArrayLike | None
-    """The least x and y, then the greatest: only the cells that these touch (m)."""
+    """Limits the result to the cells that this rectangle touches: the smallest x and y, then the
+    largest. By default, the whole map (m)."""
     format: Literal["safetensors", "json", "npy"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
