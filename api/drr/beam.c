@@ -6,25 +6,28 @@
 
 static const struct api_param spectrum_fields[] = {
     {"energies", API_NUMBERS, "keV", .min = RM_SPECTRUM_MIN_KEV, .max = RM_SPECTRUM_MAX_KEV,
-     .min_count = 1, .max_count = MAX_ENERGIES, .help = "The energy of each bin."},
+     .min_count = 1, .max_count = MAX_ENERGIES,
+     .help = "The photon energy of each bin of the spectrum."},
     {"weights", API_NUMBERS, .min = 0, .max = 1e30, .min_count = 1, .max_count = MAX_ENERGIES,
-     .help = "Each bin's share of the detected signal, on any scale."},
+     .help = "Each bin's share of the detected signal. The shares need not add up to 1."},
     {.type = API_INCLUDE, .fields = drr_tube_params},
     {0},
 };
 
 const struct api_param drr_beam_params[] = {
     {"method", API_STRING, .fallback = "\"exact\"", .choices = API_CHOICES("exact", "linear"),
-     .help = "exact takes each voxel as a box of constant attenuation; linear samples "
-             "trilinearly."},
+     .help = "How a ray is integrated. `exact` treats each voxel as a box of constant attenuation. "
+             "`linear` interpolates trilinearly, which is smoother and slower."},
     {"mu_water", API_NUMBER, "1/mm", "0.037", .min = 1e-9, .max = 1e6,
-     .help = "Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02."},
+     .help = "The linear attenuation coefficient at 0 HU. The default is that of water at about 30 "
+             "keV. For a diagnostic beam it is nearer 0.02."},
     {"mu_air", API_NUMBER, "1/mm", "0.00046", .min = 0, .max = 1e6,
-     .help = "Attenuation at -1000 HU."},
-    {"threshold", API_NUMBER, "HU", "-1000", .help = "Voxels below it do not attenuate."},
+     .help = "The linear attenuation coefficient at -1000 HU."},
+    {"threshold", API_NUMBER, "HU", "-1000",
+     .help = "Voxels below this value do not attenuate. About 200 leaves only bone."},
     {"spectrum", API_OBJECT, .fields = spectrum_fields,
-     .help = "A polychromatic beam, which hardens in water and bone: energies and weights, or a "
-             "tube's kvp."},
+     .help = "The beam's spectrum, which adds beam hardening. Give `energies` and `weights`, or a "
+             "tube's `kvp`. By default the beam has one energy."},
     {0},
 };
 

@@ -4,8 +4,8 @@
 
 const struct api_param drr_frame_params[] = {
     {"frame", API_STRING, .fallback = "\"LPS\"", .choices = API_CHOICES("LPS", "RAS"),
-     .help = "The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is "
-             "NIfTI's and 3D Slicer's."},
+     .help = "The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and "
+             "3D Slicer use `RAS`."},
     {0},
 };
 

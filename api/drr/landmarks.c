@@ -11,12 +11,15 @@
 static const struct api_param landmark_fields[] = {
     {"point", API_NUMBERS, "mm", .required = true, .min = -1e9, .max = 1e9, .min_count = 3,
      .max_count = 3,
-     .help = "A point of the volume, in the world's frame, as a viewer of the CT shows it."},
+     .help = "A point in the CT, in the coordinates of the request's `frame`, as a CT viewer shows "
+             "them."},
     {"pixel", API_NUMBERS, "pixels", .required = true, .min = -1e6, .max = 1e6, .min_count = 2,
      .max_count = 2 * (size_t)RM_REGISTER_MAX_VIEWS,
-     .help = "Its column and row in one view, or a list of those with a pair for each view."},
+     .help = "Where the X-rays show that point: a [column, row] pair for each view, or one pair "
+             "for the view that `view` names."},
     {"view", API_INTEGER, .min = 0, .max = RM_REGISTER_MAX_VIEWS - 1,
-     .help = "The view of a lone pixel, from 0. It is needed if there are several."},
+     .help = "The view that a single `pixel` pair belongs to, counted from 0. It is needed if "
+             "there are several views."},
     {0},
 };
 
@@ -24,8 +27,8 @@ static const struct api_param landmark = {.type = API_OBJECT, .fields = landmark
 
 const struct api_param drr_landmark_params[] = {
     {"landmarks", API_LIST, .item = &landmark, .min_count = 1, .max_count = MAX_LANDMARKS,
-     .help = "Points of the volume and their pixels, which give the pose to start from. In a "
-             "sequence they are those of the first frame."},
+     .help = "Points in the CT, with the pixels where the X-rays show them. They give the starting "
+             "pose. In a sequence, mark them in the first frame."},
     {0},
 };
 

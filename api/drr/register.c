@@ -178,31 +178,38 @@ static const struct api_param body_item = {
     .type = API_OBJECT,
     .fields = (const struct api_param[]){
         {"labels", API_LIST, .required = true, .item = &drr_label_item, .min_count = 1,
-         .max_count = UINT16_MAX + 1, .help = "The labels of the voxels that move as one."},
-        {"initial", API_POSE, "mm", .help = "Where this body starts; by default the request's."},
+         .max_count = UINT16_MAX + 1,
+         .help = "The labels of the voxels that make up this rigid body."},
+        {"initial", API_POSE, "mm",
+         .help =
+             "This body's starting pose. The default is the starting pose of the whole request."},
         {.type = API_INCLUDE, .fields = drr_landmark_params},
         {0},
     }};
 
 static const struct api_param params[] = {
     {"initial", API_POSE, "mm",
-     .help = "The world_from_volume to start from; by default the identity."},
+     .help = "The starting pose, as a `world_from_volume`. The default is the identity, which "
+             "leaves the volume where its file puts it."},
     {.type = API_INCLUDE, .fields = drr_landmark_params},
     {"search", API_NUMBER, .fallback = "\"default\"", .min = 0, .max = 1e4,
      .choices = API_CHOICES("off", "default", "wide"),
-     .help =
-         "How far from the start to look, on each axis: default is 40 mm and 40 degrees, wide "
-         "60 mm and any orientation, and a number that many of each. off only refines the start."},
+     .help = "How far from the starting pose to search, on each axis. `default` is 40 mm and 40 "
+             "degrees. `wide` is 60 mm and any orientation. A number is that many millimetres and "
+             "degrees. `off` only refines the starting pose."},
     {"search_mm", API_NUMBER, "mm", .min = 0, .max = 1e4,
-     .help = "Replaces the search's reach along each axis."},
+     .help = "How far to search along each axis. It overrides that part of `search`."},
     {"search_degrees", API_NUMBER, "degrees", .min = 0, .max = 180,
-     .help = "Replaces the search's reach about each axis."},
+     .help = "How far to search about each axis. It overrides that part of `search`."},
     {"seed", API_INTEGER, .fallback = "0", .min = 0, .max = 9007199254740991.0,
-     .help = "Chooses the rotations that are tried. The same seed gives the same answer."},
+     .help = "Chooses which rotations the search tries. The same request on the same device gives "
+             "the same answer."},
     {"auto_mask", API_BOOLEAN, .fallback = "true",
-     .help = "Leaves out burnt-in text, and what lies outside a collimator or a round field."},
+     .help = "Whether to ignore burnt-in text, and whatever lies outside a collimator, a round "
+             "field or a shutter."},
     {"bodies", API_LIST, .item = &body_item, .min_count = 1, .max_count = MAX_BODIES,
-     .help = "Parts of the volume that each have a pose of their own."},
+     .help = "Parts of the volume, such as bones, that each get a pose of their own. Give this or "
+             "`labels`, but not both."},
     {.type = API_INCLUDE, .fields = drr_study_params},
     {0},
 };
@@ -211,7 +218,7 @@ const struct api_operation drr_register = {
     .id = "register_volume",
     .method = "POST",
     .path = "/v1/volumes/{name}/register",
-    .help = "Find the rigid motion of a volume that explains some X-rays.",
+    .help = "Find the rigid pose of a volume that matches one or more X-rays.",
     .access = API_READ,
     .kind = &drr_volume_kind,
     .params = params,

@@ -352,20 +352,22 @@ static const struct api_param label_list = {
 
 static const struct api_param params[] = {
     {"width", API_INTEGER, "pixels", .min = 1, .max = API_MAX_IMAGE_SIDE,
-     .help = "The image's width; by default the calibration's, or else 512."},
+     .help = "The image's width. The default is that of the `calibration` file, or else 512."},
     {"height", API_INTEGER, "pixels", .min = 1, .max = API_MAX_IMAGE_SIDE,
-     .help = "The image's height; by default the calibration's, or else 512."},
+     .help = "The image's height. The default is that of the `calibration` file, or else 512."},
     {.type = API_INCLUDE, .fields = drr_views_params},
     {"quantity", API_STRING, .fallback = "\"transmission\"",
      .choices = API_CHOICES("transmission", "attenuation", "mip"),
-     .help = "exp(-integral), the integral of mu, or the largest HU. A PNG shows the integral "
-             "for the first two."},
+     .help = "What a pixel holds. `attenuation` is the line integral of mu, `transmission` is "
+             "exp(-integral), and `mip` is the largest HU on the ray."},
     {"labels", API_LIST, .item = &label_list, .min_count = 1, .max_count = MAX_CHANNELS,
-     .help = "Lists of label values. Each gives a channel that sees only those voxels."},
+     .help = "Lists of label values, such as [[1, 2], [3]]. Each list gives one image in the "
+             "output `channels`, which shows only the voxels with those labels."},
     {"photons", API_NUMBER, .min = 1, .max = 1e15,
-     .help = "Adds Poisson noise: the mean count of a pixel that nothing shades."},
+     .help = "Adds Poisson noise. This is the mean number of photons that reach a pixel with "
+             "nothing in the way."},
     {"seed", API_INTEGER, .fallback = "0", .min = 0, .max = 9007199254740991.0,
-     .help = "The same seed gives the same noise."},
+     .help = "The seed of the noise. The same seed gives the same noise."},
     {.type = API_INCLUDE, .fields = drr_beam_params},
     {.type = API_INCLUDE, .fields = drr_realism_params},
     {.type = API_INCLUDE, .fields = drr_frame_params},

@@ -78,13 +78,13 @@ const struct api_operation drr_score = {
     .id = "score_poses",
     .method = "POST",
     .path = "/v1/volumes/{name}/score",
-    .help = "Score how well a volume explains some X-rays, at each of many poses.",
+    .help = "Score how well a volume matches some X-rays, at each of many poses.",
     .access = API_READ,
     .kind = &drr_volume_kind,
     .params =
         (const struct api_param[]){
             {"poses", API_POSES, "mm", .required = true, .min_count = 1, .max_count = MAX_POSES,
-             .help = "Each is a world_from_volume."},
+             .help = "The poses to score. Each is a `world_from_volume`."},
             {.type = API_INCLUDE, .fields = drr_study_params},
             {0},
         },

@@ -5,11 +5,12 @@
 const struct api_param drr_study_params[] = {
     {.type = API_INCLUDE, .fields = drr_xray_params},
     {"labels", API_LIST, .item = &drr_label_item, .min_count = 1, .max_count = UINT16_MAX + 1,
-     .help = "Only voxels with these labels are rendered, such as one bone's."},
+     .help = "Compare only the voxels that have these labels, such as those of one bone."},
     {"metric", API_STRING, .fallback = "\"both\"",
      .choices = API_CHOICES("both", "ncc", "gradient_ncc"),
-     .help = "What scores measure: the normalised cross-correlation of the integrals, of their "
-             "gradients, or the mean."},
+     .help = "What the scores measure. `ncc` is the normalised cross-correlation of the line "
+             "integrals, `gradient_ncc` is that of their image gradients, and `both` is the mean "
+             "of the two."},
     {.type = API_INCLUDE, .fields = drr_beam_params},
     {.type = API_INCLUDE, .fields = drr_frame_params},
     {0},

@@ -8,28 +8,29 @@
 /* These have no `fallback`, since an X-ray's own file may give what the request leaves out. */
 static const struct api_param primary_field[] = {
     {"primary", API_NUMBER, "degrees", .min = -1e6, .max = 1e6,
-     .help = "DICOM's primary angle: the detector moves from the front to the patient's left "
-             "(LAO). By default 0."},
+     .help = "DICOM's primary angle. At 0, the default, the detector is in front of the patient. A "
+             "positive angle moves it to the patient's left (LAO)."},
     {0},
 };
 
 static const struct api_param aim_fields[] = {
     {"secondary", API_NUMBER, "degrees", .min = -1e6, .max = 1e6,
-     .help =
-         "DICOM's secondary angle: the detector moves towards the head (cranial). By default 0."},
+     .help = "DICOM's secondary angle. A positive angle moves the detector towards the head "
+             "(cranial). The default is 0."},
     {"pixel", API_NUMBERS, "mm", .min = 1e-6, .max = 1e6, .min_count = 1, .max_count = 2,
-     .help = "A pixel's size at the detector, or its width and height. By default the whole "
-             "volume fits."},
+     .help = "The size of a pixel at the detector: one number, or its width and height. By default "
+             "it is chosen so that the whole volume fits at any primary angle."},
     {"isocenter", API_NUMBERS, "mm", .min = -1e12, .max = 1e12, .min_count = 3, .max_count = 3,
-     .help = "The point at the middle of the image; by default the volume's centre."},
+     .help = "The world point that the beam turns about, which appears at the middle of the image. "
+             "The default is the volume's centre."},
     {0},
 };
 
 static const struct api_param distance_fields[] = {
     {"sid", API_NUMBER, "mm", .min = 1e-3, .max = 1e9,
-     .help = "Source to detector; by default 1200."},
+     .help = "The distance from the source to the detector. The default is 1200."},
     {"sod", API_NUMBER, "mm", .min = 0, .max = 1e9, .above_min = true,
-     .help = "Source to isocentre; by default 800."},
+     .help = "The distance from the source to the isocentre. The default is 800."},
     {0},
 };
 
@@ -48,11 +49,11 @@ static const struct api_param carm_fields[] = {
 
 const struct api_param drr_orbit_fields[] = {
     {"from", API_NUMBER, "degrees", "0", .min = -1e6, .max = 1e6,
-     .help = "The first primary angle."},
+     .help = "The primary angle of the first view."},
     {"to", API_NUMBER, "degrees", "360", .min = -1e6, .max = 1e6,
-     .help = "The primary angle that the orbit stops short of."},
+     .help = "The primary angle at which the orbit ends. That angle itself is not rendered."},
     {"count", API_INTEGER, .required = true, .min = 1, .max = DRR_MAX_VIEWS,
-     .help = "The number of views."},
+     .help = "The number of views. They are evenly spaced."},
     {.type = API_INCLUDE, .fields = aim_fields},
     {.type = API_INCLUDE, .fields = distance_fields},
     {0},
@@ -60,33 +61,42 @@ const struct api_param drr_orbit_fields[] = {
 
 static const struct api_param view_fields[] = {
     {"carm", API_OBJECT, .fields = carm_fields,
-     .help = "A C-arm. By default, a head-up frontal view of the whole volume."},
-    {"parallel", API_OBJECT, .fields = parallel_fields, .help = "A parallel beam."},
+     .help = "A C-arm, placed by its angles and distances. An empty object gives a frontal view of "
+             "the whole volume."},
+    {"parallel", API_OBJECT, .fields = parallel_fields,
+     .help = "A parallel beam, aimed by the same angles as a C-arm."},
     {"P", API_NUMBERS, .min_count = 12, .max_count = 12,
-     .help = "A 3x4 projection matrix, of any scale and sign; an affine one is a parallel beam."},
+     .help = "A 3x4 projection matrix from world points to pixels, of any scale and sign. An "
+             "affine matrix gives a parallel beam."},
     {"K", API_NUMBERS, "pixels", .min_count = 9, .max_count = 9,
-     .help = "The 3x3 intrinsic matrix. Focal lengths may be negative."},
+     .help = "A pinhole camera's 3x3 intrinsic matrix. Its focal lengths may be negative."},
     {"camera_from_world", API_POSE, "mm", .inverse = "world_from_camera",
-     .help = "The extrinsic matrix that goes with K."},
+     .help = "The extrinsic matrix that goes with `K`. The camera's centre is the X-ray source."},
     {"sid", API_NUMBER, "mm", .min = 0, .max = 1e12, .above_min = true,
-     .help = "With K or P: the depth of the detector, where rays stop."},
+     .help = "With `K` or `P`: the distance from the source to the detector's plane, where rays "
+             "stop. Without it, they do not stop."},
     {"z_sign", API_INTEGER, .min = -1, .max = 1,
-     .help = "With K: -1 for a camera that looks along -z. By default 1."},
-    {"swap_axes", API_BOOLEAN, .help = "With K: it acts on (row, column, 1)."},
-    {"hit_fraction", API_NUMBER, .help = "Ignored, so that an answer's views can be sent back."},
+     .help = "With `K`: 1, the default, if the camera looks along +z, or -1 if it looks along -z."},
+    {"swap_axes", API_BOOLEAN,
+     .help = "With `K`: true if `K` was made for pixels in the order (row, column), and not "
+             "(column, row)."},
+    {"hit_fraction", API_NUMBER,
+     .help =
+         "Has no effect. It is accepted so that you can send an answer's views back unchanged."},
     {0},
 };
 
 const struct api_param drr_view_item = {
     .type = API_OBJECT,
     .fields = view_fields,
-    .help = "One of carm, parallel, P, or K with camera_from_world."};
+    .help = "A view. Give one of `carm`, `parallel`, `P`, or `K` with `camera_from_world`."};
 
 const struct api_param drr_views_params[] = {
     {"views", API_LIST, .item = &drr_view_item, .min_count = 1, .max_count = DRR_MAX_VIEWS,
-     .help = "By default, one frontal view."},
+     .help = "The views, one for each image. With neither `views` nor `orbit`, there is one "
+             "frontal view."},
     {"orbit", API_OBJECT, .fields = drr_orbit_fields,
-     .help = "Instead of views: a C-arm that turns about the patient."},
+     .help = "In place of `views`: evenly spaced views from a C-arm that turns about the patient."},
     {0},
 };
 

@@ -235,15 +235,20 @@ const struct api_operation drr_put_volume = {
         (const struct api_param[]){
             {"spacing", API_NUMBERS, "mm", .min = 0, .max = 1e6, .above_min = true, .min_count = 1,
              .max_count = 3,
-             .help = "For npy and TIFF: a voxel's size along x, y and z, or one for all."},
+             .help = "For npy and TIFF only: a voxel's size along x, y and z, or one number for "
+                     "all three."},
             {"origin", API_NUMBERS, "mm", .min_count = 3, .max_count = 3,
-             .help = "For npy and TIFF: the centre of the first voxel. By default 0, 0, 0."},
+             .help = "For npy and TIFF only: the world position of the first voxel's centre. The "
+                     "default is 0, 0, 0."},
             {"world_from_voxel", API_NUMBERS, "mm", .min_count = 12, .max_count = 16,
-             .help = "For npy and TIFF: any invertible affine, on (x, y, z) indices."},
+             .help =
+                 "For npy and TIFF only, in place of `spacing` and `origin`: a 4x4 or 3x4 matrix "
+                 "that takes (x, y, z) voxel indices to the world. Any invertible affine will do."},
             /* It has no fallback, which would change the digests of stored volumes' requests. */
             {"durable", API_BOOLEAN,
-             .help = "By default true. False keeps no log: the voxels can then be changed, and the "
-                     "volume is gone if its device or node is."},
+             .help =
+                 "Whether the volume is saved to disk, as it is by default. If false, its voxels "
+                 "can be changed, but it is lost if its device fails or its server stops."},
             {.type = API_INCLUDE, .fields = volume_params},
             {.type = API_INCLUDE, .fields = drr_frame_params},
             {0},
@@ -251,11 +256,11 @@ const struct api_operation drr_put_volume = {
     .inputs =
         (const struct api_input[]){
             {"volume", .required = true, .repeated = true, .kind = FILE_VOLUME,
-             .help = "One file, a header and its data file, or a part for each file of a series. "
-                     "An array is [z, y, x]."},
+             .help = "The CT. Send one file, a header with its data file, or a part for each file "
+                     "of a DICOM series. An array's axes are [z, y, x]."},
             {"labels", .repeated = true, .kind = FILE_VOLUME,
-             .help =
-                 "A segmentation, aligned by its own affine; an array shares the volume's grid."},
+             .help = "A segmentation of the CT, in any volume format. An npy array or a TIFF stack "
+                     "must have the CT's shape."},
             {0},
         },
     .decode = decode_volume,
@@ -272,7 +277,7 @@ const struct api_operation drr_get_volume = {
     .id = "describe_volume",
     .method = "GET",
     .path = "/v1/volumes/{name}",
-    .help = "A volume's size, place in the world and range of values.",
+    .help = "Describe a volume: its size, its place in the world and its range of values.",
     .access = API_READ,
     .kind = &drr_volume_kind,
     .params = drr_frame_params,

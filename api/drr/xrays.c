@@ -10,25 +10,28 @@
 
 const struct api_param drr_xray_params[] = {
     {"views", API_LIST, .item = &drr_view_item, .min_count = 1, .max_count = RM_REGISTER_MAX_VIEWS,
-     .help = "The view that each image was taken from. A DICOM file gives its own, and a carm "
-             "then overrides it, setting by setting."},
+     .help = "The view from which each X-ray was taken. A DICOM X-ray needs none. If you give it a "
+             "`carm`, each setting in that overrides the file's."},
     {"frames", API_INTEGER, .min = 1, .max = DRR_MAX_FRAMES,
-     .help = "For a sequence in separate files: each view has this many image parts in a row."},
+     .help = "The number of frames, for a sequence that is sent as separate files. Send all the "
+             "frames of the first view, then all those of the second, and so on."},
     {"quantity", API_STRING, .choices = API_CHOICES("transmission", "attenuation"),
-     .help = "What the images show, on any scale: transmission has bone dark, attenuation white."},
+     .help = "The X-rays' polarity: `transmission` if bone is dark, or `attenuation` if it is "
+             "white. The grey levels may have any scale."},
     {"width", API_INTEGER, "pixels", .min = 1, .max = DRR_MAX_XRAY_SIDE,
-     .help = "If given, checked against the images."},
+     .help = "If you give it, the images must have this width."},
     {"height", API_INTEGER, "pixels", .min = 1, .max = DRR_MAX_XRAY_SIDE,
-     .help = "If given, checked against the images."},
+     .help = "If you give it, the images must have this height."},
     {.type = API_INCLUDE, .fields = calibration_params},
     {0},
 };
 
 const struct api_input drr_xray_inputs[] = {
     {"image", .required = true, .repeated = true, .kind = FILE_IMAGE,
-     .help = "An X-ray for each view, in order, or one array of them all."},
+     .help = "The X-rays: a file for each view, in order, or one array of [views, height, width]."},
     {"mask", .repeated = true, .kind = FILE_IMAGE,
-     .help = "Nonzero where pixels count: one for all images, or one for each."},
+     .help = "An image that is nonzero where the X-ray's pixels should count. Send one for all the "
+             "X-rays, or one for each."},
     API_CALIBRATION_INPUT,
     {0},
 };

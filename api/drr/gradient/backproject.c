@@ -40,23 +40,24 @@ const struct api_operation drr_backproject = {
     .id = "backproject",
     .method = "POST",
     .path = "/v1/volumes/{name}/backproject",
-    .help = "Spread images back along their rays: the transpose of a render's attenuation with "
-            "respect to mu. It uses the volume's grid, and not its values.",
+    .help = "Back-project images along their rays. This is the transpose of a render's attenuation "
+            "with respect to mu. It uses the volume's grid, and not its values.",
     .access = API_READ,
     .kind = &drr_volume_kind,
     .params =
         (const struct api_param[]){
             {"quantity", API_STRING, .fallback = "\"attenuation\"",
              .choices = API_CHOICES("attenuation"),
-             .help = "Taken so that a render's parameters can be sent as they are. mu_water, "
-                     "mu_air and threshold change only the summary."},
+             .help = "Accepted so that you can send a render's parameters unchanged. On this "
+                     "route, `mu_water`, `mu_air` and `threshold` affect only the summary."},
             {.type = API_INCLUDE, .fields = drr_projection_params},
             {0},
         },
     .inputs =
         (const struct api_input[]){
             {"image", .required = true, .repeated = true, .kind = FILE_IMAGE,
-             .help = "[views, height, width], or a file for each view."},
+             .help = "The images to back-project: one array of [views, height, width], or a file "
+                     "for each view."},
             API_CALIBRATION_INPUT,
             {0},
         },

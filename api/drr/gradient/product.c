@@ -94,22 +94,23 @@ const struct api_operation drr_gradient = {
     .id = "drr_gradient",
     .method = "POST",
     .path = "/v1/volumes/{name}/gradient",
-    .help = "The gradient of a loss by each view's pose and K, from its gradient by the pixels.",
+    .help = "Turn a loss's gradient with respect to the pixels into its gradient with respect to "
+            "each view's pose and K.",
     .access = API_READ,
     .kind = &drr_volume_kind,
     .params =
         (const struct api_param[]){
             {"quantity", API_STRING, .fallback = "\"transmission\"",
              .choices = API_CHOICES("transmission", "attenuation"),
-             .help = "What the loss's images were rendered as."},
+             .help = "The `quantity` with which the loss's images were rendered."},
             {.type = API_INCLUDE, .fields = drr_projection_params},
             {0},
         },
     .inputs =
         (const struct api_input[]){
             {"image", .required = true, .repeated = true, .kind = FILE_IMAGE,
-             .help = "The loss's gradient by each pixel: [views, height, width], or a file for "
-                     "each view."},
+             .help = "The gradient of your loss with respect to each pixel: one array of [views, "
+                     "height, width], or a file for each view."},
             API_CALIBRATION_INPUT,
             {0},
         },

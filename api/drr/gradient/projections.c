@@ -9,9 +9,9 @@
 
 const struct api_param drr_projection_params[] = {
     {"width", API_INTEGER, "pixels", .min = 1, .max = API_MAX_IMAGE_SIDE,
-     .help = "If given, the images must have this width."},
+     .help = "If you give it, the images must have this width."},
     {"height", API_INTEGER, "pixels", .min = 1, .max = API_MAX_IMAGE_SIDE,
-     .help = "If given, the images must have this height."},
+     .help = "If you give it, the images must have this height."},
     {.type = API_INCLUDE, .fields = drr_views_params},
     {.type = API_INCLUDE, .fields = drr_beam_params},
     {.type = API_INCLUDE, .fields = drr_frame_params},

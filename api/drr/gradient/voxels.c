@@ -66,14 +66,16 @@ const struct api_operation drr_put_voxels = {
     .id = "put_voxels",
     .method = "PUT",
     .path = "/v1/volumes/{name}/voxels",
-    .help = "Change all the voxels of a volume that is not durable. Its grid and labels stay.",
+    .help = "Replace all the voxel values of a volume that was uploaded with durable=false. Its "
+            "grid and labels are kept.",
     .access = API_CHANGE,
     .kind = &drr_volume_kind,
     .params = volume_params,
     .inputs =
         (const struct api_input[]){
             {"volume", .required = true, .repeated = true, .kind = FILE_VOLUME,
-             .help = "The new values, in Hounsfield units. An array is [z, y, x]."},
+             .help = "The new values in Hounsfield units, in any volume format, with the volume's "
+                     "shape. An array's axes are [z, y, x]."},
             {0},
         },
     .in_place = "volume",

@@ -6,11 +6,14 @@
 static const struct api_param share_item = {.type = API_NUMBER, .min = 0, .max = 1e9};
 
 const struct api_param drr_material_fields[] = {
-    {"name", API_STRING, .help = "A material's name, or an element's name or symbol."},
+    {"name", API_STRING,
+     .help = "The name of a built-in material, or an element's name or symbol."},
     {"mixture", API_MAP, .item = &share_item, .min_count = 1, .max_count = MAX_PARTS,
-     .help = "Instead, such names, each with its share of the mass, on any scale."},
+     .help = "In place of `name`: several such names, each with its share of the mass. The shares "
+             "need not add up to 1."},
     {"density", API_NUMBER, "g/cm3", .min = 0, .max = 30,
-     .help = "By default the material's own, or that of a mixture whose parts keep their volumes."},
+     .help = "The density. By default, a named material has its usual density, and the parts of a "
+             "mixture keep their volumes."},
     {0},
 };
 

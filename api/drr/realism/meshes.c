@@ -7,12 +7,15 @@
 
 static const struct api_param mesh_fields[] = {
     {"material", DRR_MATERIAL, .required = true,
-     .help = "What fills it: a name such as titanium, or an object with a mixture or a density."},
+     .help = "The material that fills the mesh: a name such as `titanium`, or an object with a "
+             "mixture or a density."},
     {"world_from_mesh", API_POSES, "mm", .inverse = "mesh_from_world", .min_count = 1,
      .max_count = DRR_MAX_VIEWS,
-     .help = "Its pose, or one for each view. By default the file's coordinates are the world's."},
+     .help = "The mesh's rigid pose in the request's `frame`, or a list with a pose for each view. "
+             "By default, the file's coordinates are world coordinates."},
     {"scale", API_NUMBER, "mm", "1", .min = 1e-6, .max = 1e6,
-     .help = "The file's unit of length: 1000 for metres, and 25.4 for inches."},
+     .help = "The length of one unit of the file: 1000 for metres, or 25.4 for inches. It applies "
+             "before the pose."},
     {0},
 };
 

@@ -8,22 +8,25 @@ static const struct api_param material_item = {DRR_MATERIAL};
 
 static const struct api_param scatter_fields[] = {
     {"ratio", API_NUMBER, .fallback = "1", .min = 0, .max = 100,
-     .help = "Scatter over primary, behind a wide slab of 200 mm of water."},
+     .help = "The scatter-to-primary ratio behind a wide slab of water that is 200 mm thick."},
     {"width", API_NUMBER, "mm", "50", .min = 1e-3, .max = 1e6,
-     .help = "The kernel's standard deviation, at the depth of the volume's centre."},
+     .help = "How far scatter spreads: the standard deviation of a Gaussian, measured at the depth "
+             "of the volume's centre."},
     {0},
 };
 
 const struct api_param drr_realism_params[] = {
     {"materials", API_MAP, .item = &material_item, .max_count = LABELS,
-     .help = "A material for each of some labels, in place of their HU: {\"5\": \"titanium\"}."},
+     .help = "Maps label values to materials, such as {\"5\": \"titanium\"}. The material replaces "
+             "the HU of those voxels."},
     {"meshes", API_LIST, .item = &drr_mesh_item, .max_count = REALISM_MAX_MESHES,
-     .help =
-         "Places each `mesh` part in the scene. It replaces what is there, earlier meshes too."},
+     .help = "The material and pose of each `mesh` part, in order. A mesh replaces whatever it "
+             "encloses, including earlier meshes."},
     {"blur", API_NUMBER, "pixels", .min = 0, .max = RM_REALISM_MAX_BLUR,
      .help = "The standard deviation of the detector's Gaussian blur."},
     {"scatter", API_OBJECT, .fields = scatter_fields,
-     .help = "Adds an approximation of scatter: a Gaussian kernel, not a simulation of photons."},
+     .help = "Adds an approximation of scatter. It is a Gaussian haze, and not a simulation of "
+             "photons."},
     {0},
 };
 

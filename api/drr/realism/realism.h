@@ -27,7 +27,8 @@ extern const struct api_param drr_mesh_item;
 #define DRR_MESH_INPUT                                                                             \
     {                                                                                              \
         "mesh", .repeated = true, .part_only = true, .kind = FILE_MESH,                            \
-                .help = "A closed surface for each item of `meshes`, or one for them all."         \
+                .help = "A closed surface, in STL or PLY. Send one for each item of `meshes`, or " \
+                        "one that all the items share."                                            \
     }
 bool drr_read_meshes(struct api_job *job, size_t view_count, struct rm_matter *matter);
 /* Warns of the meshes that no view shows. */

@@ -11,14 +11,16 @@ static const struct api_param thickness_item = {.type = API_NUMBER, "mm", .min =
 /* None has a fallback, since a spectrum of energies and weights takes none of them. */
 const struct api_param drr_tube_params[] = {
     {"kvp", API_NUMBER, "kV", .min = RM_TUBE_MIN_KVP, .max = RM_TUBE_MAX_KVP,
-     .help = "Instead of energies and weights: the voltage of a tube with a tungsten anode."},
+     .help = "The voltage of an X-ray tube with a tungsten anode. Give it in place of `energies` "
+             "and `weights`."},
     {"filtration", API_MAP, .item = &thickness_item, .max_count = 16,
-     .help =
-         "All that filters the tube, as millimetres of each material. By default {\"Al\": 2.5}."},
+     .help = "Millimetres of each filter material, including the tube's inherent filtration. The "
+             "default is {\"Al\": 2.5}."},
     {"anode_angle", API_NUMBER, "degrees", .min = 6, .max = 30,
-     .help = "Between the anode's face and the central ray; by default 12."},
+     .help = "The angle between the anode's face and the central ray. The default is 12."},
     {"detector", API_STRING, .choices = API_CHOICES("integrating", "counting"),
-     .help = "Whether the tube's photons count by their energy, as by default, or alike."},
+     .help = "`integrating`, the default, weights each photon by its energy. `counting` weights "
+             "all photons equally."},
     {0},
 };
 

@@ -10,9 +10,9 @@ extern const struct api_param calibration_params[];
 /* The input of a route that has one camera, and takes only its intrinsics. */
 #define API_CALIBRATION_INPUT                                                                      \
     {                                                                                              \
-        "calibration",                                                                             \
-            .repeated = true, .kind = FILE_CAMERA, .part_only = true,                              \
-            .help = "The camera's size, K and lens, where the parameters do not give them."        \
+        "calibration", .repeated = true, .kind = FILE_CAMERA, .part_only = true,                   \
+                       .help = "A calibration file. It gives the camera's size, K and lens, "      \
+                               "unless the parameters give them."                                  \
     }
 
 struct camera_request {

@@ -7,11 +7,11 @@
 
 const struct api_param calibration_params[] = {
     {"select", API_STRING,
-     .help = "The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For "
-             "KITTI it is P2 unless given."},
+     .help = "Which camera to read from a calibration file that has several, such as P3, cam1 or "
+             "CAM_BACK. For KITTI the default is P2."},
     {"rectified", API_BOOLEAN,
-     .help = "Whether the images are rectified. ROS's are taken not to be, so K and D are used "
-             "instead of P and R; KITTI's and Argoverse's are taken to be."},
+     .help = "Whether the images are rectified. The default is true for KITTI and Argoverse. It is "
+             "false for a ROS file, whose K and D are then used in place of P and R."},
     {0},
 };
 

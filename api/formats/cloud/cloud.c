@@ -9,49 +9,54 @@
 
 static const struct api_param field_params[] = {
     {"offset", API_INTEGER, "bytes", .required = true, .max = 65535,
-     .help = "From the start of a record."},
-    {"name", API_STRING, .help = "Where the fields are a list."},
+     .help = "Where the field starts, from the start of the point's record."},
+    {"name", API_STRING, .help = "The field's name. It is needed when `fields` is a list."},
     {"datatype", API_INTEGER, .min = 1, .max = 8,
-     .help = "Instead of type: PointField's code, such as 7 for float32."},
+     .help = "In place of `type`: the code of ROS's PointField, such as 7 for float32."},
     {"count", API_INTEGER, .min = 0, .max = 65535,
-     .help = "The values in the field. Only the first is read."},
+     .help = "The number of values in the field. Only the first is read."},
     {"type", API_STRING, .fallback = "\"float32\"",
      .choices = API_CHOICES("float32", "float64", "int8", "uint8", "int16", "uint16", "int32",
                             "uint32", "int64", "uint64"),
-     .help = "How the value is stored."},
+     .help = "The type of number that is stored."},
     {0},
 };
 
 static const struct api_param layout_params[] = {
     {"point_step", API_INTEGER, "bytes", .required = true, .min = 3, .max = 65536,
-     .help = "The size of a record."},
+     .help = "The size of one point's record."},
     {"fields", API_MAP, .max_count = 64, .listed_by = "name",
      .item = &(const struct api_param){.type = API_OBJECT, .fields = field_params},
-     .help = "By name, or as PointCloud2's own list. x, y and z are float32 at 0, 4 and 8 unless "
-             "listed."},
+     .help = "The fields of a record, as an object keyed by name or as PointCloud2's list. Unless "
+             "you list them, x, y and z are float32 at offsets 0, 4 and 8."},
     {"height", API_INTEGER, .fallback = "1", .min = 1, .max = RM_MAX_POINTS,
-     .help = "The rows of an organised cloud."},
+     .help = "The number of rows in an organised cloud."},
     {"width", API_INTEGER, .max = RM_MAX_POINTS,
-     .help = "The points in a row. If given, the cloud's length is checked against it."},
+     .help = "The number of points in a row. If you give it, the cloud's length is checked against "
+             "it."},
     {"row_step", API_INTEGER, "bytes", .max = 1e12,
-     .help = "The size of a row, with any padding after its width of records."},
-    {"is_dense", API_BOOLEAN, .help = "Has no effect: points that are not finite are dropped."},
-    {"is_bigendian", API_BOOLEAN, .fallback = "false", .help = "The byte order of the values."},
+     .help = "The size of one row, including any padding after its records."},
+    {"is_dense", API_BOOLEAN,
+     .help = "Has no effect. Points that are not finite are always dropped."},
+    {"is_bigendian", API_BOOLEAN, .fallback = "false",
+     .help = "Whether the values are big-endian."},
     {0},
 };
 
 const struct api_param cloud_layout_params[] = {
     {"layout", API_OBJECT, .choices = API_CHOICES("kitti", "nuscenes", "waymo", "xyz"),
      .fields = layout_params,
-     .help = "Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and "
-             "ring), waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."},
+     .help = "How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and "
+             "intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has "
+             "no intensity. An object describes the records as ROS's PointCloud2 does."},
     {0},
 };
 
 const struct api_param cloud_params[] = {
     {.type = API_INCLUDE, .fields = cloud_layout_params},
     {"intensity_field", API_STRING,
-     .help = "The field to take as intensity, if not intensity, reflectance or the like."},
+     .help = "The name of the field to read as intensity. By default it is the field with a usual "
+             "name, such as `intensity` or `reflectance`."},
     {0},
 };
 

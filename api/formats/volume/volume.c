@@ -6,11 +6,12 @@
 
 const struct api_param volume_params[] = {
     {"series", API_INTEGER, .min = INT32_MIN, .max = INT32_MAX,
-     .help = "For DICOM with several series: the SeriesNumber to take."},
-    {"series_uid", API_STRING, .help = "The same, by SeriesInstanceUID."},
+     .help = "For DICOM files of several series: the SeriesNumber of the one to read."},
+    {"series_uid", API_STRING,
+     .help = "For DICOM files of several series: the SeriesInstanceUID of the one to read."},
     {"phase", API_INTEGER, .min = 1, .max = 65536,
-     .help =
-         "For a DICOM series that covers each place several times: which time to take, from 1."},
+     .help = "For a DICOM series with several phases, such as a cardiac or 4D CT: the phase to "
+             "read, counted from 1."},
     {0},
 };
 

@@ -86,32 +86,34 @@ class ColorCamera(TypedDict, total=False):
 
 class FieldsItem(TypedDict, total=False):
     offset: Integer | None
-    """From the start of a record (bytes). From 0 to 65535. Required."""
+    """Where the field starts, from the start of the point's record (bytes). From 0 to 65535.
+    Required."""
     name: str | None
-    """Where the fields are a list."""
+    """The field's name. It is needed when `fields` is a list."""
     datatype: Integer | None
-    """Instead of type: PointField's code, such as 7 for float32. From 1 to 8."""
+    """In place of `type`: the code of ROS's PointField, such as 7 for float32. From 1 to 8."""
     count: Integer | None
-    """The values in the field. Only the first is read. From 0 to 65535."""
+    """The number of values in the field. Only the first is read. From 0 to 65535."""
     type: Literal["float32", "float64", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"] | None
-    """How the value is stored. By default 'float32'."""
+    """The type of number that is stored. By default 'float32'."""
 
 
 class Layout(TypedDict, total=False):
     point_step: Integer | None
-    """The size of a record (bytes). From 3 to 65536. Required."""
+    """The size of one point's record (bytes). From 3 to 65536. Required."""
     fields: Mapping[str, FieldsItem | AnyDict] | Sequence[FieldsItem | AnyDict] | None
-    """By name, or as PointCloud2's own list. x, y and z are float32 at 0, 4 and 8 unless listed."""
+    """The fields of a record, as an object keyed by name or as PointCloud2's list. Unless you list
+    them, x, y and z are float32 at offsets 0, 4 and 8."""
     height: Integer | None
-    """The rows of an organised cloud. By default 1."""
+    """The number of rows in an organised cloud. By default 1."""
     width: Integer | None
-    """The points in a row. If given, the cloud's length is checked against it."""
+    """The number of points in a row. If you give it, the cloud's length is checked against it."""
     row_step: Integer | None
-    """The size of a row, with any padding after its width of records (bytes)."""
+    """The size of one row, including any padding after its records (bytes)."""
     is_dense: bool | None
-    """Has no effect: points that are not finite are dropped."""
+    """Has no effect. Points that are not finite are always dropped."""
     is_bigendian: bool | None
-    """The byte order of the values. By default False."""
+    """Whether the values are big-endian. By default False."""
 
 
 class AddFrames(Common, total=False):
@@ -146,8 +148,9 @@ class AddFrames(Common, total=False):
     """The lidar's velocity in its own frame, vx vy vz wx wy wz; by default its poses' (m/s,
     degrees/s)."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     time_field: str | None
     """The field with each point's time, to correct for motion during a sweep."""
     time_scale: Number | None
@@ -206,10 +209,12 @@ class AddObservation(Common, total=False):
     sensor_from_world: ArrayLike | None
     """The inverse of world_from_sensor."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     intensity_field: str | None
-    """The field to take as intensity, if not intensity, reflectance or the like."""
+    """The name of the field to read as intensity. By default it is the field with a usual name,
+    such as `intensity` or `reflectance`."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
 
@@ -244,10 +249,12 @@ class AddSweeps(Common, total=False):
     index: Integer | None
     """The first sweep's number. With it, sending sweeps again is harmless."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     intensity_field: str | None
-    """The field to take as intensity, if not intensity, reflectance or the like."""
+    """The name of the field to read as intensity. By default it is the field with a usual name,
+    such as `intensity` or `reflectance`."""
     time_field: str | None
     """The field with each point's time, to correct for motion during a sweep."""
     time_scale: Number | None
@@ -327,14 +334,15 @@ class AlignDepth(Common, total=False):
     filter: Filter | AnyDict | None
     """How normals are fitted and frames are halved. Fusion uses frames as they are."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     tracker: AlignDepthTracker | AnyDict | None
     """As a scene's. With iterations of 0 the guess is only evaluated."""
     target_from_source: ArrayLike | None
@@ -364,57 +372,64 @@ class AlignDepth(Common, total=False):
 
 class Carm(TypedDict, total=False):
     primary: Number | None
-    """DICOM's primary angle: the detector moves from the front to the patient's left (LAO). By
-    default 0 (degrees)."""
+    """DICOM's primary angle. At 0, the default, the detector is in front of the patient. A positive
+    angle moves it to the patient's left (LAO) (degrees)."""
     secondary: Number | None
-    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
-    (degrees)."""
+    """DICOM's secondary angle. A positive angle moves the detector towards the head (cranial). The
+    default is 0 (degrees)."""
     pixel: ArrayLike | None
-    """A pixel's size at the detector, or its width and height. By default the whole volume fits
-    (mm)."""
+    """The size of a pixel at the detector: one number, or its width and height. By default it is
+    chosen so that the whole volume fits at any primary angle (mm)."""
     isocenter: ArrayLike | None
-    """The point at the middle of the image; by default the volume's centre (mm)."""
+    """The world point that the beam turns about, which appears at the middle of the image. The
+    default is the volume's centre (mm)."""
     sid: Number | None
-    """Source to detector; by default 1200 (mm)."""
+    """The distance from the source to the detector. The default is 1200 (mm)."""
     sod: Number | None
-    """Source to isocentre; by default 800 (mm)."""
+    """The distance from the source to the isocentre. The default is 800 (mm)."""
 
 
 class Parallel(TypedDict, total=False):
     primary: Number | None
-    """DICOM's primary angle: the detector moves from the front to the patient's left (LAO). By
-    default 0 (degrees)."""
+    """DICOM's primary angle. At 0, the default, the detector is in front of the patient. A positive
+    angle moves it to the patient's left (LAO) (degrees)."""
     secondary: Number | None
-    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
-    (degrees)."""
+    """DICOM's secondary angle. A positive angle moves the detector towards the head (cranial). The
+    default is 0 (degrees)."""
     pixel: ArrayLike | None
-    """A pixel's size at the detector, or its width and height. By default the whole volume fits
-    (mm)."""
+    """The size of a pixel at the detector: one number, or its width and height. By default it is
+    chosen so that the whole volume fits at any primary angle (mm)."""
     isocenter: ArrayLike | None
-    """The point at the middle of the image; by default the volume's centre (mm)."""
+    """The world point that the beam turns about, which appears at the middle of the image. The
+    default is the volume's centre (mm)."""
 
 
 class ViewsItem(TypedDict, total=False):
     carm: Carm | AnyDict | None
-    """A C-arm. By default, a head-up frontal view of the whole volume."""
+    """A C-arm, placed by its angles and distances. An empty object gives a frontal view of the
+    whole volume."""
     parallel: Parallel | AnyDict | None
-    """A parallel beam."""
+    """A parallel beam, aimed by the same angles as a C-arm."""
     P: ArrayLike | None
-    """A 3x4 projection matrix, of any scale and sign; an affine one is a parallel beam."""
+    """A 3x4 projection matrix from world points to pixels, of any scale and sign. An affine matrix
+    gives a parallel beam."""
     K: ArrayLike | None
-    """The 3x3 intrinsic matrix. Focal lengths may be negative (pixels)."""
+    """A pinhole camera's 3x3 intrinsic matrix. Its focal lengths may be negative (pixels)."""
     camera_from_world: ArrayLike | None
-    """The extrinsic matrix that goes with K (mm)."""
+    """The extrinsic matrix that goes with `K`. The camera's centre is the X-ray source (mm)."""
     world_from_camera: ArrayLike | None
     """The inverse of camera_from_world."""
     sid: Number | None
-    """With K or P: the depth of the detector, where rays stop (mm)."""
+    """With `K` or `P`: the distance from the source to the detector's plane, where rays stop.
+    Without it, they do not stop (mm)."""
     z_sign: Integer | None
-    """With K: -1 for a camera that looks along -z. By default 1. From -1 to 1."""
+    """With `K`: 1, the default, if the camera looks along +z, or -1 if it looks along -z. From -1
+    to 1."""
     swap_axes: bool | None
-    """With K: it acts on (row, column, 1)."""
+    """With `K`: true if `K` was made for pixels in the order (row, column), and not (column,
+    row)."""
     hit_fraction: Number | None
-    """Ignored, so that an answer's views can be sent back."""
+    """Has no effect. It is accepted so that you can send an answer's views back unchanged."""
 
 
 _Orbit = TypedDict("_Orbit", {"from": Number | None}, total=False)
@@ -423,75 +438,82 @@ _Orbit = TypedDict("_Orbit", {"from": Number | None}, total=False)
 class Orbit(_Orbit, TypedDict, total=False):
     # This key is declared above, since it is a reserved word.
     # from: Number | None
-    # """The first primary angle (degrees). By default 0."""
+    # """The primary angle of the first view (degrees). By default 0."""
     to: Number | None
-    """The primary angle that the orbit stops short of (degrees). By default 360."""
+    """The primary angle at which the orbit ends. That angle itself is not rendered (degrees). By
+    default 360."""
     count: Integer | None
-    """The number of views. Required."""
+    """The number of views. They are evenly spaced. Required."""
     secondary: Number | None
-    """DICOM's secondary angle: the detector moves towards the head (cranial). By default 0
-    (degrees)."""
+    """DICOM's secondary angle. A positive angle moves the detector towards the head (cranial). The
+    default is 0 (degrees)."""
     pixel: ArrayLike | None
-    """A pixel's size at the detector, or its width and height. By default the whole volume fits
-    (mm)."""
+    """The size of a pixel at the detector: one number, or its width and height. By default it is
+    chosen so that the whole volume fits at any primary angle (mm)."""
     isocenter: ArrayLike | None
-    """The point at the middle of the image; by default the volume's centre (mm)."""
+    """The world point that the beam turns about, which appears at the middle of the image. The
+    default is the volume's centre (mm)."""
     sid: Number | None
-    """Source to detector; by default 1200 (mm)."""
+    """The distance from the source to the detector. The default is 1200 (mm)."""
     sod: Number | None
-    """Source to isocentre; by default 800 (mm)."""
+    """The distance from the source to the isocentre. The default is 800 (mm)."""
 
 
 class Spectrum(TypedDict, total=False):
     energies: ArrayLike | None
-    """The energy of each bin (keV)."""
+    """The photon energy of each bin of the spectrum (keV)."""
     weights: ArrayLike | None
-    """Each bin's share of the detected signal, on any scale."""
+    """Each bin's share of the detected signal. The shares need not add up to 1."""
     kvp: Number | None
-    """Instead of energies and weights: the voltage of a tube with a tungsten anode (kV). From 30 to
-    150."""
+    """The voltage of an X-ray tube with a tungsten anode. Give it in place of `energies` and
+    `weights` (kV). From 30 to 150."""
     filtration: Mapping[str, Number] | None
-    """All that filters the tube, as millimetres of each material. By default {"Al": 2.5}."""
+    """Millimetres of each filter material, including the tube's inherent filtration. The default is
+    {"Al": 2.5}."""
     anode_angle: Number | None
-    """Between the anode's face and the central ray; by default 12 (degrees). From 6 to 30."""
+    """The angle between the anode's face and the central ray. The default is 12 (degrees). From 6
+    to 30."""
     detector: Literal["integrating", "counting"] | None
-    """Whether the tube's photons count by their energy, as by default, or alike."""
+    """`integrating`, the default, weights each photon by its energy. `counting` weights all photons
+    equally."""
 
 
 class Backproject(Common, total=False):
     quantity: Literal["attenuation"] | None
-    """Taken so that a render's parameters can be sent as they are. mu_water, mu_air and threshold
-    change only the summary. By default 'attenuation'."""
+    """Accepted so that you can send a render's parameters unchanged. On this route, `mu_water`,
+    `mu_air` and `threshold` affect only the summary. By default 'attenuation'."""
     width: Integer | None
-    """If given, the images must have this width (pixels). From 1 to 16384."""
+    """If you give it, the images must have this width (pixels). From 1 to 16384."""
     height: Integer | None
-    """If given, the images must have this height (pixels). From 1 to 16384."""
+    """If you give it, the images must have this height (pixels). From 1 to 16384."""
     views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
-    """By default, one frontal view."""
+    """The views, one for each image. With neither `views` nor `orbit`, there is one frontal
+    view."""
     orbit: Orbit | AnyDict | None
-    """Instead of views: a C-arm that turns about the patient."""
+    """In place of `views`: evenly spaced views from a C-arm that turns about the patient."""
     method: Literal["exact", "linear"] | None
-    """exact takes each voxel as a box of constant attenuation; linear samples trilinearly. By
-    default 'exact'."""
+    """How a ray is integrated. `exact` treats each voxel as a box of constant attenuation. `linear`
+    interpolates trilinearly, which is smoother and slower. By default 'exact'."""
     mu_water: Number | None
-    """Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02 (1/mm). By
-    default 0.037."""
+    """The linear attenuation coefficient at 0 HU. The default is that of water at about 30 keV. For
+    a diagnostic beam it is nearer 0.02 (1/mm). By default 0.037."""
     mu_air: Number | None
-    """Attenuation at -1000 HU (1/mm). By default 0.00046."""
+    """The linear attenuation coefficient at -1000 HU (1/mm). By default 0.00046."""
     threshold: Number | None
-    """Voxels below it do not attenuate (HU). By default -1000."""
+    """Voxels below this value do not attenuate. About 200 leaves only bone (HU). By default
+    -1000."""
     spectrum: Spectrum | AnyDict | None
-    """A polychromatic beam, which hardens in water and bone: energies and weights, or a tube's
-    kvp."""
+    """The beam's spectrum, which adds beam hardening. Give `energies` and `weights`, or a tube's
+    `kvp`. By default the beam has one energy."""
     frame: Literal["LPS", "RAS"] | None
-    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
-    and 3D Slicer's. By default 'LPS'."""
+    """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
+    use `RAS`. By default 'LPS'."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     format: Literal["safetensors", "json", "npy"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -533,11 +555,11 @@ class Camera(TypedDict, total=False):
     """Of a calibration that places several sensors: the one whose frame the points are in, or that
     the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
 
 
 class CalibrateDrive(Common, total=False):
@@ -576,11 +598,11 @@ class CalibrateDrive(Common, total=False):
     """Of a calibration that places several sensors: the one whose frame the points are in, or that
     the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     camera_name: str | None
     """Which camera to calibrate, if there are several."""
     frames: Integer | None
@@ -654,11 +676,11 @@ class CalibrateLidar(Common, total=False):
     """Of a calibration that places several sensors: the one whose frame the points are in, or that
     the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     check_only: bool | None
     """Keep the given extrinsic, and let the verdict say whether it still holds. By default
     False."""
@@ -682,10 +704,12 @@ class CalibrateLidar(Common, total=False):
     overlay_frame: Integer | None
     """The frame that the overlays show, from 0. From 0 to 63. By default 0."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     intensity_field: str | None
-    """The field to take as intensity, if not intensity, reflectance or the like."""
+    """The name of the field to read as intensity. By default it is the field with a usual name,
+    such as `intensity` or `reflectance`."""
     twist: ArrayLike | None
     """The lidar's velocity in its own frame, vx vy vz wx wy wz: once, or for each frame (m/s,
     degrees/s)."""
@@ -736,10 +760,12 @@ class CalibrateRig(Common, total=False):
     overlay_frame: Integer | None
     """The frame that the overlays show, from 0. From 0 to 63. By default 0."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     intensity_field: str | None
-    """The field to take as intensity, if not intensity, reflectance or the like."""
+    """The name of the field to read as intensity. By default it is the field with a usual name,
+    such as `intensity` or `reflectance`."""
     twist: ArrayLike | None
     """The lidar's velocity in its own frame, vx vy vz wx wy wz: once, or for each frame (m/s,
     degrees/s)."""
@@ -799,10 +825,12 @@ class Observation(TypedDict, total=False):
     sensor_from_world: ArrayLike | None
     """The inverse of world_from_sensor."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     intensity_field: str | None
-    """The field to take as intensity, if not intensity, reflectance or the like."""
+    """The name of the field to read as intensity. By default it is the field with a usual name,
+    such as `intensity` or `reflectance`."""
 
 
 class CreateHeightmap(Common, total=False):
@@ -887,11 +915,11 @@ class CreateRig(Common, total=False):
     """Of a calibration that places several sensors: the one whose frame the points are in, or that
     the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
     replace: bool | None
@@ -1000,11 +1028,11 @@ class CreateScene(Common, total=False):
     tracker: Tracker | AnyDict | None
     """How frames without a pose are placed."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     durable: bool | None
     """False keeps no log: the scene is gone if its device or node is. By default True."""
     format: Literal["json"] | None
@@ -1033,37 +1061,39 @@ class DescribeVolume(Common, total=False):
 
 class DrrGradient(Common, total=False):
     quantity: Literal["transmission", "attenuation"] | None
-    """What the loss's images were rendered as. By default 'transmission'."""
+    """The `quantity` with which the loss's images were rendered. By default 'transmission'."""
     width: Integer | None
-    """If given, the images must have this width (pixels). From 1 to 16384."""
+    """If you give it, the images must have this width (pixels). From 1 to 16384."""
     height: Integer | None
-    """If given, the images must have this height (pixels). From 1 to 16384."""
+    """If you give it, the images must have this height (pixels). From 1 to 16384."""
     views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
-    """By default, one frontal view."""
+    """The views, one for each image. With neither `views` nor `orbit`, there is one frontal
+    view."""
     orbit: Orbit | AnyDict | None
-    """Instead of views: a C-arm that turns about the patient."""
+    """In place of `views`: evenly spaced views from a C-arm that turns about the patient."""
     method: Literal["exact", "linear"] | None
-    """exact takes each voxel as a box of constant attenuation; linear samples trilinearly. By
-    default 'exact'."""
+    """How a ray is integrated. `exact` treats each voxel as a box of constant attenuation. `linear`
+    interpolates trilinearly, which is smoother and slower. By default 'exact'."""
     mu_water: Number | None
-    """Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02 (1/mm). By
-    default 0.037."""
+    """The linear attenuation coefficient at 0 HU. The default is that of water at about 30 keV. For
+    a diagnostic beam it is nearer 0.02 (1/mm). By default 0.037."""
     mu_air: Number | None
-    """Attenuation at -1000 HU (1/mm). By default 0.00046."""
+    """The linear attenuation coefficient at -1000 HU (1/mm). By default 0.00046."""
     threshold: Number | None
-    """Voxels below it do not attenuate (HU). By default -1000."""
+    """Voxels below this value do not attenuate. About 200 leaves only bone (HU). By default
+    -1000."""
     spectrum: Spectrum | AnyDict | None
-    """A polychromatic beam, which hardens in water and bone: energies and weights, or a tube's
-    kvp."""
+    """The beam's spectrum, which adds beam hardening. Give `energies` and `weights`, or a tube's
+    `kvp`. By default the beam has one energy."""
     frame: Literal["LPS", "RAS"] | None
-    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
-    and 3D Slicer's. By default 'LPS'."""
+    """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
+    use `RAS`. By default 'LPS'."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     format: Literal["safetensors", "json", "npy"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1144,11 +1174,11 @@ class FilterDepth(Common, total=False):
     filter: Filter | AnyDict | None
     """How normals are fitted and frames are halved. Fusion uses frames as they are."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1213,10 +1243,12 @@ class LidarBirdseye(Common, total=False):
     cell_size: Number | None
     """The side of a cell (m). By default 0.1."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     intensity_field: str | None
-    """The field to take as intensity, if not intensity, reflectance or the like."""
+    """The name of the field to read as intensity. By default it is the field with a usual name,
+    such as `intensity` or `reflectance`."""
     time_field: str | None
     """The field with each point's time, to correct for motion. In npy, time is the fifth column,
     and a number counts columns from 0."""
@@ -1263,10 +1295,12 @@ class LidarRange(Common, total=False):
     max_range: Number | None
     """Points beyond this are dropped (m)."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     intensity_field: str | None
-    """The field to take as intensity, if not intensity, reflectance or the like."""
+    """The name of the field to read as intensity. By default it is the field with a usual name,
+    such as `intensity` or `reflectance`."""
     time_field: str | None
     """The field with each point's time, to correct for motion. In npy, time is the fifth column,
     and a number counts columns from 0."""
@@ -1353,11 +1387,11 @@ class MapDrive(Common, total=False):
     """Of a calibration that places several sensors: the one whose frame the points are in, or that
     the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     first_sweep: Integer | None
     """The first sweep to take. By default 0."""
     last_sweep: Integer | None
@@ -1438,10 +1472,12 @@ class MeasureChangeToFile(Common, total=False):
     sensor_from_world: ArrayLike | None
     """The inverse of world_from_sensor."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     intensity_field: str | None
-    """The field to take as intensity, if not intensity, reflectance or the like."""
+    """The name of the field to read as intensity. By default it is the field with a usual name,
+    such as `intensity` or `reflectance`."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1497,11 +1533,11 @@ class ProjectLidar(Common, total=False):
     """Of a calibration that places several sensors: the one whose frame the points are in, or that
     the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     min_depth: Number | None
     """Points at or below this depth are dropped: 0.1 unless given, or 2.5 for autoware (m)."""
     max_depth: Number | None
@@ -1532,10 +1568,12 @@ class ProjectLidar(Common, total=False):
     paint_fill: Number | Literal["nan"] | None
     """What painted holds for a point that no camera sees: 0 unless given."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     intensity_field: str | None
-    """The field to take as intensity, if not intensity, reflectance or the like."""
+    """The name of the field to read as intensity. By default it is the field with a usual name,
+    such as `intensity` or `reflectance`."""
     time_field: str | None
     """The field with each point's time, to correct for motion. In npy, time is the fifth column,
     and a number counts columns from 0."""
@@ -1600,10 +1638,12 @@ class ProjectRig(Common, total=False):
     paint_fill: Number | Literal["nan"] | None
     """What painted holds for a point that no camera sees: 0 unless given."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     intensity_field: str | None
-    """The field to take as intensity, if not intensity, reflectance or the like."""
+    """The name of the field to read as intensity. By default it is the field with a usual name,
+    such as `intensity` or `reflectance`."""
     time_field: str | None
     """The field with each point's time, to correct for motion. In npy, time is the fifth column,
     and a number counts columns from 0."""
@@ -1639,24 +1679,26 @@ class ProjectRig(Common, total=False):
 
 class PutVolume(Common, total=False):
     spacing: ArrayLike | None
-    """For npy and TIFF: a voxel's size along x, y and z, or one for all (mm)."""
+    """For npy and TIFF only: a voxel's size along x, y and z, or one number for all three (mm)."""
     origin: ArrayLike | None
-    """For npy and TIFF: the centre of the first voxel. By default 0, 0, 0 (mm)."""
+    """For npy and TIFF only: the world position of the first voxel's centre. The default is 0, 0, 0
+    (mm)."""
     world_from_voxel: ArrayLike | None
-    """For npy and TIFF: any invertible affine, on (x, y, z) indices (mm)."""
+    """For npy and TIFF only, in place of `spacing` and `origin`: a 4x4 or 3x4 matrix that takes (x,
+    y, z) voxel indices to the world. Any invertible affine will do (mm)."""
     durable: bool | None
-    """By default true. False keeps no log: the voxels can then be changed, and the volume is gone
-    if its device or node is."""
+    """Whether the volume is saved to disk, as it is by default. If false, its voxels can be
+    changed, but it is lost if its device fails or its server stops."""
     series: Integer | None
-    """For DICOM with several series: the SeriesNumber to take."""
+    """For DICOM files of several series: the SeriesNumber of the one to read."""
     series_uid: str | None
-    """The same, by SeriesInstanceUID."""
+    """For DICOM files of several series: the SeriesInstanceUID of the one to read."""
     phase: Integer | None
-    """For a DICOM series that covers each place several times: which time to take, from 1. From 1
-    to 65536."""
+    """For a DICOM series with several phases, such as a cardiac or 4D CT: the phase to read,
+    counted from 1. From 1 to 65536."""
     frame: Literal["LPS", "RAS"] | None
-    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
-    and 3D Slicer's. By default 'LPS'."""
+    """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
+    use `RAS`. By default 'LPS'."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
     replace: bool | None
@@ -1665,20 +1707,21 @@ class PutVolume(Common, total=False):
 
 class PutVoxels(Common, total=False):
     series: Integer | None
-    """For DICOM with several series: the SeriesNumber to take."""
+    """For DICOM files of several series: the SeriesNumber of the one to read."""
     series_uid: str | None
-    """The same, by SeriesInstanceUID."""
+    """For DICOM files of several series: the SeriesInstanceUID of the one to read."""
     phase: Integer | None
-    """For a DICOM series that covers each place several times: which time to take, from 1. From 1
-    to 65536."""
+    """For a DICOM series with several phases, such as a cardiac or 4D CT: the phase to read,
+    counted from 1. From 1 to 65536."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
 
 
 class QueryScene(Common, total=False):
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
-    """Of bare records: kitti (float32 x y z intensity, the default), nuscenes (those and ring),
-    waymo (those, elongation and time), xyz, or as in ROS's PointCloud2."""
+    """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
+    intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
+    intensity. An object describes the records as ROS's PointCloud2 does."""
     format: Literal["safetensors", "json", "npy"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1707,85 +1750,94 @@ class ReadOccupancy(Common, total=False):
 
 class LandmarksItem(TypedDict, total=False):
     point: ArrayLike | None
-    """A point of the volume, in the world's frame, as a viewer of the CT shows it (mm).
-    Required."""
+    """A point in the CT, in the coordinates of the request's `frame`, as a CT viewer shows them
+    (mm). Required."""
     pixel: ArrayLike | None
-    """Its column and row in one view, or a list of those with a pair for each view (pixels).
-    Required."""
+    """Where the X-rays show that point: a [column, row] pair for each view, or one pair for the
+    view that `view` names (pixels). Required."""
     view: Integer | None
-    """The view of a lone pixel, from 0. It is needed if there are several. From 0 to 15."""
+    """The view that a single `pixel` pair belongs to, counted from 0. It is needed if there are
+    several views. From 0 to 15."""
 
 
 class BodiesItem(TypedDict, total=False):
     labels: ArrayLike | None
-    """The labels of the voxels that move as one. Required."""
+    """The labels of the voxels that make up this rigid body. Required."""
     initial: ArrayLike | None
-    """Where this body starts; by default the request's (mm)."""
+    """This body's starting pose. The default is the starting pose of the whole request (mm)."""
     landmarks: Sequence[LandmarksItem | AnyDict] | LandmarksItem | AnyDict | None
-    """Points of the volume and their pixels, which give the pose to start from. In a sequence they
-    are those of the first frame."""
+    """Points in the CT, with the pixels where the X-rays show them. They give the starting pose. In
+    a sequence, mark them in the first frame."""
 
 
 class RegisterVolume(Common, total=False):
     initial: ArrayLike | None
-    """The world_from_volume to start from; by default the identity (mm)."""
+    """The starting pose, as a `world_from_volume`. The default is the identity, which leaves the
+    volume where its file puts it (mm)."""
     landmarks: Sequence[LandmarksItem | AnyDict] | LandmarksItem | AnyDict | None
-    """Points of the volume and their pixels, which give the pose to start from. In a sequence they
-    are those of the first frame."""
+    """Points in the CT, with the pixels where the X-rays show them. They give the starting pose. In
+    a sequence, mark them in the first frame."""
     search: Number | Literal["off", "default", "wide"] | None
-    """How far from the start to look, on each axis: default is 40 mm and 40 degrees, wide 60 mm and
-    any orientation, and a number that many of each. off only refines the start. From 0 to 10000. By
-    default 'default'."""
+    """How far from the starting pose to search, on each axis. `default` is 40 mm and 40 degrees.
+    `wide` is 60 mm and any orientation. A number is that many millimetres and degrees. `off` only
+    refines the starting pose. From 0 to 10000. By default 'default'."""
     search_mm: Number | None
-    """Replaces the search's reach along each axis (mm). From 0 to 10000."""
+    """How far to search along each axis. It overrides that part of `search` (mm). From 0 to
+    10000."""
     search_degrees: Number | None
-    """Replaces the search's reach about each axis (degrees). From 0 to 180."""
+    """How far to search about each axis. It overrides that part of `search` (degrees). From 0 to
+    180."""
     seed: Integer | None
-    """Chooses the rotations that are tried. The same seed gives the same answer. By default 0."""
+    """Chooses which rotations the search tries. The same request on the same device gives the same
+    answer. By default 0."""
     auto_mask: bool | None
-    """Leaves out burnt-in text, and what lies outside a collimator or a round field. By default
-    True."""
+    """Whether to ignore burnt-in text, and whatever lies outside a collimator, a round field or a
+    shutter. By default True."""
     bodies: Sequence[BodiesItem | AnyDict] | BodiesItem | AnyDict | None
-    """Parts of the volume that each have a pose of their own."""
+    """Parts of the volume, such as bones, that each get a pose of their own. Give this or `labels`,
+    but not both."""
     views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
-    """The view that each image was taken from. A DICOM file gives its own, and a carm then
-    overrides it, setting by setting."""
+    """The view from which each X-ray was taken. A DICOM X-ray needs none. If you give it a `carm`,
+    each setting in that overrides the file's."""
     frames: Integer | None
-    """For a sequence in separate files: each view has this many image parts in a row. From 1 to
-    1000."""
+    """The number of frames, for a sequence that is sent as separate files. Send all the frames of
+    the first view, then all those of the second, and so on. From 1 to 1000."""
     quantity: Literal["transmission", "attenuation"] | None
-    """What the images show, on any scale: transmission has bone dark, attenuation white."""
+    """The X-rays' polarity: `transmission` if bone is dark, or `attenuation` if it is white. The
+    grey levels may have any scale."""
     width: Integer | None
-    """If given, checked against the images (pixels). From 1 to 4096."""
+    """If you give it, the images must have this width (pixels). From 1 to 4096."""
     height: Integer | None
-    """If given, checked against the images (pixels). From 1 to 4096."""
+    """If you give it, the images must have this height (pixels). From 1 to 4096."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     labels: ArrayLike | None
-    """Only voxels with these labels are rendered, such as one bone's."""
+    """Compare only the voxels that have these labels, such as those of one bone."""
     metric: Literal["both", "ncc", "gradient_ncc"] | None
-    """What scores measure: the normalised cross-correlation of the integrals, of their gradients,
-    or the mean. By default 'both'."""
+    """What the scores measure. `ncc` is the normalised cross-correlation of the line integrals,
+    `gradient_ncc` is that of their image gradients, and `both` is the mean of the two. By default
+    'both'."""
     method: Literal["exact", "linear"] | None
-    """exact takes each voxel as a box of constant attenuation; linear samples trilinearly. By
-    default 'exact'."""
+    """How a ray is integrated. `exact` treats each voxel as a box of constant attenuation. `linear`
+    interpolates trilinearly, which is smoother and slower. By default 'exact'."""
     mu_water: Number | None
-    """Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02 (1/mm). By
-    default 0.037."""
+    """The linear attenuation coefficient at 0 HU. The default is that of water at about 30 keV. For
+    a diagnostic beam it is nearer 0.02 (1/mm). By default 0.037."""
     mu_air: Number | None
-    """Attenuation at -1000 HU (1/mm). By default 0.00046."""
+    """The linear attenuation coefficient at -1000 HU (1/mm). By default 0.00046."""
     threshold: Number | None
-    """Voxels below it do not attenuate (HU). By default -1000."""
+    """Voxels below this value do not attenuate. About 200 leaves only bone (HU). By default
+    -1000."""
     spectrum: Spectrum | AnyDict | None
-    """A polychromatic beam, which hardens in water and bone: energies and weights, or a tube's
-    kvp."""
+    """The beam's spectrum, which adds beam hardening. Give `energies` and `weights`, or a tube's
+    `kvp`. By default the beam has one energy."""
     frame: Literal["LPS", "RAS"] | None
-    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
-    and 3D Slicer's. By default 'LPS'."""
+    """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
+    use `RAS`. By default 'LPS'."""
     format: Literal["safetensors", "json", "npy", "png"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1850,11 +1902,11 @@ class RenderDriveDepth(Common, total=False):
     """Of a calibration that places several sensors: the one whose frame the points are in, or that
     the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     sweeps: ArrayLike | None
     """A frame at the time of each of these sweeps. The default is the drive's last."""
     timestamps: ArrayLike | None
@@ -1908,81 +1960,94 @@ class RenderDriveDepth(Common, total=False):
 
 class MaterialsItem(TypedDict, total=False):
     name: str | None
-    """A material's name, or an element's name or symbol."""
+    """The name of a built-in material, or an element's name or symbol."""
     mixture: Mapping[str, Number] | None
-    """Instead, such names, each with its share of the mass, on any scale."""
+    """In place of `name`: several such names, each with its share of the mass. The shares need not
+    add up to 1."""
     density: Number | None
-    """By default the material's own, or that of a mixture whose parts keep their volumes (g/cm3).
-    From 0 to 30."""
+    """The density. By default, a named material has its usual density, and the parts of a mixture
+    keep their volumes (g/cm3). From 0 to 30."""
 
 
 class MeshesItem(TypedDict, total=False):
     material: MaterialsItem | AnyDict | Literal["air", "water", "fat", "muscle", "blood", "lung", "bone", "contrast", "barium_sulfate", "titanium", "ti6al4v", "steel", "cobalt_chrome", "nitinol", "alumina", "zirconia", "pmma", "peek", "polyethylene", "ptfe", "aluminium", "aluminum", "barium", "calcium", "copper", "gadolinium", "gold", "iodine", "iron", "lead", "platinum", "silver", "tantalum", "tin", "tungsten"] | None
-    """What fills it: a name such as titanium, or an object with a mixture or a density.
-    Required."""
+    """The material that fills the mesh: a name such as `titanium`, or an object with a mixture or a
+    density. Required."""
     world_from_mesh: ArrayLike | None
-    """Its pose, or one for each view. By default the file's coordinates are the world's (mm)."""
+    """The mesh's rigid pose in the request's `frame`, or a list with a pose for each view. By
+    default, the file's coordinates are world coordinates (mm)."""
     mesh_from_world: ArrayLike | None
     """The inverse of world_from_mesh."""
     scale: Number | None
-    """The file's unit of length: 1000 for metres, and 25.4 for inches (mm). By default 1."""
+    """The length of one unit of the file: 1000 for metres, or 25.4 for inches. It applies before
+    the pose (mm). By default 1."""
 
 
 class Scatter(TypedDict, total=False):
     ratio: Number | None
-    """Scatter over primary, behind a wide slab of 200 mm of water. From 0 to 100. By default 1."""
+    """The scatter-to-primary ratio behind a wide slab of water that is 200 mm thick. From 0 to 100.
+    By default 1."""
     width: Number | None
-    """The kernel's standard deviation, at the depth of the volume's centre (mm). By default 50."""
+    """How far scatter spreads: the standard deviation of a Gaussian, measured at the depth of the
+    volume's centre (mm). By default 50."""
 
 
 class RenderDrr(Common, total=False):
     width: Integer | None
-    """The image's width; by default the calibration's, or else 512 (pixels). From 1 to 16384."""
+    """The image's width. The default is that of the `calibration` file, or else 512 (pixels). From
+    1 to 16384."""
     height: Integer | None
-    """The image's height; by default the calibration's, or else 512 (pixels). From 1 to 16384."""
+    """The image's height. The default is that of the `calibration` file, or else 512 (pixels). From
+    1 to 16384."""
     views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
-    """By default, one frontal view."""
+    """The views, one for each image. With neither `views` nor `orbit`, there is one frontal
+    view."""
     orbit: Orbit | AnyDict | None
-    """Instead of views: a C-arm that turns about the patient."""
+    """In place of `views`: evenly spaced views from a C-arm that turns about the patient."""
     quantity: Literal["transmission", "attenuation", "mip"] | None
-    """exp(-integral), the integral of mu, or the largest HU. A PNG shows the integral for the first
-    two. By default 'transmission'."""
+    """What a pixel holds. `attenuation` is the line integral of mu, `transmission` is
+    exp(-integral), and `mip` is the largest HU on the ray. By default 'transmission'."""
     labels: ArrayLike | None
-    """Lists of label values. Each gives a channel that sees only those voxels."""
+    """Lists of label values, such as [[1, 2], [3]]. Each list gives one image in the output
+    `channels`, which shows only the voxels with those labels."""
     photons: Number | None
-    """Adds Poisson noise: the mean count of a pixel that nothing shades."""
+    """Adds Poisson noise. This is the mean number of photons that reach a pixel with nothing in the
+    way."""
     seed: Integer | None
-    """The same seed gives the same noise. By default 0."""
+    """The seed of the noise. The same seed gives the same noise. By default 0."""
     method: Literal["exact", "linear"] | None
-    """exact takes each voxel as a box of constant attenuation; linear samples trilinearly. By
-    default 'exact'."""
+    """How a ray is integrated. `exact` treats each voxel as a box of constant attenuation. `linear`
+    interpolates trilinearly, which is smoother and slower. By default 'exact'."""
     mu_water: Number | None
-    """Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02 (1/mm). By
-    default 0.037."""
+    """The linear attenuation coefficient at 0 HU. The default is that of water at about 30 keV. For
+    a diagnostic beam it is nearer 0.02 (1/mm). By default 0.037."""
     mu_air: Number | None
-    """Attenuation at -1000 HU (1/mm). By default 0.00046."""
+    """The linear attenuation coefficient at -1000 HU (1/mm). By default 0.00046."""
     threshold: Number | None
-    """Voxels below it do not attenuate (HU). By default -1000."""
+    """Voxels below this value do not attenuate. About 200 leaves only bone (HU). By default
+    -1000."""
     spectrum: Spectrum | AnyDict | None
-    """A polychromatic beam, which hardens in water and bone: energies and weights, or a tube's
-    kvp."""
+    """The beam's spectrum, which adds beam hardening. Give `energies` and `weights`, or a tube's
+    `kvp`. By default the beam has one energy."""
     materials: Mapping[str, MaterialsItem | AnyDict | Literal["air", "water", "fat", "muscle", "blood", "lung", "bone", "contrast", "barium_sulfate", "titanium", "ti6al4v", "steel", "cobalt_chrome", "nitinol", "alumina", "zirconia", "pmma", "peek", "polyethylene", "ptfe", "aluminium", "aluminum", "barium", "calcium", "copper", "gadolinium", "gold", "iodine", "iron", "lead", "platinum", "silver", "tantalum", "tin", "tungsten"]] | None
-    """A material for each of some labels, in place of their HU: {"5": "titanium"}."""
+    """Maps label values to materials, such as {"5": "titanium"}. The material replaces the HU of
+    those voxels."""
     meshes: Sequence[MeshesItem | AnyDict] | MeshesItem | AnyDict | None
-    """Places each `mesh` part in the scene. It replaces what is there, earlier meshes too."""
+    """The material and pose of each `mesh` part, in order. A mesh replaces whatever it encloses,
+    including earlier meshes."""
     blur: Number | None
     """The standard deviation of the detector's Gaussian blur (pixels). From 0 to 32."""
     scatter: Scatter | AnyDict | None
-    """Adds an approximation of scatter: a Gaussian kernel, not a simulation of photons."""
+    """Adds an approximation of scatter. It is a Gaussian haze, and not a simulation of photons."""
     frame: Literal["LPS", "RAS"] | None
-    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
-    and 3D Slicer's. By default 'LPS'."""
+    """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
+    use `RAS`. By default 'LPS'."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -2002,11 +2067,11 @@ class RenderScene(Common, total=False):
     camera: CreateSceneCamera | AnyDict | None
     """By default the scene's, as is its size."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     min_depth: Number | None
     """By default the scene's (m). From 0 to 10000."""
     max_depth: Number | None
@@ -2097,46 +2162,49 @@ class SceneEsdf(Common, total=False):
 
 class ScorePoses(Common, total=False):
     poses: ArrayLike | None
-    """Each is a world_from_volume (mm)."""
+    """The poses to score. Each is a `world_from_volume` (mm)."""
     views: Sequence[ViewsItem | AnyDict] | ViewsItem | AnyDict | None
-    """The view that each image was taken from. A DICOM file gives its own, and a carm then
-    overrides it, setting by setting."""
+    """The view from which each X-ray was taken. A DICOM X-ray needs none. If you give it a `carm`,
+    each setting in that overrides the file's."""
     frames: Integer | None
-    """For a sequence in separate files: each view has this many image parts in a row. From 1 to
-    1000."""
+    """The number of frames, for a sequence that is sent as separate files. Send all the frames of
+    the first view, then all those of the second, and so on. From 1 to 1000."""
     quantity: Literal["transmission", "attenuation"] | None
-    """What the images show, on any scale: transmission has bone dark, attenuation white."""
+    """The X-rays' polarity: `transmission` if bone is dark, or `attenuation` if it is white. The
+    grey levels may have any scale."""
     width: Integer | None
-    """If given, checked against the images (pixels). From 1 to 4096."""
+    """If you give it, the images must have this width (pixels). From 1 to 4096."""
     height: Integer | None
-    """If given, checked against the images (pixels). From 1 to 4096."""
+    """If you give it, the images must have this height (pixels). From 1 to 4096."""
     select: str | None
-    """The camera of a calibration that has several, such as P3, cam1 or CAM_BACK. For KITTI it is
-    P2 unless given."""
+    """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
+    For KITTI the default is P2."""
     rectified: bool | None
-    """Whether the images are rectified. ROS's are taken not to be, so K and D are used instead of P
-    and R; KITTI's and Argoverse's are taken to be."""
+    """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
+    for a ROS file, whose K and D are then used in place of P and R."""
     labels: ArrayLike | None
-    """Only voxels with these labels are rendered, such as one bone's."""
+    """Compare only the voxels that have these labels, such as those of one bone."""
     metric: Literal["both", "ncc", "gradient_ncc"] | None
-    """What scores measure: the normalised cross-correlation of the integrals, of their gradients,
-    or the mean. By default 'both'."""
+    """What the scores measure. `ncc` is the normalised cross-correlation of the line integrals,
+    `gradient_ncc` is that of their image gradients, and `both` is the mean of the two. By default
+    'both'."""
     method: Literal["exact", "linear"] | None
-    """exact takes each voxel as a box of constant attenuation; linear samples trilinearly. By
-    default 'exact'."""
+    """How a ray is integrated. `exact` treats each voxel as a box of constant attenuation. `linear`
+    interpolates trilinearly, which is smoother and slower. By default 'exact'."""
     mu_water: Number | None
-    """Attenuation at 0 HU. 0.037 is water near 30 keV; diagnostic beams are nearer 0.02 (1/mm). By
-    default 0.037."""
+    """The linear attenuation coefficient at 0 HU. The default is that of water at about 30 keV. For
+    a diagnostic beam it is nearer 0.02 (1/mm). By default 0.037."""
     mu_air: Number | None
-    """Attenuation at -1000 HU (1/mm). By default 0.00046."""
+    """The linear attenuation coefficient at -1000 HU (1/mm). By default 0.00046."""
     threshold: Number | None
-    """Voxels below it do not attenuate (HU). By default -1000."""
+    """Voxels below this value do not attenuate. About 200 leaves only bone (HU). By default
+    -1000."""
     spectrum: Spectrum | AnyDict | None
-    """A polychromatic beam, which hardens in water and bone: energies and weights, or a tube's
-    kvp."""
+    """The beam's spectrum, which adds beam hardening. Give `energies` and `weights`, or a tube's
+    `kvp`. By default the beam has one energy."""
     frame: Literal["LPS", "RAS"] | None
-    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
-    and 3D Slicer's. By default 'LPS'."""
+    """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
+    use `RAS`. By default 'LPS'."""
     format: Literal["safetensors", "json", "npy"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
