@@ -1053,8 +1053,8 @@ class DescribeScene(Common, total=False):
 
 class DescribeVolume(Common, total=False):
     frame: Literal["LPS", "RAS"] | None
-    """The world's axes, in this request and its answer. LPS is DICOM's and ITK's; RAS is NIfTI's
-    and 3D Slicer's. By default 'LPS'."""
+    """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
+    use `RAS`. By default 'LPS'."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
 
