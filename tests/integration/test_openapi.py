@@ -59,7 +59,9 @@ def test_help_shows_each_parameter(document):
     text = pydoc.render_doc(raymill.Client().volume("a").drr, renderer=pydoc.plaintext)
     wanted = document["components"]["schemas"]["render_drr"]["properties"].keys()
     assert all(f"\n    {name} : " in text for name in wanted)
-    assert "Source to detector" in text and "from : Number" in text and "From 1 to 16384" in text
+    words = " ".join(text.split())
+    assert "source to the detector" in words and "from : Number" in words
+    assert "From 1 to 16384" in words
     assert wanted < inspect.signature(raymill.Volume.drr).parameters.keys()
     assert wanted < typing.get_type_hints(parameters.RenderDrr).keys()
     assert "voxel_size" in inspect.signature(raymill.Client.put_scene).parameters
