@@ -5,10 +5,11 @@
 
 const struct api_param api_pose_time_params[] = {
     {"pose_times", API_NUMBERS, "s", .min_count = 1,
-     .help = "When each pose held, in order. Poses are interpolated to the timestamps."},
+     .help = "The time of each pose, in rising order. The poses are then interpolated to the "
+             "timestamps."},
     {"max_pose_gap", API_NUMBER, "s", .min = 0, .max = 1e9,
-     .help =
-         "With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given."},
+     .help = "With pose_times: the longest time allowed between a timestamp and the nearest pose. "
+             "The default is 0.5."},
     {0},
 };
 

@@ -2,7 +2,8 @@
 #include "api/drive/internal.h"
 
 const struct api_param drive_camera_params[] = {
-    {"rig", API_STRING, .help = "A stored rig, instead of cameras or calibration files."},
+    {"rig", API_STRING,
+     .help = "The name of a stored rig, in place of camera parameters or calibration files."},
     {.type = API_INCLUDE, .fields = lidar_camera_params},
     {0},
 };
@@ -12,7 +13,7 @@ const struct api_reference drive_rig_references[] = {{"rig", &lidar_rig_kind}, {
 const struct api_input drive_camera_inputs[] = {
     LIDAR_CALIBRATION_INPUT,
     {"photo", .suffixed = true, .kind = FILE_IMAGE,
-     .help = "Gives its camera's image size, and nothing else."},
+     .help = "A photo that gives the camera's image size. Its content is not used."},
     {0},
 };
 

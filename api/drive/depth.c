@@ -260,7 +260,8 @@ const struct api_operation drive_depth = {
     .id = "render_drive_depth",
     .method = "POST",
     .path = "/v1/drives/{name}/depth",
-    .help = "Makes depth images from the sweeps around each time, without moving things' trails.",
+    .help = "Makes a depth image for each given time from the neighbouring sweeps, without the "
+            "trails of moving things.",
     .access = API_READ,
     .kind = &drive_kind,
     .references = drive_rig_references,
@@ -271,10 +272,10 @@ const struct api_operation drive_depth = {
             {.type = API_INCLUDE, .fields = drive_window_params},
             {.type = API_INCLUDE, .fields = lidar_dense_params},
             {"occlusion", API_BOOLEAN, .fallback = "false",
-             .help = "Remove hidden points from the frame's own sweep too. Those of the others are "
-                     "always removed."},
+             .help = "Also remove the hidden points of the frame's own sweep. Hidden points of "
+                     "other sweeps are always removed."},
             {"min_depth", API_NUMBER, "m", .fallback = "0.1", .max = 1e9,
-             .help = "Points at or below this depth are dropped."},
+             .help = "Points at this depth or nearer are dropped."},
             {"max_depth", API_NUMBER, "m", .above_min = true, .max = 1e30,
              .help = "Points beyond this depth are dropped."},
             {0}},

@@ -5,16 +5,18 @@
 static const struct api_param frame_fields[] = {
     {"sweeps", API_LIST, .min_count = 1, .max_count = MAX_FRAMES,
      .item = &(const struct api_param){.type = API_INTEGER, .min = 0, .max = DRIVE_MAX_ITEMS},
-     .help = "A frame at the time of each of these sweeps. The default is the drive's last."},
+     .help = "Make a frame at the time of each of these sweeps, counted from 0. The default is the "
+             "drive's last sweep."},
     {"timestamps", API_NUMBERS, "s", .min_count = 1, .max_count = MAX_FRAMES,
-     .help = "Instead of sweeps: a frame at each of these times."},
+     .help = "Make a frame at each of these times, in place of sweeps."},
     {"time_offset", API_NUMBER, "s", .min = -1e12, .max = 1e12,
-     .help = "Added to each frame's time."},
+     .help = "An offset that is added to each frame's time."},
     {"world_from_lidar", API_POSES, "m", .min_count = 1, .max_count = MAX_FRAMES,
      .inverse = "lidar_from_world",
-     .help = "The lidar's pose for all frames or for each; by default the drive's at that time."},
+     .help = "The lidar's pose: one for all frames, or one for each. By default it is the drive's "
+             "pose at the frame's time."},
     {"world_from_camera", API_POSES, "m", .min_count = 1, .max_count = MAX_FRAMES,
-     .inverse = "camera_from_world", .help = "Instead of that, the camera's own pose."},
+     .inverse = "camera_from_world", .help = "The camera's pose, in place of world_from_lidar."},
     {0},
 };
 
@@ -22,9 +24,10 @@ const struct api_param drive_frame_params[] = {
     {.type = API_INCLUDE, .fields = frame_fields},
     {"per_camera", API_MAP, .max_count = LIDAR_MAX_CAMERAS,
      .item = &(const struct api_param){.type = API_OBJECT, .fields = frame_fields},
-     .help = "By camera, times and poses that replace those at the top level."},
+     .help = "Times and poses for single cameras, by camera name. They override those at the top "
+             "level."},
     {"max_pose_gap", API_NUMBER, "s", .fallback = "0.5", .min = 0, .max = 1e9,
-     .help = "How far a frame's time may be from the nearest sweep's."},
+     .help = "The longest time allowed between a frame and the nearest sweep."},
     {0},
 };
 

@@ -104,21 +104,23 @@ const struct api_operation drive_add_photos = {
     .id = "add_photos",
     .method = "POST",
     .path = "/v1/drives/{name}/photos",
-    .help = "Adds photos, with their times, in any order. Sending one again is harmless.",
+    .help = "Adds photos with their times, in any order. Sending a photo again is harmless.",
     .access = API_CHANGE,
     .kind = &drive_kind,
     .params =
         (const struct api_param[]){
             {"timestamps", API_NUMBERS, "s", .required = true, .min_count = 1,
-             .help = "One a photo, on the sweeps' clock."},
+             .help = "The time of each photo, on the same clock as the sweeps."},
             {"world_from_lidar", API_POSES, "m", .min_count = 1, .inverse = "lidar_from_world",
-             .help = "The lidar's pose when each was taken; by default the drive's at that time."},
+             .help = "The lidar's pose when each photo was taken. By default it is the drive's "
+                     "pose at that time."},
             {.type = API_INCLUDE, .fields = api_pose_time_params},
             {0}},
-    .inputs = (const struct api_input[]){{"photo", .required = true, .repeated = true,
-                                          .suffixed = true, .kind = FILE_IMAGE,
-                                          .help = "A photo; photo.NAME is of the camera NAME."},
-                                         {0}},
+    .inputs =
+        (const struct api_input[]){
+            {"photo", .required = true, .repeated = true, .suffixed = true, .kind = FILE_IMAGE,
+             .help = "A photo. With several cameras, call the part photo.NAME after its camera."},
+            {0}},
     .decode = decode,
     .run = add,
 };
@@ -142,7 +144,7 @@ const struct api_operation drive_list_photos = {
     .id = "list_photos",
     .method = "GET",
     .path = "/v1/drives/{name}/photos",
-    .help = "Lists each photo's camera, time and own pose.",
+    .help = "Lists each photo's camera and time, and its pose if one was given.",
     .access = API_READ,
     .kind = &drive_kind,
     .run = list,

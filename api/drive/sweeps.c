@@ -223,13 +223,14 @@ const struct api_operation drive_add_sweeps = {
         (const struct api_param[]){
             {"world_from_lidar", API_POSES, "m", .required = true, .min_count = 1,
              .inverse = "lidar_from_world",
-             .help = "One pose a sweep, or one for each of pose_times."},
+             .help = "The lidar's pose at each sweep's timestamp, or at each of pose_times."},
             {"timestamps", API_NUMBERS, "s", .min_count = 1,
-             .help = "One a sweep, rising. By default its last point's time, or else "
-                     "sweep_duration after the sweep before."},
+             .help = "The time of each sweep, in rising order. The default is the time of its last "
+                     "point, or else sweep_duration after the previous sweep."},
             {.type = API_INCLUDE, .fields = api_pose_time_params},
             {"index", API_INTEGER, .min = 0, .max = DRIVE_MAX_ITEMS,
-             .help = "The first sweep's number. With it, sending sweeps again is harmless."},
+             .help = "The number of the request's first sweep, counted from 0. It makes the "
+                     "request safe to repeat."},
             {.type = API_INCLUDE, .fields = cloud_params},
             {.type = API_INCLUDE, .fields = lidar_point_time_params},
             {0}},

@@ -3,9 +3,9 @@
 
 const struct api_param drive_window_params[] = {
     {"before", API_INTEGER, .fallback = "5", .min = 0, .max = DRIVE_MAX_NEIGHBOURS,
-     .help = "How many earlier sweeps are a sweep's neighbours."},
+     .help = "How many earlier sweeps to use with each sweep."},
     {"after", API_INTEGER, .fallback = "5", .min = 0, .max = DRIVE_MAX_NEIGHBOURS,
-     .help = "How many later ones are."},
+     .help = "How many later sweeps to use with each sweep."},
     {.type = API_INCLUDE, .fields = lidar_filter_params},
     {0},
 };

@@ -193,7 +193,8 @@ const struct api_operation fusion_align = {
     .id = "align_depth",
     .method = "POST",
     .path = "/v1/depth/align",
-    .help = "Point-to-plane ICP between two frames, or least squares on ready-made pairs.",
+    .help = "Aligns two depth frames by point-to-plane ICP, or solves one least-squares step for "
+            "matched points.",
     .access = API_STATELESS,
     .params =
         (const struct api_param[]){
@@ -201,27 +202,34 @@ const struct api_operation fusion_align = {
             {.type = API_INCLUDE, .fields = calibration_params},
             {.type = API_INCLUDE, .fields = cloud_layout_params},
             {"tracker", API_OBJECT, .fallback = "{}", .fields = fusion_icp_params,
-             .help = "As a scene's. With iterations of 0 the guess is only evaluated."},
+             .help = "The ICP settings, as in a scene's tracker. With iterations of 0, the first "
+                     "guess is only evaluated."},
             {"target_from_source", API_POSE, "m", .inverse = "source_from_target",
-             .help = "The first guess; by default the identity."},
+             .help = "The first guess. The default is the identity."},
             {"evaluate_at", API_STRING, .choices = API_CHOICES("guess", "result"),
-             .help = "The pose of the system given back: for pairs the guess, else the result."},
+             .help = "The pose at which the returned residuals and Jacobians are evaluated. The "
+                     "default is result for frames, and guess for matched points."},
             {"jacobian_at", API_STRING, .fallback = "\"source\"",
              .choices = API_CHOICES("source", "target"),
-             .help = "Whose point is crossed with the normal in the system given back."},
-            {"source_points", API_NUMBERS, "m", .help = "[n, 3], in place of a file."},
-            {"target_points", API_NUMBERS, "m", .help = "[n, 3], in place of a file."},
-            {"target_normals", API_NUMBERS, .help = "[n, 3], in place of a file."},
+             .help = "Which point of a pair is crossed with the normal in the returned Jacobians."},
+            {"source_points", API_NUMBERS, "m",
+             .help = "The points to move, as numbers [n, 3] in place of a file."},
+            {"target_points", API_NUMBERS, "m",
+             .help = "The partner of each source point, as numbers [n, 3] in place of a file."},
+            {"target_normals", API_NUMBERS,
+             .help = "The unit normal at each target point, as numbers [n, 3] in place of a file."},
             {0}},
     .inputs =
         (const struct api_input[]){
             {"source", .kind = FILE_IMAGE, .help = "The depth frame to move."},
-            {"target", .kind = FILE_IMAGE, .help = "The frame to move it onto."},
+            {"target", .kind = FILE_IMAGE, .help = "The depth frame to align it to."},
             API_CALIBRATION_INPUT,
-            {"source_points", .kind = FILE_CLOUD, .help = "Points, in place of the frames."},
-            {"target_points", .kind = FILE_CLOUD, .help = "Each one's partner."},
+            {"source_points", .kind = FILE_CLOUD,
+             .help = "The points to move, in place of the two frames."},
+            {"target_points", .kind = FILE_CLOUD, .help = "The partner of each source point."},
             {"target_normals", .kind = FILE_CLOUD,
-             .help = "The unit normal there: a cloud's nx, ny and nz, or else its x, y and z."},
+             .help = "The unit normal at each target point: the cloud's nx, ny and nz, or else its "
+                     "x, y and z."},
             {0}},
     .outputs =
         (const struct api_output[]){

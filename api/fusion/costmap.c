@@ -184,35 +184,35 @@ const struct api_operation fusion_costmap = {
     .id = "scene_costmap",
     .method = "POST",
     .path = "/v1/scenes/{name}/costmap",
-    .help = "A 2D map of what is free, occupied and unknown in a band of heights, with costs.",
+    .help =
+        "Makes a 2D map of free, occupied and unknown cells, with costs, for a band of heights.",
     .access = API_READ,
     .kind = &fusion_scene_kind,
     .params =
         (const struct api_param[]){
             {"up", API_NUMBERS, .required = true, .min_count = 3, .max_count = 3,
              .choices = API_CHOICES("x", "y", "z", "-x", "-y", "-z"),
-             .help =
-                 "Which way is up in the world: an axis or a vector. After a level camera's first "
-                 "tracked frame it is -y."},
+             .help = "Which way is up in the world, as an axis such as z or -y, or as a vector. It "
+                     "is -y if a level camera was tracked from the identity."},
             {"min_height", API_NUMBER, "m", .required = true, .min = -1e9, .max = 1e9,
-             .help =
-                 "The band's bottom, along up from the world's origin. Keep it above the floor."},
+             .help = "The bottom of the band, measured along up from the world's origin. Keep it "
+                     "above the floor and its noise."},
             {"max_height", API_NUMBER, "m", .required = true, .min = -1e9, .max = 1e9,
-             .help = "The band's top."},
+             .help = "The top of the band, measured in the same way."},
             {"bounds", API_NUMBERS, "m", .min_count = 4, .max_count = 4,
-             .help =
-                 "The grid's least x and y, then its greatest; by default around the whole map. "
-                 "Its x is the world's, laid flat, and its y is up times x."},
+             .help = "The area to cover: least x, least y, greatest x, greatest y, in the grid's "
+                     "axes. The default is the whole map."},
             {"cell_size", API_NUMBER, "m", .min = 1e-5, .max = 1000,
-             .help = "By default the scene's free_cell_size."},
+             .help = "The side of a cell. The default is the scene's free_cell_size."},
             {"robot_radius", API_NUMBER, "m", "0", .min = 0, .max = 1000,
-             .help = "Cells this near an obstacle cost 99."},
+             .help = "Cells within this distance of an obstacle cost 99."},
             {"inflation_radius", API_NUMBER, "m", "0.5", .min = 0, .max = 1000,
-             .help = "Cells this far from all obstacles cost 0."},
+             .help = "The cost falls to 0 at this distance from the nearest obstacle."},
             {"max_distance", API_NUMBER, "m", "2", .min = 1e-5, .max = 1000,
-             .help = "Greater clearances are given as this."},
+             .help = "Clearances are capped at this distance."},
             {"min_seen", API_NUMBER, NULL, "0.25", .min = 0, .max = 1,
-             .help = "The share of the band over a free cell that must have been seen as free."},
+             .help = "A cell is free only if at least this share of the band above it was seen to "
+                     "be free."},
             {.type = API_INCLUDE, .fields = fusion_weight_params},
             {0}},
     .outputs = outputs,

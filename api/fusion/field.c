@@ -40,16 +40,20 @@ const struct api_operation fusion_query = {
     .id = "query_scene",
     .method = "POST",
     .path = "/v1/scenes/{name}/query",
-    .help = "The truncated signed distance field at points of the world.",
+    .help = "Samples the truncated signed distance field at points in the world.",
     .access = API_READ,
     .kind = &fusion_scene_kind,
-    .params = (const struct api_param[]){{"points", API_NUMBERS, "m",
-                                          .help = "[n, 3], in place of a file."},
-                                         {.type = API_INCLUDE, .fields = cloud_layout_params},
-                                         {0}},
+    .params =
+        (const struct api_param[]){
+            {"points", API_NUMBERS, "m",
+             .help = "The points in the world's frame, as numbers [n, 3] in place of a file."},
+            {.type = API_INCLUDE, .fields = cloud_layout_params},
+            {0}},
     .inputs =
         (const struct api_input[]){
-            {"points", .kind = FILE_CLOUD, .help = "A cloud, or a mesh's vertices."}, {0}},
+            {"points", .kind = FILE_CLOUD,
+             .help = "The points in the world's frame, as a cloud or as a mesh's vertices."},
+            {0}},
     .outputs =
         (const struct api_output[]){
             {"distance", true, "float32 [n], in metres, negative behind a surface; NaN if unseen."},
@@ -132,17 +136,18 @@ const struct api_operation fusion_esdf = {
     .id = "scene_esdf",
     .method = "POST",
     .path = "/v1/scenes/{name}/esdf",
-    .help = "The Euclidean signed distance to the surface, at the centres of a grid's cells.",
+    .help = "Computes the Euclidean signed distance to the surface on a regular grid.",
     .access = API_READ,
     .kind = &fusion_scene_kind,
     .params =
         (const struct api_param[]){
             {"bounds", API_NUMBERS, "m", .required = true, .min_count = 6, .max_count = 6,
-             .help = "The box that the grid fills. Surfaces outside it count too."},
+             .help = "The box that the grid fills: least x, y and z, then greatest x, y and z. "
+                     "Surfaces outside it count too."},
             {"voxel_size", API_NUMBER, "m", .min = 1e-5, .max = 100,
-             .help = "A cell's side; by default the scene's voxel's."},
+             .help = "The side of a grid cell. The default is the scene's voxel_size."},
             {"max_distance", API_NUMBER, "m", "10", .min = 1e-5, .max = 1000,
-             .help = "Greater distances are given as this."},
+             .help = "Distances are capped at this value."},
             {0}},
     .outputs =
         (const struct api_output[]){

@@ -52,7 +52,8 @@ const struct api_operation fusion_filter = {
     .id = "filter_depth",
     .method = "POST",
     .path = "/v1/depth/filter",
-    .help = "A frame as the tracker sees it: level0/depth, level0/vertex, and so on.",
+    .help = "Filters a depth frame as the tracker does, and returns a pyramid of depth, vertex and "
+            "normal images.",
     .access = API_STATELESS,
     .params = (const struct api_param[]){{.type = API_INCLUDE, .fields = fusion_depth_params},
                                          {.type = API_INCLUDE, .fields = calibration_params},

@@ -320,35 +320,41 @@ const struct api_operation fusion_add_frames = {
     .id = "add_frames",
     .method = "POST",
     .path = "/v1/scenes/{name}/frames",
-    .help = "Tracks depth frames, or takes their poses or a lidar's as given, and fuses them.",
+    .help = "Fuses depth frames or lidar scans into the scene. Depth frames without a pose are "
+            "tracked.",
     .access = API_CHANGE,
     .kind = &fusion_scene_kind,
     .references = (const struct api_reference[]){{"rig", &lidar_rig_kind}, {0}},
     .params =
         (const struct api_param[]){
             {"world_from_camera", API_POSES, "m", .inverse = "camera_from_world",
-             .help = "One pose, one a frame, or one for each of pose_times. Without it, frames are "
-                     "tracked."},
+             .help = "The camera's pose: a single one, one for each frame, or one for each of "
+                     "pose_times. Without it, the frames are tracked."},
             {.type = API_INCLUDE, .fields = api_pose_time_params},
             {"track", API_BOOLEAN, .fallback = "false",
-             .help = "Takes the poses as first guesses. A single one is the first frame's."},
-            {"timestamps", API_NUMBERS, "s", .help = "One a frame; by default its index."},
+             .help = "Treat the poses as first guesses, and track from them. A single pose is the "
+                     "first frame's."},
+            {"timestamps", API_NUMBERS, "s",
+             .help = "The time of each frame. The default is the frame's index."},
             {"index", API_INTEGER, .min = 0, .max = UINT32_MAX,
-             .help = "The first frame's number. With it, sending frames again is harmless."},
+             .help = "The number of the request's first frame, counted from 0. It makes the "
+                     "request safe to repeat."},
             {.type = API_INCLUDE, .fields = fusion_frame_camera_params},
             {.type = API_INCLUDE, .fields = fusion_scan_params},
             {0}},
     .inputs =
-        (const struct api_input[]){
-            {"depth", .repeated = true, .suffixed = true, .kind = FILE_IMAGE,
-             .help = "A depth frame, or an array of them, [n, h, w]."},
-            {"color", .repeated = true, .suffixed = true, .kind = FILE_IMAGE,
-             .help = "For each frame, a picture of any size."},
-            {"mask", .repeated = true, .suffixed = true, .kind = FILE_IMAGE,
-             .help = "Nonzero where pixels count: one for all frames, or one for each."},
-            {"points", .repeated = true, .kind = FILE_CLOUD,
-             .help = "In place of depth: a lidar's scan, in its own frame."},
-            {0}},
+        (const struct api_input[]){{"depth", .repeated = true, .suffixed = true, .kind = FILE_IMAGE,
+                                    .help = "A depth image, or a stack of them, [n, h, w]. Repeat "
+                                            "the part for several frames."},
+                                   {"color", .repeated = true, .suffixed = true, .kind = FILE_IMAGE,
+                                    .help = "A colour image of any size, one for each frame."},
+                                   {"mask", .repeated = true, .suffixed = true, .kind = FILE_IMAGE,
+                                    .help = "An image that is nonzero where pixels count. Send one "
+                                            "for all frames, or one for each."},
+                                   {"points", .repeated = true, .kind = FILE_CLOUD,
+                                    .help = "A lidar scan in the lidar's frame, in place of depth. "
+                                            "Repeat the part for several scans."},
+                                   {0}},
     .decode = decode,
     .run = run,
 };

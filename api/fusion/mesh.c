@@ -124,27 +124,28 @@ static bool run(struct api_job *job) {
 
 const struct api_param fusion_weight_params[] = {
     {"min_weight", API_NUMBER, "frames", "0", .min = 0, .max = 1000,
-     .help = "Surface that fewer readings made is left out. Far readings count as less than one."},
+     .help = "Leave out surface whose weight is below this. A near reading adds 1 to the weight, "
+             "and a far one less."},
     {0}};
 
 const struct api_operation fusion_get_mesh = {
     .id = "get_mesh",
     .method = "GET",
     .path = "/v1/scenes/{name}/mesh",
-    .help = "The scene's surface, by marching cubes, with shared vertices.",
+    .help = "Extracts the scene's surface as a triangle mesh, by marching cubes.",
     .access = API_READ,
     .kind = &fusion_scene_kind,
     .params =
         (const struct api_param[]){
             {"bounds", API_NUMBERS, "m", .min_count = 6, .max_count = 6,
-             .help = "Only the surface within this box."},
+             .help =
+                 "Keep only the surface in this box: least x, y and z, then greatest x, y and z."},
             {.type = API_INCLUDE, .fields = fusion_weight_params},
             {"min_area", API_NUMBER, "m^2", "0", .min = 0, .max = 1e12,
-             .help = "Smaller connected pieces are left out."},
+             .help = "Leave out connected pieces with a smaller area than this."},
             {"since", API_INTEGER, .min = 0, .max = UINT32_MAX,
-             .help =
-                 "An earlier mesh's version, or 0. Only the blocks that changed since are given, "
-                 "unless the summary says whole."},
+             .help = "The version of an earlier mesh, or 0. Only the blocks that changed since "
+                     "then are returned, unless the summary says whole."},
             {0}},
     .outputs = outputs,
     .formats = API_ARRAY_FORMATS | API_PLY | API_GLB,

@@ -11,30 +11,35 @@
 
 static const struct api_param filter_fields[] = {
     {"radius", API_INTEGER, "pixels", "2", .min = 0, .max = 8,
-     .help = "Of the bilateral filter's window; 0 turns it off."},
+     .help = "The radius of the bilateral filter's window. 0 turns the filter off."},
     {"sigma_space", API_NUMBER, "pixels", "4", .min = 0.01, .max = 1000,
-     .help = "The filter's spatial deviation."},
+     .help = "The filter's standard deviation across the image."},
     {"sigma_range", API_NUMBER, "m", "0.1", .min = 1e-6, .max = 1000,
-     .help = "The filter's deviation in depth."},
+     .help = "The filter's standard deviation in depth."},
     {"levels", API_INTEGER, NULL, "3", .min = 1, .max = RM_MAX_LEVELS,
-     .help = "Of the pyramid, each half the size of the last."},
+     .help = "The number of pyramid levels. Each has half the width and height of the one before."},
     {"pyramid_range", API_NUMBER, "m", "0.3", .min = 1e-6, .max = 1000,
-     .help = "Of 2 x 2 pixels, those this near the first are averaged."},
+     .help = "When 2 x 2 pixels are merged into one, only those within this depth of the first are "
+             "averaged."},
     {0}};
 
 const struct api_param fusion_depth_params[] = {
     {"camera", API_OBJECT, .fields = api_camera_fields,
-     .help = "The depth camera. Only a scene with `lidar` needs none."},
+     .help = "The depth camera's intrinsics. It may come from a calibration file instead, and a "
+             "scene with `lidar` needs none."},
     {"depth_scale", API_NUMBER, "units/m", "1000", .min = 1e-3, .max = 1e9,
-     .help = "Of integer frames; float frames are metres."},
+     .help = "How many units of an integer depth image make a metre: 1000 for millimetres, 5000 "
+             "for TUM. Float images are always in metres."},
     {"min_depth", API_NUMBER, "m", "0.2", .min = 0, .max = 1e4,
-     .help = "Nearer readings are left out."},
+     .help = "Readings nearer than this are ignored."},
     {"max_depth", API_NUMBER, "m", "4", .min = 1e-3, .max = 1e4,
-     .help = "Further readings make no surface; in a scene they clear the space up to this."},
+     .help = "Readings beyond this make no surface. In a scene they still clear the space up to "
+             "this depth."},
     {"downsample", API_INTEGER, NULL, "1", .min = 1, .max = 16,
-     .help = "Frames are made this many times smaller each way."},
+     .help = "Shrink each frame by this factor in width and height."},
     {"filter", API_OBJECT, .fallback = "{}", .fields = filter_fields,
-     .help = "How normals are fitted and frames are halved. Fusion uses frames as they are."},
+     .help = "How frames are smoothed for normals and shrunk for tracking. The map is made from "
+             "the unsmoothed frames."},
     {0}};
 
 static const struct api_param iteration_count = {.type = API_INTEGER, .min = 0, .max = 100};
@@ -42,83 +47,96 @@ static const struct api_param iteration_count = {.type = API_INTEGER, .min = 0, 
 const struct api_param fusion_icp_params[] = {
     {"iterations", API_LIST, NULL, "[6,5,4]", .min_count = 1, .max_count = RM_MAX_LEVELS,
      .item = &iteration_count,
-     .help = "At each level, coarse to fine. The first also serves any coarser levels."},
+     .help = "The most steps at each pyramid level, from coarse to fine. The first number also "
+             "applies to any coarser levels."},
     {"min_step", API_NUMBER, "rad", "1e-5", .min = 0, .max = 1,
-     .help = "A level ends at a smaller step. Half the typical_depth counts as a radian; for "
-             "pairs, a metre does."},
+     .help = "A level ends when a step is smaller than this. A shift of half the typical_depth, or "
+             "of a metre for matched points, counts as one radian."},
     {"max_distance", API_NUMBER, "m", "0.1", .min = 1e-6, .max = 1000,
-     .help = "Points further apart are no pair."},
+     .help = "Points that are farther apart than this do not match."},
     {"min_normal_dot", API_NUMBER, NULL, "0.8", .min = -1, .max = 1,
-     .help = "Points whose normals have a smaller dot product are no pair."},
+     .help = "Points do not match if the dot product of their normals is below this."},
     {"max_rmse", API_NUMBER, "m", "0.02", .min = 0, .max = 1000,
-     .help = "Tracking is lost at a larger RMS residual."},
+     .help = "A frame is lost if its RMS residual is above this."},
     {"min_inlier_share", API_NUMBER, NULL, "0.15", .min = 0, .max = 1,
-     .help = "Tracking is lost if a smaller share of the valid pixels match."},
+     .help = "A frame is lost if less than this share of its valid pixels match."},
     {"min_conditioning", API_NUMBER, NULL, "5e-5", .min = 0, .max = 1,
-     .help = "Tracking is lost if the scaled system has a smaller eigenvalue."},
+     .help = "A direction of motion counts as unconstrained if its eigenvalue in the scaled normal "
+             "equations is below this."},
     {"min_structure", API_NUMBER, NULL, "3e-4", .min = 0, .max = 1,
-     .help = "Tracking is lost if a smaller share of the surface faces some direction."},
+     .help = "A direction of motion counts as unconstrained if less than this share of the surface "
+             "faces it."},
     {"noise_floor", API_NUMBER, "m", "0.003", .min = 1e-6, .max = 10,
-     .help =
-         "A reading's deviation at close range. Tracking starts from it, and measures its own."},
+     .help = "The standard deviation of a reading at close range. Tracking starts from this value, "
+             "and then measures the noise."},
     {"noise_growth", API_NUMBER, "1/m", "0.0015", .min = 0, .max = 10,
-     .help = "The sensor's deviation is this times the depth squared."},
-    {"typical_depth", API_NUMBER, "m", .min = 1e-4, .max = 1e4,
      .help =
-         "The scene's scale: further readings count less, and it says what motion is a jump. By "
-         "default sqrt(2 noise_floor / noise_growth), within min_depth and max_depth."},
+         "How the noise grows with depth: this times the depth squared is a standard deviation."},
+    {"typical_depth", API_NUMBER, "m", .min = 1e-4, .max = 1e4,
+     .help = "The scale of the scene. Farther readings count less. The default is sqrt(2 "
+             "noise_floor / noise_growth), kept within min_depth and max_depth."},
     {"robust_width", API_NUMBER, "deviations", "1", .min = 0.01, .max = 1e6,
-     .help = "A residual of three times this counts a quarter, and larger ones hardly at all."},
+     .help = "The width of the robust loss. A residual of three times this has a quarter of the "
+             "weight, and larger ones have hardly any."},
     {"prior", API_NUMBER, NULL, "1e-5", .min = 0, .max = 1000,
-     .help = "The pull towards the first guess, as a share of all pixels' weight."},
+     .help = "How strongly the pose is pulled towards the first guess, as a share of the weight of "
+             "all pixels."},
     {0}};
 
 static const struct api_param tracker_fields[] = {
     {.type = API_INCLUDE, .fields = fusion_icp_params},
     {"momentum", API_NUMBER, NULL, "0.8", .min = 0, .max = 1,
-     .help = "The share of the last motion that the first guess repeats."},
+     .help = "The share of the previous frame's motion that the first guess repeats."},
     {"rolling_shutter", API_NUMBER, NULL, "\"auto\"", .min = -1, .max = 1,
      .choices = API_CHOICES("auto"),
-     .help = "The share of the frame interval that reading the rows takes; negative if upwards."},
+     .help = "The share of the time between frames that reading out the rows takes, or auto to "
+             "estimate it. It is negative if rows are read upwards."},
     {"keyframe_distance", API_NUMBER, "m", "0.15", .min = 1e-3, .max = 1000,
-     .help = "A view this far from all keyframes becomes one."},
+     .help = "A frame becomes a keyframe if it is this far from every keyframe."},
     {"keyframe_angle", API_NUMBER, "degrees", "12", .min = 1, .max = 180,
-     .help = "So does one turned this far from those nearer."},
+     .help =
+         "A frame also becomes a keyframe if it is turned this far from every nearby keyframe."},
     {"recovery_tries", API_INTEGER, NULL, "3", .min = 0, .max = RM_MAX_RECOVERY_TRIES,
-     .help = "The keyframes tried for a lost frame, and for each loop."},
+     .help = "How many keyframes are tried to find a lost frame, or to close a loop."},
     /* A fallback is part of a request's digest, so one here would make a repeated creation differ
      * from the one that an earlier release stored. */
     {"color", API_BOOLEAN,
-     .help = "True unless given. False tracks by depth alone; colour still paints the map."},
+     .help = "Use colour for tracking. The default is true. With false, only depth is used, but "
+             "colour still paints the map."},
     {"loop_closure", API_BOOLEAN,
      .help =
-         "True unless given. False seeks no loops, so that past poses and the map move little."},
+         "Look for loops. The default is true. With false, past poses and the map move little."},
     {"max_keyframes", API_INTEGER, .min = 8, .max = 100000,
-     .help = "Past this many, 1000 unless given, a new keyframe takes the place of one that its "
-             "neighbour can stand in for."},
+     .help = "Beyond this many keyframes, a new one replaces one whose view a neighbour covers. "
+             "The default is 1000."},
     {0}};
 
 static const struct api_param lidar_fields[] = {
     {"width", API_INTEGER, "pixels", "2048", .min = 64, .max = 8192,
-     .help = "Columns in a full turn of a scan's range image, whose pixels are square."},
+     .help = "The number of columns in a full turn of the range image that a scan becomes. Its "
+             "pixels are square."},
     {"max_gap", API_NUMBER, "degrees", "3", .min = 0, .max = 10,
-     .help = "The widest gap between two returns of one surface that is filled."},
+     .help = "The widest gap between two returns on one surface that is filled in."},
     {.type = API_INCLUDE, .fields = lidar_spin_params},
     {0}};
 
 const struct api_param fusion_scene_params[] = {
     {.type = API_INCLUDE, .fields = fusion_depth_params},
-    {"lidar", API_OBJECT, .fields = lidar_fields, .help = "How scans become frames."},
-    {"voxel_size", API_NUMBER, "m", "0.01", .min = 1e-5, .max = 100, .help = "A voxel's side."},
+    {"lidar", API_OBJECT, .fields = lidar_fields,
+     .help = "Settings for fusing lidar scans. An empty object gives the defaults."},
+    {"voxel_size", API_NUMBER, "m", "0.01", .min = 1e-5, .max = 100,
+     .help = "The side of a voxel."},
     {"truncation", API_NUMBER, "m", .min = 1e-5, .max = 1e4,
-     .help = "How far from a surface distances are kept: 1 to 64 voxels, by default 4."},
+     .help = "How far from a surface distances are stored. It may span 1 to 64 voxels, and the "
+             "default is 4 voxels."},
     {"max_weight", API_NUMBER, "frames", "100", .min = 1, .max = 1000,
-     .help = "The most that a voxel's past counts against a new reading."},
+     .help = "How many frames a voxel's running mean spans. A lower value follows small changes "
+             "sooner."},
     {"decay", API_NUMBER, "s", .min = 1e-3, .max = 1e9,
-     .help = "What is not seen for this long, by the frames' timestamps, becomes unknown again. By "
-             "default nothing does."},
+     .help = "What no frame has seen for this long, by the frames' timestamps, becomes unknown "
+             "again. By default nothing decays."},
     {"tracker", API_OBJECT, .fallback = "{}", .fields = tracker_fields,
-     .help = "How frames without a pose are placed."},
+     .help = "Settings for tracking the frames that come without a pose."},
     {0}};
 
 bool fusion_apply_calibration(struct api_job *job) {

@@ -172,7 +172,7 @@ const struct api_operation fusion_create_scene = {
     .id = "create_scene",
     .method = "PUT",
     .path = "/v1/scenes/{name}",
-    .help = "Creates an empty scene, without bounds, for one depth camera.",
+    .help = "Creates an empty scene. It needs no bounds, and grows with what the sensor sees.",
     .access = API_CREATE,
     .kind = &fusion_scene_kind,
     .params =
@@ -180,12 +180,14 @@ const struct api_operation fusion_create_scene = {
             {.type = API_INCLUDE, .fields = fusion_scene_params},
             {.type = API_INCLUDE, .fields = calibration_params},
             {"durable", API_BOOLEAN, .fallback = "true",
-             .help = "False keeps no log: the scene is gone if its device or node is."},
+             .help = "Store the scene. With false nothing is written to the store, and the scene "
+                     "is lost with its device or server."},
             {0}},
-    .inputs = (const struct api_input[]){API_CALIBRATION_INPUT,
-                                         {"depth", .kind = FILE_IMAGE,
-                                          .help = "A frame that gives the camera's size, or is "
-                                                  "checked against it. It is not fused."},
-                                         {0}},
+    .inputs =
+        (const struct api_input[]){API_CALIBRATION_INPUT,
+                                   {"depth", .kind = FILE_IMAGE,
+                                    .help = "A sample frame, which gives the camera's image size "
+                                            "or is checked against it. It is not fused."},
+                                   {0}},
     .decode = decode_creation,
 };

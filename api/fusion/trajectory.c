@@ -57,14 +57,17 @@ const struct api_operation fusion_get_trajectory = {
     .id = "get_trajectory",
     .method = "GET",
     .path = "/v1/scenes/{name}/trajectory",
-    .help = "Each frame's corrected pose and status, or TUM lines without the lost frames.",
+    .help =
+        "Lists each frame's corrected pose and status. As TUM text, it leaves out the lost frames.",
     .access = API_READ,
     .kind = &fusion_scene_kind,
-    .params = (const struct api_param[]){{"first", API_INTEGER, .fallback = "0", .min = 0,
-                                          .max = UINT32_MAX, .help = "The index to start at."},
-                                         {"count", API_INTEGER, .min = 1, .max = UINT32_MAX,
-                                          .help = "The most frames to give; by default all."},
-                                         {0}},
+    .params =
+        (const struct api_param[]){
+            {"first", API_INTEGER, .fallback = "0", .min = 0, .max = UINT32_MAX,
+             .help = "The index of the first frame to return."},
+            {"count", API_INTEGER, .min = 1, .max = UINT32_MAX,
+             .help = "The most frames to return. The default is all of them."},
+            {0}},
     .formats = API_JSON | API_TUM,
     .run = run,
     .encode = encode,
@@ -235,11 +238,11 @@ const struct api_operation fusion_replace_poses = {
     .params =
         (const struct api_param[]){
             {"world_from_camera", API_POSES, "m", .inverse = "camera_from_world",
-             .help =
-                 "The new poses: of the frames from `first` on, of `indices`, or at pose_times."},
+             .help = "The new poses. They belong to consecutive frames from `first` on, to "
+                     "`indices`, or to pose_times."},
             {"first", API_INTEGER, .min = 0, .max = UINT32_MAX,
-             .help = "The first pose's frame; by default 0."},
-            {"indices", API_NUMBERS, .help = "Each pose's frame, in rising order."},
+             .help = "The index of the frame that gets the first pose. The default is 0."},
+            {"indices", API_NUMBERS, .help = "The index of each pose's frame, in rising order."},
             {.type = API_INCLUDE, .fields = api_pose_time_params},
             {0}},
     .run = replace,

@@ -8,12 +8,13 @@
 
 static const struct api_param mounting_params[] = {
     {"camera_from_lidar", API_POSE, "m", .inverse = "lidar_from_camera", .repair = "nearest_rigid",
-     .w_first = W_FIRST, .help = "The extrinsic: takes lidar coordinates to the camera's."},
+     .w_first = W_FIRST,
+     .help = "The extrinsic: the transform from the lidar's frame to the camera's."},
     {"nearest_rigid", API_BOOLEAN,
-     .help = "Replace an extrinsic that is not quite rigid by the nearest one that is."},
+     .help = "Replace an extrinsic that is not quite a rigid motion by the nearest rigid one."},
     {"source_frame", API_STRING,
-     .help = "Of a calibration that places several sensors: the one whose frame the points are in, "
-             "or that the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."},
+     .help = "For a calibration file with several sensors: the sensor whose frame the points are "
+             "in, or that the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."},
     {0},
 };
 
@@ -26,10 +27,11 @@ static const struct api_param camera_fields[] = {
 
 const struct api_param lidar_camera_params[] = {
     {"camera", API_OBJECT, .fields = camera_fields,
-     .help = "One camera. It completes and overrides calibration files."},
+     .help = "One camera with its extrinsic. Its fields complete and override those of calibration "
+             "files."},
     {"cameras", API_MAP, .min_count = 1, .max_count = LIDAR_MAX_CAMERAS,
      .item = &(const struct api_param){.type = API_OBJECT, .fields = camera_fields},
-     .help = "Several cameras, by name."},
+     .help = "Several cameras, as an object that maps each name to a camera."},
     {.type = API_INCLUDE, .fields = camera_fields},
     {0},
 };

@@ -3,19 +3,20 @@
 
 const struct api_param lidar_filter_params[] = {
     {"occlusion_margin", API_NUMBER, .fallback = "0.03", .min = 0.001, .max = 100,
-     .help =
-         "How far behind a surface a point is hidden by it, as a share of the surface's depth."},
+     .help = "A surface hides the points that lie more than this far behind it, as a share of the "
+             "surface's depth."},
     {"motion_margin", API_NUMBER, .min = 0.001, .max = 1e6,
-     .help = "A point has moved if another sweep sees this far past it, as a share of its range: "
-             "0.01 unless given, or 0.03 for a map."},
+     .help = "A point counts as moved if another sweep sees this far past it, as a share of its "
+             "range. The default is 0.01, or 0.03 for a drive's map."},
     {"max_gap", API_NUMBER, "degrees", .fallback = "3", .above_min = true, .max = 45,
-     .help = "The widest gap between points that counts as one surface."},
+     .help = "The widest gap between points that still counts as one surface."},
     {0},
 };
 
 const struct api_param lidar_dense_params[] = {
     {"min_camera_height", API_NUMBER, "m", .fallback = "1", .min = 1e-3, .max = 1e6,
-     .help = "dense_depth takes ground at least this far below the camera as one surface."},
+     .help = "For dense_depth: ground that lies at least this far below the camera counts as one "
+             "surface."},
     {0},
 };
 

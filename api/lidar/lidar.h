@@ -24,7 +24,7 @@ extern const struct api_param lidar_sweep_params[];
 #define LIDAR_POINTS_INPUT                                                                         \
     {                                                                                              \
         "points", .required = true, .repeated = true, .kind = FILE_CLOUD,                          \
-                  .help = "A cloud, or one for each sweep."                                        \
+                  .help = "A point cloud. Repeat the part for several sweeps."                     \
     }
 
 struct lidar_sweeps {
@@ -54,8 +54,9 @@ const float *lidar_times_from_field(struct rm_task *task, const json_t *params,
 extern const struct api_param lidar_camera_params[];
 #define LIDAR_CALIBRATION_INPUT                                                                    \
     {                                                                                              \
-        "calibration", .repeated = true, .suffixed = true, .kind = FILE_CAMERA,                    \
-                       .help = "A camera's intrinsics, its extrinsic, or both."                    \
+        "calibration",                                                                             \
+            .repeated = true, .suffixed = true, .kind = FILE_CAMERA,                               \
+            .help = "A calibration file with a camera's intrinsics, its extrinsic, or both."       \
     }
 
 struct lidar_named_camera {

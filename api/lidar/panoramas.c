@@ -112,16 +112,17 @@ static const struct api_input inputs[] = {LIDAR_POINTS_INPUT, {0}};
 
 static const struct api_param range_params[] = {
     {"width", API_INTEGER, "pixels", "2048", .min = 1, .max = API_MAX_IMAGE_SIDE,
-     .help = "Columns in a full turn, clockwise from straight behind."},
+     .help = "The number of columns in a full turn. They run clockwise from straight behind."},
     {"height", API_INTEGER, "pixels", "64", .min = 1, .max = API_MAX_IMAGE_SIDE,
-     .help = "Rows, from the top."},
+     .help = "The number of rows. They run from the top down."},
     {"fov_up", API_NUMBER, "degrees", "3", .min = -90, .max = 90,
-     .help = "The elevation of the top edge."},
+     .help = "The elevation of the image's top edge."},
     {"fov_down", API_NUMBER, "degrees", "-25", .min = -90, .max = 90,
-     .help = "The elevation of the bottom edge."},
-    {"min_range", API_NUMBER, "m", "0.1", .max = 1e9, .help = "Points this near are dropped."},
+     .help = "The elevation of the image's bottom edge."},
+    {"min_range", API_NUMBER, "m", "0.1", .max = 1e9,
+     .help = "Points at this range or nearer are dropped."},
     {"max_range", API_NUMBER, "m", .above_min = true, .max = 1e30,
-     .help = "Points beyond this are dropped."},
+     .help = "Points beyond this range are dropped."},
     {.type = API_INCLUDE, .fields = lidar_sweep_params},
     {0},
 };
@@ -150,7 +151,9 @@ const struct api_operation lidar_range = {
 
 static const struct api_param top_params[] = {
     {"bounds", API_NUMBERS, "m", "[-50, -50, 50, 50]", .min = -1e9, .max = 1e9, .min_count = 4,
-     .max_count = 6, .help = "The minima of x, y and perhaps z, then the maxima."},
+     .max_count = 6,
+     .help = "The area to cover: least x and y, then greatest x and y. With six numbers, each "
+             "group ends with z."},
     {"cell_size", API_NUMBER, "m", "0.1", .min = 1e-4, .max = 1e6, .help = "The side of a cell."},
     {.type = API_INCLUDE, .fields = lidar_sweep_params},
     {0},

@@ -5,10 +5,11 @@
 
 const struct api_param lidar_spin_params[] = {
     {"spin", API_STRING, .fallback = "\"none\"", .choices = lidar_spins,
-     .help = "How the lidar turns, seen from above. It gives points without a time_field a time "
-             "from their bearing; a sweep's timestamp is then when the lidar faced +x."},
+     .help = "Which way the lidar turns, seen from above. Points without a time_field then get a "
+             "time from their bearing, and a sweep's timestamp is when the lidar faced +x."},
     {"sweep_duration", API_NUMBER, "s", .fallback = "0.1", .min = 1e-3, .max = 2,
-     .help = "Of one turn, and the step between a drive's sweeps that come without times."},
+     .help = "How long one turn takes. In a drive it is also the step between sweeps that come "
+             "without times."},
     {0},
 };
 
@@ -16,12 +17,14 @@ const char *const lidar_spins[] = {"none", "clockwise", "counterclockwise", NULL
 
 const struct api_param lidar_point_time_params[] = {
     {"time_field", API_STRING,
-     .help = "The field with each point's time, to correct for motion during a sweep."},
+     .help = "The name of the field that has each point's time. It turns on the correction for "
+             "motion during a sweep."},
     {"time_scale", API_NUMBER, "s", .min = 0, .above_min = true, .max = 1e6,
-     .help = "Seconds in one unit of time_field; 1 unless given."},
+     .help = "The seconds in one unit of time_field. The default is 1."},
     {"point_times", API_STRING, .choices = API_CHOICES("relative", "absolute"),
-     .help = "Whether time_field counts from the sweep's timestamp or is on its clock. The "
-             "default is relative with timestamps, and absolute without."},
+     .help = "Whether time_field counts from the sweep's timestamp (relative) or uses the same "
+             "clock as it (absolute). The default is relative if timestamps are given, and "
+             "otherwise absolute."},
     {0},
 };
 

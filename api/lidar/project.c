@@ -3,24 +3,30 @@
 
 static const struct api_param projection_params[] = {
     {"min_depth", API_NUMBER, "m", .max = 1e9,
-     .help = "Points at or below this depth are dropped: 0.1 unless given, or 2.5 for autoware."},
+     .help = "Points at this depth or nearer are dropped. The default is 0.1, or 2.5 with the "
+             "preset autoware."},
     {"max_depth", API_NUMBER, "m", .above_min = true, .max = 1e30,
      .help = "Points beyond this depth are dropped."},
     {"preset", API_STRING, .choices = API_CHOICES("autoware"),
-     .help = "autoware reproduces points2image: its min_depth and its four outputs."},
+     .help = "Reproduce Autoware's points2image, with its min_depth and its four outputs."},
     {"occlusion", API_BOOLEAN, .fallback = "false",
-     .help = "Remove points that show between the points of a nearer surface."},
+     .help = "Remove background points that show through the gaps between the points of a nearer "
+             "surface."},
     {.type = API_INCLUDE, .fields = lidar_filter_params},
     {.type = API_INCLUDE, .fields = lidar_dense_params},
     {"photo_sweep", API_INTEGER, .min = 0, .max = LIDAR_MAX_SWEEPS - 1,
-     .help = "With poses and occlusion: the points part, from 0, that was taken with the photo. By "
-             "default it is the last of those nearest to photo_pose."},
+     .help = "With poses and occlusion: which points part, counted from 0, was taken with the "
+             "photo. The default is the one nearest to photo_pose, or the last of several that are "
+             "equally near."},
     {"overlay_radius", API_INTEGER, "pixels", .min = 0, .max = 8,
-     .help = "Of a point in the overlay: 1 unless given, or 2 from 1,500 pixels of width on."},
+     .help = "The radius of a point in the overlay. The default is 1, or 2 for images at least "
+             "1,500 pixels wide."},
     {"overlay_depths", API_NUMBERS, "m", .above_min = true, .max = 1e9, .min_count = 2,
-     .max_count = 2, .help = "The depths drawn red and blue: 3 and 60 unless given."},
+     .max_count = 2,
+     .help = "The depths that the overlay draws red and blue. The defaults are 3 and 60."},
     {"paint_fill", API_NUMBER, .choices = API_CHOICES("nan"),
-     .help = "What painted holds for a point that no camera sees: 0 unless given."},
+     .help = "The value in painted of a point that no camera sees. The default is 0, and floats "
+             "may take nan."},
     {.type = API_INCLUDE, .fields = lidar_sweep_params},
     {0},
 };
@@ -190,14 +196,17 @@ static bool run(struct api_job *job) {
 
 #define PHOTO_INPUT                                                                                \
     {                                                                                              \
-        "photo", .suffixed = true, .kind = FILE_IMAGE,                                             \
-                 .help = "For overlay, colors and the image size."                                 \
+        "photo",                                                                                   \
+            .suffixed = true, .kind = FILE_IMAGE,                                                  \
+            .help =                                                                                \
+                "The camera's photo. It is used for overlay and colors, and gives the image size." \
     }
 
 #define PAINT_INPUT                                                                                \
     {                                                                                              \
         "paint", .suffixed = true, .kind = FILE_IMAGE,                                             \
-                 .help = "For painted: labels or scores, [h, w] or [h, w, channels]."              \
+                 .help = "An image or array of labels or scores, [h, w] or [h, w, channels], for " \
+                         "the output painted."                                                     \
     }
 
 const struct api_operation lidar_project = {

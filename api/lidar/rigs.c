@@ -72,7 +72,7 @@ const struct api_operation lidar_create_rig = {
     .id = "create_rig",
     .method = "PUT",
     .path = "/v1/rigs/{name}",
-    .help = "Stores a lidar's cameras, so that each scan needs no calibration.",
+    .help = "Stores a lidar's cameras, so that requests need not carry their calibration.",
     .access = API_CREATE,
     .kind = &lidar_rig_kind,
     .params = lidar_camera_params,
@@ -80,7 +80,7 @@ const struct api_operation lidar_create_rig = {
         (const struct api_input[]){
             LIDAR_CALIBRATION_INPUT,
             {"photo", .suffixed = true, .kind = FILE_IMAGE,
-             .help = "Gives its camera's image size; it is not kept."},
+             .help = "A photo that gives the camera's image size. It is not stored."},
             {0},
         },
     .decode = decode,

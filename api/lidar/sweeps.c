@@ -10,25 +10,29 @@
 const struct api_param lidar_sweep_params[] = {
     {.type = API_INCLUDE, .fields = cloud_params},
     {"time_field", API_STRING,
-     .help = "The field with each point's time, to correct for motion. In npy, time is the fifth "
-             "column, and a number counts columns from 0."},
+     .help = "The name of the field that has each point's time, to correct for motion. In npy it "
+             "is a column number, counted from 0, or time for the fifth column."},
     {"time_scale", API_NUMBER, "s", .min = 0, .above_min = true, .max = 1e6,
-     .help = "Seconds in one unit of time_field; 1 unless given."},
+     .help = "The seconds in one unit of time_field. The default is 1."},
     {"photo_time", API_NUMBER, "s",
-     .help = "The instant to move points to, on their clock; the last point's unless given."},
+     .help = "The instant that points are moved to, on the points' clock. The default is the last "
+             "point's time."},
     {"twist", API_NUMBERS, "m/s, degrees/s", .min = -1e5, .max = 1e5, .min_count = 6,
      .max_count = 6, .help = "The lidar's velocity in its own frame: vx vy vz wx wy wz."},
     {"motion_poses", API_POSES, "m", .min_count = 2, .max_count = 2,
-     .help = "Instead of twist: world_from_lidar at two instants."},
+     .help = "In place of twist: world_from_lidar at two instants."},
     {"motion_times", API_NUMBERS, "s", .min_count = 2, .max_count = 2,
-     .help = "Those instants; the first and last point's unless given."},
+     .help = "The two instants of motion_poses. The defaults are the times of the first and last "
+             "point."},
     {"poses", API_POSES, "m", .min_count = 1, .max_count = LIDAR_MAX_SWEEPS,
-     .help = "world_from_lidar for each points part, to accumulate sweeps. Two for one timed sweep "
-             "are its motion_poses."},
+     .help = "One world_from_lidar for each points part, to accumulate sweeps. Two poses for a "
+             "single cloud with times act as motion_poses."},
     {"pose_times", API_NUMBERS, "s", .min_count = 1, .max_count = LIDAR_MAX_SWEEPS,
-     .help = "With time_field: the instant of each of poses; its last point's unless given."},
+     .help = "With time_field: the instant of each of poses. The default is the time of that "
+             "sweep's last point."},
     {"photo_pose", API_POSE, "m",
-     .help = "world_from_lidar when the photo was taken; the identity unless given."},
+     .help = "The lidar's pose, world_from_lidar, when the photo was taken. The default is the "
+             "identity."},
     {0},
 };
 

@@ -13,21 +13,25 @@
 static const struct api_param color_camera_fields[] = {
     {.type = API_INCLUDE, .fields = api_camera_fields},
     {"color_from_depth", API_POSE, "m", .inverse = "depth_from_color",
-     .help = "Takes the depth camera's coordinates to this one's; the identity unless given."},
+     .help = "The transform from the depth camera's frame to the colour camera's. The default is "
+             "the identity."},
     {"camera_from_lidar", API_POSE, "m", .inverse = "lidar_from_camera",
-     .help = "In its place, for scans: takes the lidar's coordinates to this camera's."},
+     .help = "For lidar scans, in place of color_from_depth: the transform from the lidar's frame "
+             "to the colour camera's."},
     {0}};
 
 const struct api_param fusion_frame_camera_params[] = {
     {"camera", API_OBJECT, .fields = api_camera_fields,
-     .help = "Of these depth frames, if it is not the scene's. Its size is theirs unless given."},
+     .help = "The camera of this request's depth frames, in place of the scene's. Its size "
+             "defaults to that of the frames."},
     {"frame_cameras", API_LIST, .min_count = 1,
      .item = &(const struct api_param){.type = API_OBJECT, .fields = api_camera_fields},
-     .help = "Instead of camera: one for each frame."},
+     .help = "One camera for each frame, in place of camera."},
     {"color_camera", API_OBJECT, .fields = color_camera_fields,
-     .help = "Of the color parts, if they are not registered to the depth frames."},
+     .help = "The camera of the colour images, if they are not registered to the depth frames."},
     {"rig", API_STRING,
-     .help = "A stored rig, whose cameras the parts name: depth.NAME, color.NAME and mask.NAME."},
+     .help = "The name of a stored rig. The parts are then called after its cameras: depth.NAME, "
+             "color.NAME and mask.NAME."},
     {0}};
 
 /* A request on its way to frames. */

@@ -6,11 +6,12 @@
 
 const struct api_param fusion_scan_params[] = {
     {"world_from_lidar", API_POSES, "m", .inverse = "lidar_from_world",
-     .help = "In place of world_from_camera: the poses of a lidar, or of the frame that a rig's "
-             "extrinsics start in."},
+     .help = "In place of world_from_camera: the poses of the lidar, or of the frame that a rig's "
+             "extrinsics start from."},
     {"twist", API_NUMBERS, "m/s, degrees/s", .min = -1e5, .max = 1e5, .min_count = 6,
      .max_count = 6,
-     .help = "The lidar's velocity in its own frame, vx vy vz wx wy wz; by default its poses'."},
+     .help = "The lidar's velocity in its own frame: vx vy vz wx wy wz. By default it is derived "
+             "from the poses."},
     {.type = API_INCLUDE, .fields = cloud_layout_params},
     {.type = API_INCLUDE, .fields = lidar_point_time_params},
     {0}};

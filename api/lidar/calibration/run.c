@@ -5,23 +5,26 @@
 
 const struct api_param lidar_calibration_params[] = {
     {"check_only", API_BOOLEAN, .fallback = "false",
-     .help = "Keep the given extrinsic, and let the verdict say whether it still holds."},
+     .help = "Only check the given extrinsic. It is returned unchanged, and the verdict says "
+             "whether it is still right."},
     {"tolerance_degrees", API_NUMBER, "degrees", .fallback = "0.5", .above_min = true, .max = 180,
-     .help = "The rig has moved if the camera has turned by more than this."},
+     .help = "The rig counts as moved if the camera has turned by more than this."},
     {"tolerance_m", API_NUMBER, "m", .fallback = "0.15", .above_min = true, .max = 100,
-     .help = "The rig has moved if the camera has shifted by more than this."},
+     .help = "The rig counts as moved if the camera has shifted by more than this."},
     {"search_degrees", API_NUMBER, "degrees", .fallback = "5", .min = 0.1, .max = 20,
      .help = "How far the given extrinsic may be turned from the true one."},
     {"search_m", API_NUMBER, "m", .fallback = "0.2", .min = 0.001, .max = 2,
      .help = "How far the given extrinsic may be shifted from the true one."},
     {"seed", API_INTEGER, .fallback = "0", .min = 0, .max = 9007199254740991.0,
-     .help = "Chooses the poses that are tried. The same seed gives the same answer."},
+     .help =
+         "The seed of the random search. The same seed gives the same answer on the same device."},
     {"lidar_position", API_NUMBERS, "m", .min = -1e3, .max = 1e3, .min_count = 3, .max_count = 3,
-     .help = "Where the lidar is in the clouds' coordinates; at their origin unless given."},
+     .help = "The lidar's position in the clouds' frame, if that is another frame, such as the "
+             "vehicle's. The default is the origin."},
     {"estimate_skew", API_BOOLEAN, .fallback = "true",
-     .help = "Where no motion is given, find how the lidar's travel has skewed its sweeps."},
+     .help = "If no motion is given, estimate how the lidar's travel has skewed its sweeps."},
     {"overlay_frame", API_INTEGER, .fallback = "0", .min = 0, .max = RM_CALIBRATION_MAX_FRAMES - 1,
-     .help = "The frame that the overlays show, from 0."},
+     .help = "The frame that the overlays show, counted from 0."},
     {0},
 };
 

@@ -8,18 +8,20 @@ static const struct api_param frame_params[] = {
     {.type = API_INCLUDE, .fields = cloud_params},
     {"twist", API_NUMBERS, "m/s, degrees/s", .min = -1e5, .max = 1e5, .min_count = 6,
      .max_count = (size_t)6 * RM_CALIBRATION_MAX_FRAMES,
-     .help = "The lidar's velocity in its own frame, vx vy vz wx wy wz: once, or for each frame."},
-    {"time_field", API_STRING, .help = "With twist: the field with each point's time."},
+     .help = "The lidar's velocity in its own frame, vx vy vz wx wy wz. Give one for all frames, "
+             "or one for each."},
+    {"time_field", API_STRING,
+     .help = "With twist: the name of the field that has each point's time."},
     {"time_scale", API_NUMBER, "s", .min = 0, .above_min = true, .max = 1e6,
-     .help = "Seconds in one unit of time_field; 1 unless given."},
+     .help = "The seconds in one unit of time_field. The default is 1."},
     {"photo_time", API_NUMBERS, "s", .min_count = 1, .max_count = RM_CALIBRATION_MAX_FRAMES,
-     .help = "With time_field: when the photo was taken, on its sweep's clock: once, or for each "
-             "frame. It is the last point's time unless given."},
+     .help = "With time_field: when the photo was taken, on its sweep's clock. Give one for all "
+             "frames, or one for each. The default is the last point's time."},
     {"spin", API_STRING, .choices = API_CHOICES("clockwise", "counterclockwise"),
-     .help = "With twist, for points without times: how the lidar turns, seen from above; "
-             "clockwise unless given."},
+     .help = "With twist, for points without times: which way the lidar turns, seen from above. "
+             "The default is clockwise."},
     {"sweep_duration", API_NUMBER, "s", .above_min = true, .max = 10,
-     .help = "With twist, for points without times: the time of one turn; 0.1 unless given."},
+     .help = "With twist, for points without times: how long one turn takes. The default is 0.1."},
     {0},
 };
 
@@ -176,15 +178,15 @@ static bool run(struct api_job *job) {
 #define PHOTOS_INPUT                                                                               \
     {                                                                                              \
         "photo", .required = true, .repeated = true, .suffixed = true, .kind = FILE_IMAGE,         \
-                 .help = "One for each points part, in the same order. Among several cameras, "    \
-                         "photo.NAME chooses one."                                                 \
+                 .help = "One photo for each points part, in the same order. If there are "        \
+                         "several cameras, photo.NAME chooses one."                                \
     }
 
 const struct api_operation lidar_calibrate = {
     .id = "calibrate_lidar",
     .method = "POST",
     .path = "/v1/lidar/calibrate",
-    .help = "Finds or checks a camera's extrinsic, from sweeps and photos of ordinary scenes.",
+    .help = "Finds or checks a camera's extrinsic from sweeps and photos of ordinary scenes.",
     .params =
         (const struct api_param[]){
             {.type = API_INCLUDE, .fields = lidar_camera_params},
@@ -207,7 +209,7 @@ const struct api_operation lidar_calibrate_rig = {
     .id = "calibrate_rig",
     .method = "POST",
     .path = "/v1/rigs/{name}/calibrate",
-    .help = "Finds or checks the extrinsic of a stored rig's camera. The rig stays as it is.",
+    .help = "Finds or checks the extrinsic of a stored rig's camera. The rig is not changed.",
     .access = API_READ,
     .kind = &lidar_rig_kind,
     .params = frame_params,

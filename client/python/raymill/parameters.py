@@ -75,11 +75,13 @@ class ColorCamera(TypedDict, total=False):
     beta: Number | None
     """Of an extended unified camera; 1 by default."""
     color_from_depth: ArrayLike | None
-    """Takes the depth camera's coordinates to this one's; the identity unless given (m)."""
+    """The transform from the depth camera's frame to the colour camera's. The default is the
+    identity (m)."""
     depth_from_color: ArrayLike | None
     """The inverse of color_from_depth."""
     camera_from_lidar: ArrayLike | None
-    """In its place, for scans: takes the lidar's coordinates to this camera's (m)."""
+    """For lidar scans, in place of color_from_depth: the transform from the lidar's frame to the
+    colour camera's (m)."""
     lidar_from_camera: ArrayLike | None
     """The inverse of camera_from_lidar."""
 
@@ -118,46 +120,54 @@ class Layout(TypedDict, total=False):
 
 class AddFrames(Common, total=False):
     world_from_camera: ArrayLike | None
-    """One pose, one a frame, or one for each of pose_times. Without it, frames are tracked (m)."""
+    """The camera's pose: a single one, one for each frame, or one for each of pose_times. Without
+    it, the frames are tracked (m)."""
     camera_from_world: ArrayLike | None
     """The inverse of world_from_camera."""
     pose_times: ArrayLike | None
-    """When each pose held, in order. Poses are interpolated to the timestamps (s)."""
+    """The time of each pose, in rising order. The poses are then interpolated to the timestamps
+    (s)."""
     max_pose_gap: Number | None
-    """With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given (s)."""
+    """With pose_times: the longest time allowed between a timestamp and the nearest pose. The
+    default is 0.5 (s)."""
     track: bool | None
-    """Takes the poses as first guesses. A single one is the first frame's. By default False."""
+    """Treat the poses as first guesses, and track from them. A single pose is the first frame's. By
+    default False."""
     timestamps: ArrayLike | None
-    """One a frame; by default its index (s)."""
+    """The time of each frame. The default is the frame's index (s)."""
     index: Integer | None
-    """The first frame's number. With it, sending frames again is harmless."""
+    """The number of the request's first frame, counted from 0. It makes the request safe to
+    repeat."""
     camera: CreateSceneCamera | AnyDict | None
-    """Of these depth frames, if it is not the scene's. Its size is theirs unless given."""
+    """The camera of this request's depth frames, in place of the scene's. Its size defaults to that
+    of the frames."""
     frame_cameras: Sequence[CreateSceneCamera | AnyDict] | CreateSceneCamera | AnyDict | None
-    """Instead of camera: one for each frame."""
+    """One camera for each frame, in place of camera."""
     color_camera: ColorCamera | AnyDict | None
-    """Of the color parts, if they are not registered to the depth frames."""
+    """The camera of the colour images, if they are not registered to the depth frames."""
     rig: str | None
-    """A stored rig, whose cameras the parts name: depth.NAME, color.NAME and mask.NAME."""
+    """The name of a stored rig. The parts are then called after its cameras: depth.NAME, color.NAME
+    and mask.NAME."""
     world_from_lidar: ArrayLike | None
-    """In place of world_from_camera: the poses of a lidar, or of the frame that a rig's extrinsics
-    start in (m)."""
+    """In place of world_from_camera: the poses of the lidar, or of the frame that a rig's
+    extrinsics start from (m)."""
     lidar_from_world: ArrayLike | None
     """The inverse of world_from_lidar."""
     twist: ArrayLike | None
-    """The lidar's velocity in its own frame, vx vy vz wx wy wz; by default its poses' (m/s,
-    degrees/s)."""
+    """The lidar's velocity in its own frame: vx vy vz wx wy wz. By default it is derived from the
+    poses (m/s, degrees/s)."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
     """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
     intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
     intensity. An object describes the records as ROS's PointCloud2 does."""
     time_field: str | None
-    """The field with each point's time, to correct for motion during a sweep."""
+    """The name of the field that has each point's time. It turns on the correction for motion
+    during a sweep."""
     time_scale: Number | None
-    """Seconds in one unit of time_field; 1 unless given (s)."""
+    """The seconds in one unit of time_field. The default is 1 (s)."""
     point_times: Literal["relative", "absolute"] | None
-    """Whether time_field counts from the sweep's timestamp or is on its clock. The default is
-    relative with timestamps, and absolute without."""
+    """Whether time_field counts from the sweep's timestamp (relative) or uses the same clock as it
+    (absolute). The default is relative if timestamps are given, and otherwise absolute."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
 
@@ -221,33 +231,39 @@ class AddObservation(Common, total=False):
 
 class AddPhotos(Common, total=False):
     timestamps: ArrayLike | None
-    """One a photo, on the sweeps' clock (s)."""
+    """The time of each photo, on the same clock as the sweeps (s)."""
     world_from_lidar: ArrayLike | None
-    """The lidar's pose when each was taken; by default the drive's at that time (m)."""
+    """The lidar's pose when each photo was taken. By default it is the drive's pose at that time
+    (m)."""
     lidar_from_world: ArrayLike | None
     """The inverse of world_from_lidar."""
     pose_times: ArrayLike | None
-    """When each pose held, in order. Poses are interpolated to the timestamps (s)."""
+    """The time of each pose, in rising order. The poses are then interpolated to the timestamps
+    (s)."""
     max_pose_gap: Number | None
-    """With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given (s)."""
+    """With pose_times: the longest time allowed between a timestamp and the nearest pose. The
+    default is 0.5 (s)."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
 
 
 class AddSweeps(Common, total=False):
     world_from_lidar: ArrayLike | None
-    """One pose a sweep, or one for each of pose_times (m)."""
+    """The lidar's pose at each sweep's timestamp, or at each of pose_times (m)."""
     lidar_from_world: ArrayLike | None
     """The inverse of world_from_lidar."""
     timestamps: ArrayLike | None
-    """One a sweep, rising. By default its last point's time, or else sweep_duration after the sweep
-    before (s)."""
+    """The time of each sweep, in rising order. The default is the time of its last point, or else
+    sweep_duration after the previous sweep (s)."""
     pose_times: ArrayLike | None
-    """When each pose held, in order. Poses are interpolated to the timestamps (s)."""
+    """The time of each pose, in rising order. The poses are then interpolated to the timestamps
+    (s)."""
     max_pose_gap: Number | None
-    """With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given (s)."""
+    """With pose_times: the longest time allowed between a timestamp and the nearest pose. The
+    default is 0.5 (s)."""
     index: Integer | None
-    """The first sweep's number. With it, sending sweeps again is harmless."""
+    """The number of the request's first sweep, counted from 0. It makes the request safe to
+    repeat."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
     """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
     intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
@@ -256,83 +272,92 @@ class AddSweeps(Common, total=False):
     """The name of the field to read as intensity. By default it is the field with a usual name,
     such as `intensity` or `reflectance`."""
     time_field: str | None
-    """The field with each point's time, to correct for motion during a sweep."""
+    """The name of the field that has each point's time. It turns on the correction for motion
+    during a sweep."""
     time_scale: Number | None
-    """Seconds in one unit of time_field; 1 unless given (s)."""
+    """The seconds in one unit of time_field. The default is 1 (s)."""
     point_times: Literal["relative", "absolute"] | None
-    """Whether time_field counts from the sweep's timestamp or is on its clock. The default is
-    relative with timestamps, and absolute without."""
+    """Whether time_field counts from the sweep's timestamp (relative) or uses the same clock as it
+    (absolute). The default is relative if timestamps are given, and otherwise absolute."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
 
 
 class Filter(TypedDict, total=False):
     radius: Integer | None
-    """Of the bilateral filter's window; 0 turns it off (pixels). From 0 to 8. By default 2."""
+    """The radius of the bilateral filter's window. 0 turns the filter off (pixels). From 0 to 8. By
+    default 2."""
     sigma_space: Number | None
-    """The filter's spatial deviation (pixels). From 0.01 to 1000. By default 4."""
+    """The filter's standard deviation across the image (pixels). From 0.01 to 1000. By default
+    4."""
     sigma_range: Number | None
-    """The filter's deviation in depth (m). From 1e-06 to 1000. By default 0.1."""
+    """The filter's standard deviation in depth (m). From 1e-06 to 1000. By default 0.1."""
     levels: Integer | None
-    """Of the pyramid, each half the size of the last. From 1 to 5. By default 3."""
+    """The number of pyramid levels. Each has half the width and height of the one before. From 1 to
+    5. By default 3."""
     pyramid_range: Number | None
-    """Of 2 x 2 pixels, those this near the first are averaged (m). From 1e-06 to 1000. By default
-    0.3."""
+    """When 2 x 2 pixels are merged into one, only those within this depth of the first are averaged
+    (m). From 1e-06 to 1000. By default 0.3."""
 
 
 class AlignDepthTracker(TypedDict, total=False):
     iterations: ArrayLike | None
-    """At each level, coarse to fine. The first also serves any coarser levels. By default [6, 5,
-    4]."""
+    """The most steps at each pyramid level, from coarse to fine. The first number also applies to
+    any coarser levels. By default [6, 5, 4]."""
     min_step: Number | None
-    """A level ends at a smaller step. Half the typical_depth counts as a radian; for pairs, a metre
-    does (rad). From 0 to 1. By default 1e-05."""
+    """A level ends when a step is smaller than this. A shift of half the typical_depth, or of a
+    metre for matched points, counts as one radian (rad). From 0 to 1. By default 1e-05."""
     max_distance: Number | None
-    """Points further apart are no pair (m). From 1e-06 to 1000. By default 0.1."""
+    """Points that are farther apart than this do not match (m). From 1e-06 to 1000. By default
+    0.1."""
     min_normal_dot: Number | None
-    """Points whose normals have a smaller dot product are no pair. From -1 to 1. By default 0.8."""
+    """Points do not match if the dot product of their normals is below this. From -1 to 1. By
+    default 0.8."""
     max_rmse: Number | None
-    """Tracking is lost at a larger RMS residual (m). From 0 to 1000. By default 0.02."""
+    """A frame is lost if its RMS residual is above this (m). From 0 to 1000. By default 0.02."""
     min_inlier_share: Number | None
-    """Tracking is lost if a smaller share of the valid pixels match. From 0 to 1. By default
+    """A frame is lost if less than this share of its valid pixels match. From 0 to 1. By default
     0.15."""
     min_conditioning: Number | None
-    """Tracking is lost if the scaled system has a smaller eigenvalue. From 0 to 1. By default
-    5e-05."""
+    """A direction of motion counts as unconstrained if its eigenvalue in the scaled normal
+    equations is below this. From 0 to 1. By default 5e-05."""
     min_structure: Number | None
-    """Tracking is lost if a smaller share of the surface faces some direction. From 0 to 1. By
-    default 0.0003."""
+    """A direction of motion counts as unconstrained if less than this share of the surface faces
+    it. From 0 to 1. By default 0.0003."""
     noise_floor: Number | None
-    """A reading's deviation at close range. Tracking starts from it, and measures its own (m). From
-    1e-06 to 10. By default 0.003."""
+    """The standard deviation of a reading at close range. Tracking starts from this value, and then
+    measures the noise (m). From 1e-06 to 10. By default 0.003."""
     noise_growth: Number | None
-    """The sensor's deviation is this times the depth squared (1/m). From 0 to 10. By default
-    0.0015."""
+    """How the noise grows with depth: this times the depth squared is a standard deviation (1/m).
+    From 0 to 10. By default 0.0015."""
     typical_depth: Number | None
-    """The scene's scale: further readings count less, and it says what motion is a jump. By default
-    sqrt(2 noise_floor / noise_growth), within min_depth and max_depth (m). From 0.0001 to 10000."""
+    """The scale of the scene. Farther readings count less. The default is sqrt(2 noise_floor /
+    noise_growth), kept within min_depth and max_depth (m). From 0.0001 to 10000."""
     robust_width: Number | None
-    """A residual of three times this counts a quarter, and larger ones hardly at all (deviations).
-    By default 1."""
+    """The width of the robust loss. A residual of three times this has a quarter of the weight, and
+    larger ones have hardly any (deviations). By default 1."""
     prior: Number | None
-    """The pull towards the first guess, as a share of all pixels' weight. From 0 to 1000. By
-    default 1e-05."""
+    """How strongly the pose is pulled towards the first guess, as a share of the weight of all
+    pixels. From 0 to 1000. By default 1e-05."""
 
 
 class AlignDepth(Common, total=False):
     camera: CreateSceneCamera | AnyDict | None
-    """The depth camera. Only a scene with `lidar` needs none."""
+    """The depth camera's intrinsics. It may come from a calibration file instead, and a scene with
+    `lidar` needs none."""
     depth_scale: Number | None
-    """Of integer frames; float frames are metres (units/m). By default 1000."""
+    """How many units of an integer depth image make a metre: 1000 for millimetres, 5000 for TUM.
+    Float images are always in metres (units/m). By default 1000."""
     min_depth: Number | None
-    """Nearer readings are left out (m). From 0 to 10000. By default 0.2."""
+    """Readings nearer than this are ignored (m). From 0 to 10000. By default 0.2."""
     max_depth: Number | None
-    """Further readings make no surface; in a scene they clear the space up to this (m). From 0.001
-    to 10000. By default 4."""
+    """Readings beyond this make no surface. In a scene they still clear the space up to this depth
+    (m). From 0.001 to 10000. By default 4."""
     downsample: Integer | None
-    """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
+    """Shrink each frame by this factor in width and height. From 1 to 16. By default 1."""
     filter: Filter | AnyDict | None
-    """How normals are fitted and frames are halved. Fusion uses frames as they are."""
+    """How frames are smoothed for normals and shrunk for tracking. The map is made from the
+    unsmoothed frames."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -344,21 +369,24 @@ class AlignDepth(Common, total=False):
     intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
     intensity. An object describes the records as ROS's PointCloud2 does."""
     tracker: AlignDepthTracker | AnyDict | None
-    """As a scene's. With iterations of 0 the guess is only evaluated."""
+    """The ICP settings, as in a scene's tracker. With iterations of 0, the first guess is only
+    evaluated."""
     target_from_source: ArrayLike | None
-    """The first guess; by default the identity (m)."""
+    """The first guess. The default is the identity (m)."""
     source_from_target: ArrayLike | None
     """The inverse of target_from_source."""
     evaluate_at: Literal["guess", "result"] | None
-    """The pose of the system given back: for pairs the guess, else the result."""
+    """The pose at which the returned residuals and Jacobians are evaluated. The default is result
+    for frames, and guess for matched points."""
     jacobian_at: Literal["source", "target"] | None
-    """Whose point is crossed with the normal in the system given back. By default 'source'."""
+    """Which point of a pair is crossed with the normal in the returned Jacobians. By default
+    'source'."""
     source_points: ArrayLike | None
-    """[n, 3], in place of a file (m)."""
+    """The points to move, as numbers [n, 3] in place of a file (m)."""
     target_points: ArrayLike | None
-    """[n, 3], in place of a file (m)."""
+    """The partner of each source point, as numbers [n, 3] in place of a file (m)."""
     target_normals: ArrayLike | None
-    """[n, 3], in place of a file."""
+    """The unit normal at each target point, as numbers [n, 3] in place of a file."""
     format: Literal["safetensors", "json", "npy", "png"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -546,14 +574,14 @@ class Camera(TypedDict, total=False):
     beta: Number | None
     """Of an extended unified camera; 1 by default."""
     camera_from_lidar: ArrayLike | None
-    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
     """The inverse of camera_from_lidar."""
     nearest_rigid: bool | None
-    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    """Replace an extrinsic that is not quite a rigid motion by the nearest rigid one."""
     source_frame: str | None
-    """Of a calibration that places several sensors: the one whose frame the points are in, or that
-    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    """For a calibration file with several sensors: the sensor whose frame the points are in, or
+    that the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -564,11 +592,12 @@ class Camera(TypedDict, total=False):
 
 class CalibrateDrive(Common, total=False):
     rig: str | None
-    """A stored rig, instead of cameras or calibration files."""
+    """The name of a stored rig, in place of camera parameters or calibration files."""
     camera: Camera | AnyDict | None
-    """One camera. It completes and overrides calibration files."""
+    """One camera with its extrinsic. Its fields complete and override those of calibration
+    files."""
     cameras: Mapping[str, Camera | AnyDict] | None
-    """Several cameras, by name."""
+    """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
     """Image width (pixels). From 1 to 16384."""
     height: Integer | None
@@ -589,14 +618,14 @@ class CalibrateDrive(Common, total=False):
     beta: Number | None
     """Of an extended unified camera; 1 by default."""
     camera_from_lidar: ArrayLike | None
-    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
     """The inverse of camera_from_lidar."""
     nearest_rigid: bool | None
-    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    """Replace an extrinsic that is not quite a rigid motion by the nearest rigid one."""
     source_frame: str | None
-    """Of a calibration that places several sensors: the one whose frame the points are in, or that
-    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    """For a calibration file with several sensors: the sensor whose frame the points are in, or
+    that the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -606,16 +635,18 @@ class CalibrateDrive(Common, total=False):
     camera_name: str | None
     """Which camera to calibrate, if there are several."""
     frames: Integer | None
-    """How many of its photos to use, evenly spread. From 1 to 64. By default 10."""
+    """How many of the camera's photos to use. They are spread evenly over the drive. From 1 to 64.
+    By default 10."""
     time_range: ArrayLike | None
-    """Use only photos from the first of these times to the second (s)."""
+    """Use only the photos taken between these two times (s)."""
     check_only: bool | None
-    """Keep the given extrinsic, and let the verdict say whether it still holds. By default
-    False."""
+    """Only check the given extrinsic. It is returned unchanged, and the verdict says whether it is
+    still right. By default False."""
     tolerance_degrees: Number | None
-    """The rig has moved if the camera has turned by more than this (degrees). By default 0.5."""
+    """The rig counts as moved if the camera has turned by more than this (degrees). By default
+    0.5."""
     tolerance_m: Number | None
-    """The rig has moved if the camera has shifted by more than this (m). By default 0.15."""
+    """The rig counts as moved if the camera has shifted by more than this (m). By default 0.15."""
     search_degrees: Number | None
     """How far the given extrinsic may be turned from the true one (degrees). From 0.1 to 20. By
     default 5."""
@@ -623,14 +654,16 @@ class CalibrateDrive(Common, total=False):
     """How far the given extrinsic may be shifted from the true one (m). From 0.001 to 2. By default
     0.2."""
     seed: Integer | None
-    """Chooses the poses that are tried. The same seed gives the same answer. By default 0."""
+    """The seed of the random search. The same seed gives the same answer on the same device. By
+    default 0."""
     lidar_position: ArrayLike | None
-    """Where the lidar is in the clouds' coordinates; at their origin unless given (m)."""
+    """The lidar's position in the clouds' frame, if that is another frame, such as the vehicle's.
+    The default is the origin (m)."""
     estimate_skew: bool | None
-    """Where no motion is given, find how the lidar's travel has skewed its sweeps. By default
+    """If no motion is given, estimate how the lidar's travel has skewed its sweeps. By default
     True."""
     overlay_frame: Integer | None
-    """The frame that the overlays show, from 0. From 0 to 63. By default 0."""
+    """The frame that the overlays show, counted from 0. From 0 to 63. By default 0."""
     format: Literal["safetensors", "json", "npy", "png", "calibration"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -644,9 +677,10 @@ class CalibrateDrive(Common, total=False):
 
 class CalibrateLidar(Common, total=False):
     camera: Camera | AnyDict | None
-    """One camera. It completes and overrides calibration files."""
+    """One camera with its extrinsic. Its fields complete and override those of calibration
+    files."""
     cameras: Mapping[str, Camera | AnyDict] | None
-    """Several cameras, by name."""
+    """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
     """Image width (pixels). From 1 to 16384."""
     height: Integer | None
@@ -667,14 +701,14 @@ class CalibrateLidar(Common, total=False):
     beta: Number | None
     """Of an extended unified camera; 1 by default."""
     camera_from_lidar: ArrayLike | None
-    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
     """The inverse of camera_from_lidar."""
     nearest_rigid: bool | None
-    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    """Replace an extrinsic that is not quite a rigid motion by the nearest rigid one."""
     source_frame: str | None
-    """Of a calibration that places several sensors: the one whose frame the points are in, or that
-    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    """For a calibration file with several sensors: the sensor whose frame the points are in, or
+    that the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -682,12 +716,13 @@ class CalibrateLidar(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     check_only: bool | None
-    """Keep the given extrinsic, and let the verdict say whether it still holds. By default
-    False."""
+    """Only check the given extrinsic. It is returned unchanged, and the verdict says whether it is
+    still right. By default False."""
     tolerance_degrees: Number | None
-    """The rig has moved if the camera has turned by more than this (degrees). By default 0.5."""
+    """The rig counts as moved if the camera has turned by more than this (degrees). By default
+    0.5."""
     tolerance_m: Number | None
-    """The rig has moved if the camera has shifted by more than this (m). By default 0.15."""
+    """The rig counts as moved if the camera has shifted by more than this (m). By default 0.15."""
     search_degrees: Number | None
     """How far the given extrinsic may be turned from the true one (degrees). From 0.1 to 20. By
     default 5."""
@@ -695,14 +730,16 @@ class CalibrateLidar(Common, total=False):
     """How far the given extrinsic may be shifted from the true one (m). From 0.001 to 2. By default
     0.2."""
     seed: Integer | None
-    """Chooses the poses that are tried. The same seed gives the same answer. By default 0."""
+    """The seed of the random search. The same seed gives the same answer on the same device. By
+    default 0."""
     lidar_position: ArrayLike | None
-    """Where the lidar is in the clouds' coordinates; at their origin unless given (m)."""
+    """The lidar's position in the clouds' frame, if that is another frame, such as the vehicle's.
+    The default is the origin (m)."""
     estimate_skew: bool | None
-    """Where no motion is given, find how the lidar's travel has skewed its sweeps. By default
+    """If no motion is given, estimate how the lidar's travel has skewed its sweeps. By default
     True."""
     overlay_frame: Integer | None
-    """The frame that the overlays show, from 0. From 0 to 63. By default 0."""
+    """The frame that the overlays show, counted from 0. From 0 to 63. By default 0."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
     """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
     intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
@@ -711,20 +748,20 @@ class CalibrateLidar(Common, total=False):
     """The name of the field to read as intensity. By default it is the field with a usual name,
     such as `intensity` or `reflectance`."""
     twist: ArrayLike | None
-    """The lidar's velocity in its own frame, vx vy vz wx wy wz: once, or for each frame (m/s,
-    degrees/s)."""
+    """The lidar's velocity in its own frame, vx vy vz wx wy wz. Give one for all frames, or one for
+    each (m/s, degrees/s)."""
     time_field: str | None
-    """With twist: the field with each point's time."""
+    """With twist: the name of the field that has each point's time."""
     time_scale: Number | None
-    """Seconds in one unit of time_field; 1 unless given (s)."""
+    """The seconds in one unit of time_field. The default is 1 (s)."""
     photo_time: ArrayLike | None
-    """With time_field: when the photo was taken, on its sweep's clock: once, or for each frame. It
-    is the last point's time unless given (s)."""
+    """With time_field: when the photo was taken, on its sweep's clock. Give one for all frames, or
+    one for each. The default is the last point's time (s)."""
     spin: Literal["clockwise", "counterclockwise"] | None
-    """With twist, for points without times: how the lidar turns, seen from above; clockwise unless
-    given."""
+    """With twist, for points without times: which way the lidar turns, seen from above. The default
+    is clockwise."""
     sweep_duration: Number | None
-    """With twist, for points without times: the time of one turn; 0.1 unless given (s)."""
+    """With twist, for points without times: how long one turn takes. The default is 0.1 (s)."""
     format: Literal["safetensors", "json", "npy", "png", "calibration"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -738,12 +775,13 @@ class CalibrateLidar(Common, total=False):
 
 class CalibrateRig(Common, total=False):
     check_only: bool | None
-    """Keep the given extrinsic, and let the verdict say whether it still holds. By default
-    False."""
+    """Only check the given extrinsic. It is returned unchanged, and the verdict says whether it is
+    still right. By default False."""
     tolerance_degrees: Number | None
-    """The rig has moved if the camera has turned by more than this (degrees). By default 0.5."""
+    """The rig counts as moved if the camera has turned by more than this (degrees). By default
+    0.5."""
     tolerance_m: Number | None
-    """The rig has moved if the camera has shifted by more than this (m). By default 0.15."""
+    """The rig counts as moved if the camera has shifted by more than this (m). By default 0.15."""
     search_degrees: Number | None
     """How far the given extrinsic may be turned from the true one (degrees). From 0.1 to 20. By
     default 5."""
@@ -751,14 +789,16 @@ class CalibrateRig(Common, total=False):
     """How far the given extrinsic may be shifted from the true one (m). From 0.001 to 2. By default
     0.2."""
     seed: Integer | None
-    """Chooses the poses that are tried. The same seed gives the same answer. By default 0."""
+    """The seed of the random search. The same seed gives the same answer on the same device. By
+    default 0."""
     lidar_position: ArrayLike | None
-    """Where the lidar is in the clouds' coordinates; at their origin unless given (m)."""
+    """The lidar's position in the clouds' frame, if that is another frame, such as the vehicle's.
+    The default is the origin (m)."""
     estimate_skew: bool | None
-    """Where no motion is given, find how the lidar's travel has skewed its sweeps. By default
+    """If no motion is given, estimate how the lidar's travel has skewed its sweeps. By default
     True."""
     overlay_frame: Integer | None
-    """The frame that the overlays show, from 0. From 0 to 63. By default 0."""
+    """The frame that the overlays show, counted from 0. From 0 to 63. By default 0."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
     """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
     intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
@@ -767,20 +807,20 @@ class CalibrateRig(Common, total=False):
     """The name of the field to read as intensity. By default it is the field with a usual name,
     such as `intensity` or `reflectance`."""
     twist: ArrayLike | None
-    """The lidar's velocity in its own frame, vx vy vz wx wy wz: once, or for each frame (m/s,
-    degrees/s)."""
+    """The lidar's velocity in its own frame, vx vy vz wx wy wz. Give one for all frames, or one for
+    each (m/s, degrees/s)."""
     time_field: str | None
-    """With twist: the field with each point's time."""
+    """With twist: the name of the field that has each point's time."""
     time_scale: Number | None
-    """Seconds in one unit of time_field; 1 unless given (s)."""
+    """The seconds in one unit of time_field. The default is 1 (s)."""
     photo_time: ArrayLike | None
-    """With time_field: when the photo was taken, on its sweep's clock: once, or for each frame. It
-    is the last point's time unless given (s)."""
+    """With time_field: when the photo was taken, on its sweep's clock. Give one for all frames, or
+    one for each. The default is the last point's time (s)."""
     spin: Literal["clockwise", "counterclockwise"] | None
-    """With twist, for points without times: how the lidar turns, seen from above; clockwise unless
-    given."""
+    """With twist, for points without times: which way the lidar turns, seen from above. The default
+    is clockwise."""
     sweep_duration: Number | None
-    """With twist, for points without times: the time of one turn; 0.1 unless given (s)."""
+    """With twist, for points without times: how long one turn takes. The default is 0.1 (s)."""
     format: Literal["safetensors", "json", "npy", "png", "calibration"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -794,11 +834,11 @@ class CalibrateRig(Common, total=False):
 
 class CreateDrive(Common, total=False):
     spin: Literal["none", "clockwise", "counterclockwise"] | None
-    """How the lidar turns, seen from above. It gives points without a time_field a time from their
-    bearing; a sweep's timestamp is then when the lidar faced +x. By default 'none'."""
+    """Which way the lidar turns, seen from above. Points without a time_field then get a time from
+    their bearing, and a sweep's timestamp is when the lidar faced +x. By default 'none'."""
     sweep_duration: Number | None
-    """Of one turn, and the step between a drive's sweeps that come without times (s). From 0.001 to
-    2. By default 0.1."""
+    """How long one turn takes. In a drive it is also the step between sweeps that come without
+    times (s). From 0.001 to 2. By default 0.1."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
     replace: bool | None
@@ -883,9 +923,10 @@ class CreateHeightmap(Common, total=False):
 
 class CreateRig(Common, total=False):
     camera: Camera | AnyDict | None
-    """One camera. It completes and overrides calibration files."""
+    """One camera with its extrinsic. Its fields complete and override those of calibration
+    files."""
     cameras: Mapping[str, Camera | AnyDict] | None
-    """Several cameras, by name."""
+    """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
     """Image width (pixels). From 1 to 16384."""
     height: Integer | None
@@ -906,14 +947,14 @@ class CreateRig(Common, total=False):
     beta: Number | None
     """Of an extended unified camera; 1 by default."""
     camera_from_lidar: ArrayLike | None
-    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
     """The inverse of camera_from_lidar."""
     nearest_rigid: bool | None
-    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    """Replace an extrinsic that is not quite a rigid motion by the nearest rigid one."""
     source_frame: str | None
-    """Of a calibration that places several sensors: the one whose frame the points are in, or that
-    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    """For a calibration file with several sensors: the sensor whose frame the points are in, or
+    that the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -928,105 +969,115 @@ class CreateRig(Common, total=False):
 
 class Lidar(TypedDict, total=False):
     width: Integer | None
-    """Columns in a full turn of a scan's range image, whose pixels are square (pixels). From 64 to
-    8192. By default 2048."""
+    """The number of columns in a full turn of the range image that a scan becomes. Its pixels are
+    square (pixels). From 64 to 8192. By default 2048."""
     max_gap: Number | None
-    """The widest gap between two returns of one surface that is filled (degrees). From 0 to 10. By
-    default 3."""
+    """The widest gap between two returns on one surface that is filled in (degrees). From 0 to 10.
+    By default 3."""
     spin: Literal["none", "clockwise", "counterclockwise"] | None
-    """How the lidar turns, seen from above. It gives points without a time_field a time from their
-    bearing; a sweep's timestamp is then when the lidar faced +x. By default 'none'."""
+    """Which way the lidar turns, seen from above. Points without a time_field then get a time from
+    their bearing, and a sweep's timestamp is when the lidar faced +x. By default 'none'."""
     sweep_duration: Number | None
-    """Of one turn, and the step between a drive's sweeps that come without times (s). From 0.001 to
-    2. By default 0.1."""
+    """How long one turn takes. In a drive it is also the step between sweeps that come without
+    times (s). From 0.001 to 2. By default 0.1."""
 
 
 class Tracker(TypedDict, total=False):
     iterations: ArrayLike | None
-    """At each level, coarse to fine. The first also serves any coarser levels. By default [6, 5,
-    4]."""
+    """The most steps at each pyramid level, from coarse to fine. The first number also applies to
+    any coarser levels. By default [6, 5, 4]."""
     min_step: Number | None
-    """A level ends at a smaller step. Half the typical_depth counts as a radian; for pairs, a metre
-    does (rad). From 0 to 1. By default 1e-05."""
+    """A level ends when a step is smaller than this. A shift of half the typical_depth, or of a
+    metre for matched points, counts as one radian (rad). From 0 to 1. By default 1e-05."""
     max_distance: Number | None
-    """Points further apart are no pair (m). From 1e-06 to 1000. By default 0.1."""
+    """Points that are farther apart than this do not match (m). From 1e-06 to 1000. By default
+    0.1."""
     min_normal_dot: Number | None
-    """Points whose normals have a smaller dot product are no pair. From -1 to 1. By default 0.8."""
+    """Points do not match if the dot product of their normals is below this. From -1 to 1. By
+    default 0.8."""
     max_rmse: Number | None
-    """Tracking is lost at a larger RMS residual (m). From 0 to 1000. By default 0.02."""
+    """A frame is lost if its RMS residual is above this (m). From 0 to 1000. By default 0.02."""
     min_inlier_share: Number | None
-    """Tracking is lost if a smaller share of the valid pixels match. From 0 to 1. By default
+    """A frame is lost if less than this share of its valid pixels match. From 0 to 1. By default
     0.15."""
     min_conditioning: Number | None
-    """Tracking is lost if the scaled system has a smaller eigenvalue. From 0 to 1. By default
-    5e-05."""
+    """A direction of motion counts as unconstrained if its eigenvalue in the scaled normal
+    equations is below this. From 0 to 1. By default 5e-05."""
     min_structure: Number | None
-    """Tracking is lost if a smaller share of the surface faces some direction. From 0 to 1. By
-    default 0.0003."""
+    """A direction of motion counts as unconstrained if less than this share of the surface faces
+    it. From 0 to 1. By default 0.0003."""
     noise_floor: Number | None
-    """A reading's deviation at close range. Tracking starts from it, and measures its own (m). From
-    1e-06 to 10. By default 0.003."""
+    """The standard deviation of a reading at close range. Tracking starts from this value, and then
+    measures the noise (m). From 1e-06 to 10. By default 0.003."""
     noise_growth: Number | None
-    """The sensor's deviation is this times the depth squared (1/m). From 0 to 10. By default
-    0.0015."""
+    """How the noise grows with depth: this times the depth squared is a standard deviation (1/m).
+    From 0 to 10. By default 0.0015."""
     typical_depth: Number | None
-    """The scene's scale: further readings count less, and it says what motion is a jump. By default
-    sqrt(2 noise_floor / noise_growth), within min_depth and max_depth (m). From 0.0001 to 10000."""
+    """The scale of the scene. Farther readings count less. The default is sqrt(2 noise_floor /
+    noise_growth), kept within min_depth and max_depth (m). From 0.0001 to 10000."""
     robust_width: Number | None
-    """A residual of three times this counts a quarter, and larger ones hardly at all (deviations).
-    By default 1."""
+    """The width of the robust loss. A residual of three times this has a quarter of the weight, and
+    larger ones have hardly any (deviations). By default 1."""
     prior: Number | None
-    """The pull towards the first guess, as a share of all pixels' weight. From 0 to 1000. By
-    default 1e-05."""
+    """How strongly the pose is pulled towards the first guess, as a share of the weight of all
+    pixels. From 0 to 1000. By default 1e-05."""
     momentum: Number | None
-    """The share of the last motion that the first guess repeats. From 0 to 1. By default 0.8."""
+    """The share of the previous frame's motion that the first guess repeats. From 0 to 1. By
+    default 0.8."""
     rolling_shutter: Number | Literal["auto"] | None
-    """The share of the frame interval that reading the rows takes; negative if upwards. From -1 to
-    1. By default 'auto'."""
+    """The share of the time between frames that reading out the rows takes, or auto to estimate it.
+    It is negative if rows are read upwards. From -1 to 1. By default 'auto'."""
     keyframe_distance: Number | None
-    """A view this far from all keyframes becomes one (m). From 0.001 to 1000. By default 0.15."""
+    """A frame becomes a keyframe if it is this far from every keyframe (m). From 0.001 to 1000. By
+    default 0.15."""
     keyframe_angle: Number | None
-    """So does one turned this far from those nearer (degrees). From 1 to 180. By default 12."""
+    """A frame also becomes a keyframe if it is turned this far from every nearby keyframe
+    (degrees). From 1 to 180. By default 12."""
     recovery_tries: Integer | None
-    """The keyframes tried for a lost frame, and for each loop. From 0 to 16. By default 3."""
+    """How many keyframes are tried to find a lost frame, or to close a loop. From 0 to 16. By
+    default 3."""
     color: bool | None
-    """True unless given. False tracks by depth alone; colour still paints the map."""
+    """Use colour for tracking. The default is true. With false, only depth is used, but colour
+    still paints the map."""
     loop_closure: bool | None
-    """True unless given. False seeks no loops, so that past poses and the map move little."""
+    """Look for loops. The default is true. With false, past poses and the map move little."""
     max_keyframes: Integer | None
-    """Past this many, 1000 unless given, a new keyframe takes the place of one that its neighbour
-    can stand in for."""
+    """Beyond this many keyframes, a new one replaces one whose view a neighbour covers. The default
+    is 1000."""
 
 
 class CreateScene(Common, total=False):
     camera: CreateSceneCamera | AnyDict | None
-    """The depth camera. Only a scene with `lidar` needs none."""
+    """The depth camera's intrinsics. It may come from a calibration file instead, and a scene with
+    `lidar` needs none."""
     depth_scale: Number | None
-    """Of integer frames; float frames are metres (units/m). By default 1000."""
+    """How many units of an integer depth image make a metre: 1000 for millimetres, 5000 for TUM.
+    Float images are always in metres (units/m). By default 1000."""
     min_depth: Number | None
-    """Nearer readings are left out (m). From 0 to 10000. By default 0.2."""
+    """Readings nearer than this are ignored (m). From 0 to 10000. By default 0.2."""
     max_depth: Number | None
-    """Further readings make no surface; in a scene they clear the space up to this (m). From 0.001
-    to 10000. By default 4."""
+    """Readings beyond this make no surface. In a scene they still clear the space up to this depth
+    (m). From 0.001 to 10000. By default 4."""
     downsample: Integer | None
-    """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
+    """Shrink each frame by this factor in width and height. From 1 to 16. By default 1."""
     filter: Filter | AnyDict | None
-    """How normals are fitted and frames are halved. Fusion uses frames as they are."""
+    """How frames are smoothed for normals and shrunk for tracking. The map is made from the
+    unsmoothed frames."""
     lidar: Lidar | AnyDict | None
-    """How scans become frames."""
+    """Settings for fusing lidar scans. An empty object gives the defaults."""
     voxel_size: Number | None
-    """A voxel's side (m). From 1e-05 to 100. By default 0.01."""
+    """The side of a voxel (m). From 1e-05 to 100. By default 0.01."""
     truncation: Number | None
-    """How far from a surface distances are kept: 1 to 64 voxels, by default 4 (m). From 1e-05 to
-    10000."""
+    """How far from a surface distances are stored. It may span 1 to 64 voxels, and the default is 4
+    voxels (m). From 1e-05 to 10000."""
     max_weight: Number | None
-    """The most that a voxel's past counts against a new reading (frames). From 1 to 1000. By
-    default 100."""
+    """How many frames a voxel's running mean spans. A lower value follows small changes sooner
+    (frames). From 1 to 1000. By default 100."""
     decay: Number | None
-    """What is not seen for this long, by the frames' timestamps, becomes unknown again. By default
-    nothing does (s)."""
+    """What no frame has seen for this long, by the frames' timestamps, becomes unknown again. By
+    default nothing decays (s)."""
     tracker: Tracker | AnyDict | None
-    """How frames without a pose are placed."""
+    """Settings for tracking the frames that come without a pose."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -1034,7 +1085,8 @@ class CreateScene(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     durable: bool | None
-    """False keeps no log: the scene is gone if its device or node is. By default True."""
+    """Store the scene. With false nothing is written to the store, and the scene is lost with its
+    device or server. By default True."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
     replace: bool | None
@@ -1161,18 +1213,21 @@ class ExportVolume(Common, total=False):
 
 class FilterDepth(Common, total=False):
     camera: CreateSceneCamera | AnyDict | None
-    """The depth camera. Only a scene with `lidar` needs none."""
+    """The depth camera's intrinsics. It may come from a calibration file instead, and a scene with
+    `lidar` needs none."""
     depth_scale: Number | None
-    """Of integer frames; float frames are metres (units/m). By default 1000."""
+    """How many units of an integer depth image make a metre: 1000 for millimetres, 5000 for TUM.
+    Float images are always in metres (units/m). By default 1000."""
     min_depth: Number | None
-    """Nearer readings are left out (m). From 0 to 10000. By default 0.2."""
+    """Readings nearer than this are ignored (m). From 0 to 10000. By default 0.2."""
     max_depth: Number | None
-    """Further readings make no surface; in a scene they clear the space up to this (m). From 0.001
-    to 10000. By default 4."""
+    """Readings beyond this make no surface. In a scene they still clear the space up to this depth
+    (m). From 0.001 to 10000. By default 4."""
     downsample: Integer | None
-    """Frames are made this many times smaller each way. From 1 to 16. By default 1."""
+    """Shrink each frame by this factor in width and height. From 1 to 16. By default 1."""
     filter: Filter | AnyDict | None
-    """How normals are fitted and frames are halved. Fusion uses frames as they are."""
+    """How frames are smoothed for normals and shrunk for tracking. The map is made from the
+    unsmoothed frames."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -1192,15 +1247,15 @@ class FilterDepth(Common, total=False):
 
 class GetMesh(Common, total=False):
     bounds: ArrayLike | None
-    """Only the surface within this box (m)."""
+    """Keep only the surface in this box: least x, y and z, then greatest x, y and z (m)."""
     min_weight: Number | None
-    """Surface that fewer readings made is left out. Far readings count as less than one (frames).
-    From 0 to 1000. By default 0."""
+    """Leave out surface whose weight is below this. A near reading adds 1 to the weight, and a far
+    one less (frames). From 0 to 1000. By default 0."""
     min_area: Number | None
-    """Smaller connected pieces are left out (m^2). By default 0."""
+    """Leave out connected pieces with a smaller area than this (m^2). By default 0."""
     since: Integer | None
-    """An earlier mesh's version, or 0. Only the blocks that changed since are given, unless the
-    summary says whole."""
+    """The version of an earlier mesh, or 0. Only the blocks that changed since then are returned,
+    unless the summary says whole."""
     format: Literal["safetensors", "json", "npy", "ply", "glb"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1230,16 +1285,17 @@ class GetTile(Common, total=False):
 
 class GetTrajectory(Common, total=False):
     first: Integer | None
-    """The index to start at. By default 0."""
+    """The index of the first frame to return. By default 0."""
     count: Integer | None
-    """The most frames to give; by default all."""
+    """The most frames to return. The default is all of them."""
     format: Literal["json", "tum"] | None
     """The answer's container. Without it, Accept decides."""
 
 
 class LidarBirdseye(Common, total=False):
     bounds: ArrayLike | None
-    """The minima of x, y and perhaps z, then the maxima (m). By default [-50, -50, 50, 50]."""
+    """The area to cover: least x and y, then greatest x and y. With six numbers, each group ends
+    with z (m). By default [-50, -50, 50, 50]."""
     cell_size: Number | None
     """The side of a cell (m). By default 0.1."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
@@ -1250,25 +1306,29 @@ class LidarBirdseye(Common, total=False):
     """The name of the field to read as intensity. By default it is the field with a usual name,
     such as `intensity` or `reflectance`."""
     time_field: str | None
-    """The field with each point's time, to correct for motion. In npy, time is the fifth column,
-    and a number counts columns from 0."""
+    """The name of the field that has each point's time, to correct for motion. In npy it is a
+    column number, counted from 0, or time for the fifth column."""
     time_scale: Number | None
-    """Seconds in one unit of time_field; 1 unless given (s)."""
+    """The seconds in one unit of time_field. The default is 1 (s)."""
     photo_time: Number | None
-    """The instant to move points to, on their clock; the last point's unless given (s)."""
+    """The instant that points are moved to, on the points' clock. The default is the last point's
+    time (s)."""
     twist: ArrayLike | None
     """The lidar's velocity in its own frame: vx vy vz wx wy wz (m/s, degrees/s)."""
     motion_poses: ArrayLike | None
-    """Instead of twist: world_from_lidar at two instants (m)."""
+    """In place of twist: world_from_lidar at two instants (m)."""
     motion_times: ArrayLike | None
-    """Those instants; the first and last point's unless given (s)."""
+    """The two instants of motion_poses. The defaults are the times of the first and last point
+    (s)."""
     poses: ArrayLike | None
-    """world_from_lidar for each points part, to accumulate sweeps. Two for one timed sweep are its
-    motion_poses (m)."""
+    """One world_from_lidar for each points part, to accumulate sweeps. Two poses for a single cloud
+    with times act as motion_poses (m)."""
     pose_times: ArrayLike | None
-    """With time_field: the instant of each of poses; its last point's unless given (s)."""
+    """With time_field: the instant of each of poses. The default is the time of that sweep's last
+    point (s)."""
     photo_pose: ArrayLike | None
-    """world_from_lidar when the photo was taken; the identity unless given (m)."""
+    """The lidar's pose, world_from_lidar, when the photo was taken. The default is the identity
+    (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1282,18 +1342,18 @@ class LidarBirdseye(Common, total=False):
 
 class LidarRange(Common, total=False):
     width: Integer | None
-    """Columns in a full turn, clockwise from straight behind (pixels). From 1 to 16384. By default
-    2048."""
+    """The number of columns in a full turn. They run clockwise from straight behind (pixels). From
+    1 to 16384. By default 2048."""
     height: Integer | None
-    """Rows, from the top (pixels). From 1 to 16384. By default 64."""
+    """The number of rows. They run from the top down (pixels). From 1 to 16384. By default 64."""
     fov_up: Number | None
-    """The elevation of the top edge (degrees). From -90 to 90. By default 3."""
+    """The elevation of the image's top edge (degrees). From -90 to 90. By default 3."""
     fov_down: Number | None
-    """The elevation of the bottom edge (degrees). From -90 to 90. By default -25."""
+    """The elevation of the image's bottom edge (degrees). From -90 to 90. By default -25."""
     min_range: Number | None
-    """Points this near are dropped (m). By default 0.1."""
+    """Points at this range or nearer are dropped (m). By default 0.1."""
     max_range: Number | None
-    """Points beyond this are dropped (m)."""
+    """Points beyond this range are dropped (m)."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
     """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
     intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
@@ -1302,25 +1362,29 @@ class LidarRange(Common, total=False):
     """The name of the field to read as intensity. By default it is the field with a usual name,
     such as `intensity` or `reflectance`."""
     time_field: str | None
-    """The field with each point's time, to correct for motion. In npy, time is the fifth column,
-    and a number counts columns from 0."""
+    """The name of the field that has each point's time, to correct for motion. In npy it is a
+    column number, counted from 0, or time for the fifth column."""
     time_scale: Number | None
-    """Seconds in one unit of time_field; 1 unless given (s)."""
+    """The seconds in one unit of time_field. The default is 1 (s)."""
     photo_time: Number | None
-    """The instant to move points to, on their clock; the last point's unless given (s)."""
+    """The instant that points are moved to, on the points' clock. The default is the last point's
+    time (s)."""
     twist: ArrayLike | None
     """The lidar's velocity in its own frame: vx vy vz wx wy wz (m/s, degrees/s)."""
     motion_poses: ArrayLike | None
-    """Instead of twist: world_from_lidar at two instants (m)."""
+    """In place of twist: world_from_lidar at two instants (m)."""
     motion_times: ArrayLike | None
-    """Those instants; the first and last point's unless given (s)."""
+    """The two instants of motion_poses. The defaults are the times of the first and last point
+    (s)."""
     poses: ArrayLike | None
-    """world_from_lidar for each points part, to accumulate sweeps. Two for one timed sweep are its
-    motion_poses (m)."""
+    """One world_from_lidar for each points part, to accumulate sweeps. Two poses for a single cloud
+    with times act as motion_poses (m)."""
     pose_times: ArrayLike | None
-    """With time_field: the instant of each of poses; its last point's unless given (s)."""
+    """With time_field: the instant of each of poses. The default is the time of that sweep's last
+    point (s)."""
     photo_pose: ArrayLike | None
-    """world_from_lidar when the photo was taken; the identity unless given (m)."""
+    """The lidar's pose, world_from_lidar, when the photo was taken. The default is the identity
+    (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1353,11 +1417,12 @@ class ListSweeps(Common, total=False):
 
 class MapDrive(Common, total=False):
     rig: str | None
-    """A stored rig, instead of cameras or calibration files."""
+    """The name of a stored rig, in place of camera parameters or calibration files."""
     camera: Camera | AnyDict | None
-    """One camera. It completes and overrides calibration files."""
+    """One camera with its extrinsic. Its fields complete and override those of calibration
+    files."""
     cameras: Mapping[str, Camera | AnyDict] | None
-    """Several cameras, by name."""
+    """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
     """Image width (pixels). From 1 to 16384."""
     height: Integer | None
@@ -1378,14 +1443,14 @@ class MapDrive(Common, total=False):
     beta: Number | None
     """Of an extended unified camera; 1 by default."""
     camera_from_lidar: ArrayLike | None
-    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
     """The inverse of camera_from_lidar."""
     nearest_rigid: bool | None
-    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    """Replace an extrinsic that is not quite a rigid motion by the nearest rigid one."""
     source_frame: str | None
-    """Of a calibration that places several sensors: the one whose frame the points are in, or that
-    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    """For a calibration file with several sensors: the sensor whose frame the points are in, or
+    that the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -1393,34 +1458,35 @@ class MapDrive(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     first_sweep: Integer | None
-    """The first sweep to take. By default 0."""
+    """The first sweep to use, counted from 0. By default 0."""
     last_sweep: Integer | None
-    """The last one; the drive's last unless given."""
+    """The last sweep to use. The default is the drive's last."""
     every: Integer | None
-    """Take one sweep in so many. By default 1."""
+    """Use every nth sweep: 5 takes one in five. By default 1."""
     min_range: Number | None
-    """Leave out points nearer to the lidar, such as the vehicle's own (m). By default 0."""
+    """Leave out points nearer than this to the lidar, such as those on the vehicle (m). By default
+    0."""
     max_range: Number | None
-    """Leave out points farther from it (m)."""
+    """Leave out points farther than this from the lidar (m)."""
     voxel_size: Number | None
-    """Keep only the first point in each cube of this size (m)."""
+    """Thin the map: in each cube of this size, keep only the first point and the first coloured
+    point (m)."""
     colored_only: bool | None
-    """Leave out the points that no photo shows, which are otherwise black. By default False."""
+    """Leave out the points that no photo shows. Otherwise they are black. By default False."""
     max_photo_gap: Number | None
-    """A sweep is coloured from each camera's nearest photo, if it is this near (s). By default
-    0.25."""
+    """The longest time between a sweep and a photo that colours it (s). By default 0.25."""
     before: Integer | None
-    """How many earlier sweeps are a sweep's neighbours. From 0 to 50. By default 5."""
+    """How many earlier sweeps to use with each sweep. From 0 to 50. By default 5."""
     after: Integer | None
-    """How many later ones are. From 0 to 50. By default 5."""
+    """How many later sweeps to use with each sweep. From 0 to 50. By default 5."""
     occlusion_margin: Number | None
-    """How far behind a surface a point is hidden by it, as a share of the surface's depth. From
-    0.001 to 100. By default 0.03."""
+    """A surface hides the points that lie more than this far behind it, as a share of the surface's
+    depth. From 0.001 to 100. By default 0.03."""
     motion_margin: Number | None
-    """A point has moved if another sweep sees this far past it, as a share of its range: 0.01
-    unless given, or 0.03 for a map."""
+    """A point counts as moved if another sweep sees this far past it, as a share of its range. The
+    default is 0.01, or 0.03 for a drive's map."""
     max_gap: Number | None
-    """The widest gap between points that counts as one surface (degrees). By default 3."""
+    """The widest gap between points that still counts as one surface (degrees). By default 3."""
     format: Literal["safetensors", "json", "npy", "ply", "pcd", "las"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1501,9 +1567,10 @@ class MoveHeightmap(Common, total=False):
 
 class ProjectLidar(Common, total=False):
     camera: Camera | AnyDict | None
-    """One camera. It completes and overrides calibration files."""
+    """One camera with its extrinsic. Its fields complete and override those of calibration
+    files."""
     cameras: Mapping[str, Camera | AnyDict] | None
-    """Several cameras, by name."""
+    """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
     """Image width (pixels). From 1 to 16384."""
     height: Integer | None
@@ -1524,14 +1591,14 @@ class ProjectLidar(Common, total=False):
     beta: Number | None
     """Of an extended unified camera; 1 by default."""
     camera_from_lidar: ArrayLike | None
-    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
     """The inverse of camera_from_lidar."""
     nearest_rigid: bool | None
-    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    """Replace an extrinsic that is not quite a rigid motion by the nearest rigid one."""
     source_frame: str | None
-    """Of a calibration that places several sensors: the one whose frame the points are in, or that
-    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    """For a calibration file with several sensors: the sensor whose frame the points are in, or
+    that the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -1539,34 +1606,38 @@ class ProjectLidar(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     min_depth: Number | None
-    """Points at or below this depth are dropped: 0.1 unless given, or 2.5 for autoware (m)."""
+    """Points at this depth or nearer are dropped. The default is 0.1, or 2.5 with the preset
+    autoware (m)."""
     max_depth: Number | None
     """Points beyond this depth are dropped (m)."""
     preset: Literal["autoware"] | None
-    """autoware reproduces points2image: its min_depth and its four outputs."""
+    """Reproduce Autoware's points2image, with its min_depth and its four outputs."""
     occlusion: bool | None
-    """Remove points that show between the points of a nearer surface. By default False."""
+    """Remove background points that show through the gaps between the points of a nearer surface.
+    By default False."""
     occlusion_margin: Number | None
-    """How far behind a surface a point is hidden by it, as a share of the surface's depth. From
-    0.001 to 100. By default 0.03."""
+    """A surface hides the points that lie more than this far behind it, as a share of the surface's
+    depth. From 0.001 to 100. By default 0.03."""
     motion_margin: Number | None
-    """A point has moved if another sweep sees this far past it, as a share of its range: 0.01
-    unless given, or 0.03 for a map."""
+    """A point counts as moved if another sweep sees this far past it, as a share of its range. The
+    default is 0.01, or 0.03 for a drive's map."""
     max_gap: Number | None
-    """The widest gap between points that counts as one surface (degrees). By default 3."""
+    """The widest gap between points that still counts as one surface (degrees). By default 3."""
     min_camera_height: Number | None
-    """dense_depth takes ground at least this far below the camera as one surface (m). By default
-    1."""
+    """For dense_depth: ground that lies at least this far below the camera counts as one surface
+    (m). By default 1."""
     photo_sweep: Integer | None
-    """With poses and occlusion: the points part, from 0, that was taken with the photo. By default
-    it is the last of those nearest to photo_pose. From 0 to 1023."""
+    """With poses and occlusion: which points part, counted from 0, was taken with the photo. The
+    default is the one nearest to photo_pose, or the last of several that are equally near. From 0
+    to 1023."""
     overlay_radius: Integer | None
-    """Of a point in the overlay: 1 unless given, or 2 from 1,500 pixels of width on (pixels). From
-    0 to 8."""
+    """The radius of a point in the overlay. The default is 1, or 2 for images at least 1,500 pixels
+    wide (pixels). From 0 to 8."""
     overlay_depths: ArrayLike | None
-    """The depths drawn red and blue: 3 and 60 unless given (m)."""
+    """The depths that the overlay draws red and blue. The defaults are 3 and 60 (m)."""
     paint_fill: Number | Literal["nan"] | None
-    """What painted holds for a point that no camera sees: 0 unless given."""
+    """The value in painted of a point that no camera sees. The default is 0, and floats may take
+    nan."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
     """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
     intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
@@ -1575,25 +1646,29 @@ class ProjectLidar(Common, total=False):
     """The name of the field to read as intensity. By default it is the field with a usual name,
     such as `intensity` or `reflectance`."""
     time_field: str | None
-    """The field with each point's time, to correct for motion. In npy, time is the fifth column,
-    and a number counts columns from 0."""
+    """The name of the field that has each point's time, to correct for motion. In npy it is a
+    column number, counted from 0, or time for the fifth column."""
     time_scale: Number | None
-    """Seconds in one unit of time_field; 1 unless given (s)."""
+    """The seconds in one unit of time_field. The default is 1 (s)."""
     photo_time: Number | None
-    """The instant to move points to, on their clock; the last point's unless given (s)."""
+    """The instant that points are moved to, on the points' clock. The default is the last point's
+    time (s)."""
     twist: ArrayLike | None
     """The lidar's velocity in its own frame: vx vy vz wx wy wz (m/s, degrees/s)."""
     motion_poses: ArrayLike | None
-    """Instead of twist: world_from_lidar at two instants (m)."""
+    """In place of twist: world_from_lidar at two instants (m)."""
     motion_times: ArrayLike | None
-    """Those instants; the first and last point's unless given (s)."""
+    """The two instants of motion_poses. The defaults are the times of the first and last point
+    (s)."""
     poses: ArrayLike | None
-    """world_from_lidar for each points part, to accumulate sweeps. Two for one timed sweep are its
-    motion_poses (m)."""
+    """One world_from_lidar for each points part, to accumulate sweeps. Two poses for a single cloud
+    with times act as motion_poses (m)."""
     pose_times: ArrayLike | None
-    """With time_field: the instant of each of poses; its last point's unless given (s)."""
+    """With time_field: the instant of each of poses. The default is the time of that sweep's last
+    point (s)."""
     photo_pose: ArrayLike | None
-    """world_from_lidar when the photo was taken; the identity unless given (m)."""
+    """The lidar's pose, world_from_lidar, when the photo was taken. The default is the identity
+    (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff", "ply", "pcd", "las"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1609,34 +1684,38 @@ class ProjectLidar(Common, total=False):
 
 class ProjectRig(Common, total=False):
     min_depth: Number | None
-    """Points at or below this depth are dropped: 0.1 unless given, or 2.5 for autoware (m)."""
+    """Points at this depth or nearer are dropped. The default is 0.1, or 2.5 with the preset
+    autoware (m)."""
     max_depth: Number | None
     """Points beyond this depth are dropped (m)."""
     preset: Literal["autoware"] | None
-    """autoware reproduces points2image: its min_depth and its four outputs."""
+    """Reproduce Autoware's points2image, with its min_depth and its four outputs."""
     occlusion: bool | None
-    """Remove points that show between the points of a nearer surface. By default False."""
+    """Remove background points that show through the gaps between the points of a nearer surface.
+    By default False."""
     occlusion_margin: Number | None
-    """How far behind a surface a point is hidden by it, as a share of the surface's depth. From
-    0.001 to 100. By default 0.03."""
+    """A surface hides the points that lie more than this far behind it, as a share of the surface's
+    depth. From 0.001 to 100. By default 0.03."""
     motion_margin: Number | None
-    """A point has moved if another sweep sees this far past it, as a share of its range: 0.01
-    unless given, or 0.03 for a map."""
+    """A point counts as moved if another sweep sees this far past it, as a share of its range. The
+    default is 0.01, or 0.03 for a drive's map."""
     max_gap: Number | None
-    """The widest gap between points that counts as one surface (degrees). By default 3."""
+    """The widest gap between points that still counts as one surface (degrees). By default 3."""
     min_camera_height: Number | None
-    """dense_depth takes ground at least this far below the camera as one surface (m). By default
-    1."""
+    """For dense_depth: ground that lies at least this far below the camera counts as one surface
+    (m). By default 1."""
     photo_sweep: Integer | None
-    """With poses and occlusion: the points part, from 0, that was taken with the photo. By default
-    it is the last of those nearest to photo_pose. From 0 to 1023."""
+    """With poses and occlusion: which points part, counted from 0, was taken with the photo. The
+    default is the one nearest to photo_pose, or the last of several that are equally near. From 0
+    to 1023."""
     overlay_radius: Integer | None
-    """Of a point in the overlay: 1 unless given, or 2 from 1,500 pixels of width on (pixels). From
-    0 to 8."""
+    """The radius of a point in the overlay. The default is 1, or 2 for images at least 1,500 pixels
+    wide (pixels). From 0 to 8."""
     overlay_depths: ArrayLike | None
-    """The depths drawn red and blue: 3 and 60 unless given (m)."""
+    """The depths that the overlay draws red and blue. The defaults are 3 and 60 (m)."""
     paint_fill: Number | Literal["nan"] | None
-    """What painted holds for a point that no camera sees: 0 unless given."""
+    """The value in painted of a point that no camera sees. The default is 0, and floats may take
+    nan."""
     layout: Layout | AnyDict | Literal["kitti", "nuscenes", "waymo", "xyz"] | None
     """How a cloud with no header is laid out. `kitti`, the default, is float32 x, y, z and
     intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
@@ -1645,25 +1724,29 @@ class ProjectRig(Common, total=False):
     """The name of the field to read as intensity. By default it is the field with a usual name,
     such as `intensity` or `reflectance`."""
     time_field: str | None
-    """The field with each point's time, to correct for motion. In npy, time is the fifth column,
-    and a number counts columns from 0."""
+    """The name of the field that has each point's time, to correct for motion. In npy it is a
+    column number, counted from 0, or time for the fifth column."""
     time_scale: Number | None
-    """Seconds in one unit of time_field; 1 unless given (s)."""
+    """The seconds in one unit of time_field. The default is 1 (s)."""
     photo_time: Number | None
-    """The instant to move points to, on their clock; the last point's unless given (s)."""
+    """The instant that points are moved to, on the points' clock. The default is the last point's
+    time (s)."""
     twist: ArrayLike | None
     """The lidar's velocity in its own frame: vx vy vz wx wy wz (m/s, degrees/s)."""
     motion_poses: ArrayLike | None
-    """Instead of twist: world_from_lidar at two instants (m)."""
+    """In place of twist: world_from_lidar at two instants (m)."""
     motion_times: ArrayLike | None
-    """Those instants; the first and last point's unless given (s)."""
+    """The two instants of motion_poses. The defaults are the times of the first and last point
+    (s)."""
     poses: ArrayLike | None
-    """world_from_lidar for each points part, to accumulate sweeps. Two for one timed sweep are its
-    motion_poses (m)."""
+    """One world_from_lidar for each points part, to accumulate sweeps. Two poses for a single cloud
+    with times act as motion_poses (m)."""
     pose_times: ArrayLike | None
-    """With time_field: the instant of each of poses; its last point's unless given (s)."""
+    """With time_field: the instant of each of poses. The default is the time of that sweep's last
+    point (s)."""
     photo_pose: ArrayLike | None
-    """world_from_lidar when the photo was taken; the identity unless given (m)."""
+    """The lidar's pose, world_from_lidar, when the photo was taken. The default is the identity
+    (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff", "ply", "pcd", "las"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -1851,28 +1934,31 @@ class RegisterVolume(Common, total=False):
 
 class PerCameraItem(TypedDict, total=False):
     sweeps: ArrayLike | None
-    """A frame at the time of each of these sweeps. The default is the drive's last."""
+    """Make a frame at the time of each of these sweeps, counted from 0. The default is the drive's
+    last sweep."""
     timestamps: ArrayLike | None
-    """Instead of sweeps: a frame at each of these times (s)."""
+    """Make a frame at each of these times, in place of sweeps (s)."""
     time_offset: Number | None
-    """Added to each frame's time (s)."""
+    """An offset that is added to each frame's time (s)."""
     world_from_lidar: ArrayLike | None
-    """The lidar's pose for all frames or for each; by default the drive's at that time (m)."""
+    """The lidar's pose: one for all frames, or one for each. By default it is the drive's pose at
+    the frame's time (m)."""
     lidar_from_world: ArrayLike | None
     """The inverse of world_from_lidar."""
     world_from_camera: ArrayLike | None
-    """Instead of that, the camera's own pose (m)."""
+    """The camera's pose, in place of world_from_lidar (m)."""
     camera_from_world: ArrayLike | None
     """The inverse of world_from_camera."""
 
 
 class RenderDriveDepth(Common, total=False):
     rig: str | None
-    """A stored rig, instead of cameras or calibration files."""
+    """The name of a stored rig, in place of camera parameters or calibration files."""
     camera: Camera | AnyDict | None
-    """One camera. It completes and overrides calibration files."""
+    """One camera with its extrinsic. Its fields complete and override those of calibration
+    files."""
     cameras: Mapping[str, Camera | AnyDict] | None
-    """Several cameras, by name."""
+    """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
     """Image width (pixels). From 1 to 16384."""
     height: Integer | None
@@ -1893,14 +1979,14 @@ class RenderDriveDepth(Common, total=False):
     beta: Number | None
     """Of an extended unified camera; 1 by default."""
     camera_from_lidar: ArrayLike | None
-    """The extrinsic: takes lidar coordinates to the camera's (m)."""
+    """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
     """The inverse of camera_from_lidar."""
     nearest_rigid: bool | None
-    """Replace an extrinsic that is not quite rigid by the nearest one that is."""
+    """Replace an extrinsic that is not quite a rigid motion by the nearest rigid one."""
     source_frame: str | None
-    """Of a calibration that places several sensors: the one whose frame the points are in, or that
-    the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
+    """For a calibration file with several sensors: the sensor whose frame the points are in, or
+    that the extrinsic leads to, such as LIDAR_FRONT, vehicle, imu or cam0."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -1908,43 +1994,45 @@ class RenderDriveDepth(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     sweeps: ArrayLike | None
-    """A frame at the time of each of these sweeps. The default is the drive's last."""
+    """Make a frame at the time of each of these sweeps, counted from 0. The default is the drive's
+    last sweep."""
     timestamps: ArrayLike | None
-    """Instead of sweeps: a frame at each of these times (s)."""
+    """Make a frame at each of these times, in place of sweeps (s)."""
     time_offset: Number | None
-    """Added to each frame's time (s)."""
+    """An offset that is added to each frame's time (s)."""
     world_from_lidar: ArrayLike | None
-    """The lidar's pose for all frames or for each; by default the drive's at that time (m)."""
+    """The lidar's pose: one for all frames, or one for each. By default it is the drive's pose at
+    the frame's time (m)."""
     lidar_from_world: ArrayLike | None
     """The inverse of world_from_lidar."""
     world_from_camera: ArrayLike | None
-    """Instead of that, the camera's own pose (m)."""
+    """The camera's pose, in place of world_from_lidar (m)."""
     camera_from_world: ArrayLike | None
     """The inverse of world_from_camera."""
     per_camera: Mapping[str, PerCameraItem | AnyDict] | None
-    """By camera, times and poses that replace those at the top level."""
+    """Times and poses for single cameras, by camera name. They override those at the top level."""
     max_pose_gap: Number | None
-    """How far a frame's time may be from the nearest sweep's (s). By default 0.5."""
+    """The longest time allowed between a frame and the nearest sweep (s). By default 0.5."""
     before: Integer | None
-    """How many earlier sweeps are a sweep's neighbours. From 0 to 50. By default 5."""
+    """How many earlier sweeps to use with each sweep. From 0 to 50. By default 5."""
     after: Integer | None
-    """How many later ones are. From 0 to 50. By default 5."""
+    """How many later sweeps to use with each sweep. From 0 to 50. By default 5."""
     occlusion_margin: Number | None
-    """How far behind a surface a point is hidden by it, as a share of the surface's depth. From
-    0.001 to 100. By default 0.03."""
+    """A surface hides the points that lie more than this far behind it, as a share of the surface's
+    depth. From 0.001 to 100. By default 0.03."""
     motion_margin: Number | None
-    """A point has moved if another sweep sees this far past it, as a share of its range: 0.01
-    unless given, or 0.03 for a map."""
+    """A point counts as moved if another sweep sees this far past it, as a share of its range. The
+    default is 0.01, or 0.03 for a drive's map."""
     max_gap: Number | None
-    """The widest gap between points that counts as one surface (degrees). By default 3."""
+    """The widest gap between points that still counts as one surface (degrees). By default 3."""
     min_camera_height: Number | None
-    """dense_depth takes ground at least this far below the camera as one surface (m). By default
-    1."""
+    """For dense_depth: ground that lies at least this far below the camera counts as one surface
+    (m). By default 1."""
     occlusion: bool | None
-    """Remove hidden points from the frame's own sweep too. Those of the others are always removed.
-    By default False."""
+    """Also remove the hidden points of the frame's own sweep. Hidden points of other sweeps are
+    always removed. By default False."""
     min_depth: Number | None
-    """Points at or below this depth are dropped (m). By default 0.1."""
+    """Points at this depth or nearer are dropped (m). By default 0.1."""
     max_depth: Number | None
     """Points beyond this depth are dropped (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
@@ -2061,11 +2149,11 @@ class RenderDrr(Common, total=False):
 
 class RenderScene(Common, total=False):
     world_from_camera: ArrayLike | None
-    """By default the last known pose (m)."""
+    """The camera's pose. The default is the last known pose (m)."""
     camera_from_world: ArrayLike | None
     """The inverse of world_from_camera."""
     camera: CreateSceneCamera | AnyDict | None
-    """By default the scene's, as is its size."""
+    """The camera to render with. It and its image size default to the scene's."""
     select: str | None
     """Which camera to read from a calibration file that has several, such as P3, cam1 or CAM_BACK.
     For KITTI the default is P2."""
@@ -2073,9 +2161,10 @@ class RenderScene(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     min_depth: Number | None
-    """By default the scene's (m). From 0 to 10000."""
+    """The nearest depth to render. The default is the scene's min_depth (m). From 0 to 10000."""
     max_depth: Number | None
-    """By default the scene's (m). From 0.001 to 10000."""
+    """The farthest depth to render. The default is the scene's max_depth (m). From 0.001 to
+    10000."""
     format: Literal["safetensors", "json", "npy", "png", "tiff", "ply"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -2090,47 +2179,51 @@ class RenderScene(Common, total=False):
 
 class ReplacePoses(Common, total=False):
     world_from_camera: ArrayLike | None
-    """The new poses: of the frames from `first` on, of `indices`, or at pose_times (m)."""
+    """The new poses. They belong to consecutive frames from `first` on, to `indices`, or to
+    pose_times (m)."""
     camera_from_world: ArrayLike | None
     """The inverse of world_from_camera."""
     first: Integer | None
-    """The first pose's frame; by default 0."""
+    """The index of the frame that gets the first pose. The default is 0."""
     indices: ArrayLike | None
-    """Each pose's frame, in rising order."""
+    """The index of each pose's frame, in rising order."""
     pose_times: ArrayLike | None
-    """When each pose held, in order. Poses are interpolated to the timestamps (s)."""
+    """The time of each pose, in rising order. The poses are then interpolated to the timestamps
+    (s)."""
     max_pose_gap: Number | None
-    """With pose_times: how far a timestamp may be from the nearest pose; 0.5 unless given (s)."""
+    """With pose_times: the longest time allowed between a timestamp and the nearest pose. The
+    default is 0.5 (s)."""
     format: Literal["json"] | None
     """The answer's container. Without it, Accept decides."""
 
 
 class SceneCostmap(Common, total=False):
     up: ArrayLike | Literal["x", "y", "z", "-x", "-y", "-z"] | None
-    """Which way is up in the world: an axis or a vector. After a level camera's first tracked frame
-    it is -y. Required."""
+    """Which way is up in the world, as an axis such as z or -y, or as a vector. It is -y if a level
+    camera was tracked from the identity. Required."""
     min_height: Number | None
-    """The band's bottom, along up from the world's origin. Keep it above the floor (m).
-    Required."""
+    """The bottom of the band, measured along up from the world's origin. Keep it above the floor
+    and its noise (m). Required."""
     max_height: Number | None
-    """The band's top (m). Required."""
+    """The top of the band, measured in the same way (m). Required."""
     bounds: ArrayLike | None
-    """The grid's least x and y, then its greatest; by default around the whole map. Its x is the
-    world's, laid flat, and its y is up times x (m)."""
+    """The area to cover: least x, least y, greatest x, greatest y, in the grid's axes. The default
+    is the whole map (m)."""
     cell_size: Number | None
-    """By default the scene's free_cell_size (m). From 1e-05 to 1000."""
+    """The side of a cell. The default is the scene's free_cell_size (m). From 1e-05 to 1000."""
     robot_radius: Number | None
-    """Cells this near an obstacle cost 99 (m). From 0 to 1000. By default 0."""
+    """Cells within this distance of an obstacle cost 99 (m). From 0 to 1000. By default 0."""
     inflation_radius: Number | None
-    """Cells this far from all obstacles cost 0 (m). From 0 to 1000. By default 0.5."""
+    """The cost falls to 0 at this distance from the nearest obstacle (m). From 0 to 1000. By
+    default 0.5."""
     max_distance: Number | None
-    """Greater clearances are given as this (m). From 1e-05 to 1000. By default 2."""
+    """Clearances are capped at this distance (m). From 1e-05 to 1000. By default 2."""
     min_seen: Number | None
-    """The share of the band over a free cell that must have been seen as free. From 0 to 1. By
-    default 0.25."""
+    """A cell is free only if at least this share of the band above it was seen to be free. From 0
+    to 1. By default 0.25."""
     min_weight: Number | None
-    """Surface that fewer readings made is left out. Far readings count as less than one (frames).
-    From 0 to 1000. By default 0."""
+    """Leave out surface whose weight is below this. A near reading adds 1 to the weight, and a far
+    one less (frames). From 0 to 1000. By default 0."""
     format: Literal["safetensors", "json", "npy", "png"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
@@ -2144,11 +2237,12 @@ class SceneCostmap(Common, total=False):
 
 class SceneEsdf(Common, total=False):
     bounds: ArrayLike | None
-    """The box that the grid fills. Surfaces outside it count too (m). Required."""
+    """The box that the grid fills: least x, y and z, then greatest x, y and z. Surfaces outside it
+    count too (m). Required."""
     voxel_size: Number | None
-    """A cell's side; by default the scene's voxel's (m). From 1e-05 to 100."""
+    """The side of a grid cell. The default is the scene's voxel_size (m). From 1e-05 to 100."""
     max_distance: Number | None
-    """Greater distances are given as this (m). From 1e-05 to 1000. By default 10."""
+    """Distances are capped at this value (m). From 1e-05 to 1000. By default 10."""
     format: Literal["safetensors", "json", "npy"] | None
     """The answer's container. Without it, Accept decides."""
     outputs: Sequence[str] | str | None
