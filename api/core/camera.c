@@ -23,23 +23,31 @@ static const struct {
               {SENSOR_SPHERICAL, 0, 0, "none"}};
 
 const struct api_param api_camera_fields[] = {
-    {"width", API_INTEGER, "pixels", .min = 1, .max = API_MAX_IMAGE_SIDE, .help = "Image width."},
-    {"height", API_INTEGER, "pixels", .min = 1, .max = API_MAX_IMAGE_SIDE, .help = "Image height."},
+    {"width", API_INTEGER, "pixels", .min = 1, .max = API_MAX_IMAGE_SIDE,
+     .help = "The width of the image."},
+    {"height", API_INTEGER, "pixels", .min = 1, .max = API_MAX_IMAGE_SIDE,
+     .help = "The height of the image."},
     {"K", API_NUMBERS, "pixels", .min = -1e9, .max = 1e9, .min_count = 9, .max_count = 9,
-     .help = "The 3x3 intrinsic matrix, as in OpenCV."},
+     .help = "The 3x3 intrinsic matrix, as in OpenCV: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]."},
     {"model", API_STRING, .choices = model_names,
-     .help = "The sensor model; plumb_bob by default."},
+     .help = "The lens model. The default is plumb_bob, or rational_polynomial if there are more "
+             "than five distortion coefficients."},
     {"distortion", API_NUMBERS, .min = -1e9, .max = 1e9, .max_count = 14,
-     .help = "The model's coefficients, in OpenCV's order; none by default."},
+     .help =
+         "The model's distortion coefficients, in OpenCV's order. The default is no distortion."},
     {"depth_measure", API_STRING, .choices = API_CHOICES("z", "range"),
-     .help = "What depth is: z by default, or the distance from the camera. With range, a fisheye "
-             "sees past 180 degrees."},
+     .help = "What a depth value measures: z, the distance along the optical axis, which is the "
+             "default, or range, the distance from the camera. A field of view over 180 degrees "
+             "needs range."},
     {"xi", API_NUMBER, .min = -1, .above_min = true, .max = 1000,
-     .help = "Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."},
+     .help = "For the omnidirectional model: xi of the unified or double sphere model. The default "
+             "is 0."},
     {"alpha", API_NUMBER, .min = 0, .max = 1,
-     .help = "Of a double sphere or an extended unified camera; 0 by default."},
+     .help = "For the omnidirectional model: alpha of the double sphere or extended unified model. "
+             "The default is 0."},
     {"beta", API_NUMBER, .min = 0, .above_min = true, .max = 1000,
-     .help = "Of an extended unified camera; 1 by default."},
+     .help =
+         "For the omnidirectional model: beta of the extended unified model. The default is 1."},
     {0},
 };
 

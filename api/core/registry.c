@@ -23,22 +23,26 @@ const struct api_format_info api_formats[] = {
 
 const struct api_param api_replace_params[] = {
     {"replace", API_BOOLEAN, .fallback = "false",
-     .help = "Replace what has this name, if it is different."},
+     .help = "If something different is stored under this name, replace it. Otherwise the request "
+             "gets 409."},
     {0},
 };
 
 const struct api_param api_page_params[] = {
-    {"limit", API_INTEGER, .fallback = "100", .min = 1, .max = 1000, .help = "Items in a page."},
-    {"after", API_STRING, .help = "The `next` of the page before."},
+    {"limit", API_INTEGER, .fallback = "100", .min = 1, .max = 1000,
+     .help = "The most items to list in one answer."},
+    {"after", API_STRING,
+     .help = "Continue a list after this item. Pass the `next` of the previous answer."},
     {0},
 };
 
 static const struct api_param array_params[] = {
     {"dtype", API_STRING, .choices = API_CHOICES("float32", "float16", "uint16"),
-     .help = "The type of float images; float32 by default. For uint16 the summary has the scale "
-             "and offset."},
+     .help = "The number type of floating-point images. The default is float32. With uint16, the "
+             "summary gives the scale and offset that restore the values."},
     {"pack", API_STRING, .choices = API_CHOICES("none", "delta"),
-     .help = "With delta, arrays are rearranged without loss so that they compress better."},
+     .help = "Set to delta to rearrange the arrays, without loss, so that they compress better. "
+             "Needs the safetensors format."},
     {0},
 };
 
@@ -64,9 +68,9 @@ static void add(const struct api_operation *operation) {
     for (size_t i = 0, used = 0; api_formats[i].name; i++)
         if (formats & api_formats[i].format)
             entry->format_names[used++] = api_formats[i].name;
-    entry->result_params[0] =
-        (struct api_param){"format", API_STRING, .choices = entry->format_names,
-                           .help = "The answer's container. Without it, Accept decides."};
+    entry->result_params[0] = (struct api_param){
+        "format", API_STRING, .choices = entry->format_names,
+        .help = "The file format of the answer. If it is not given, the Accept header decides."};
     const struct api_param **table = entry->tables;
     if (operation->params)
         *table++ = operation->params;
@@ -78,12 +82,13 @@ static void add(const struct api_operation *operation) {
     for (size_t i = 0; i < API_MAX_OUTPUTS && operation->outputs[i].name; i++)
         entry->output_names[i] = operation->outputs[i].name;
     entry->output_item = (struct api_param){.type = API_STRING, .choices = entry->output_names};
-    entry->result_params[1] = (struct api_param){"outputs",
-                                                 API_LIST,
-                                                 .min_count = 1,
-                                                 .max_count = API_MAX_OUTPUTS,
-                                                 .item = &entry->output_item,
-                                                 .help = "The arrays to compute."};
+    entry->result_params[1] =
+        (struct api_param){"outputs",
+                           API_LIST,
+                           .min_count = 1,
+                           .max_count = API_MAX_OUTPUTS,
+                           .item = &entry->output_item,
+                           .help = "The names of the arrays to return. Only these are computed."};
     *table = array_params;
 }
 
@@ -113,7 +118,7 @@ static void add_shared(const struct api_kind *kind, const char *verb, const char
 
 static void add_kind(const struct api_kind *kind) {
     add_shared(
-        kind, "list", "Lists a page of",
+        kind, "list", "Lists the stored",
         (struct api_operation){
             .method = "GET", .path = "", .access = API_ENUMERATE, .params = api_page_params});
     add_shared(kind, "describe", "Describes a",
@@ -121,7 +126,7 @@ static void add_kind(const struct api_kind *kind) {
                    .method = "GET", .path = "/{name}", .access = API_READ, .run = describe});
     add_shared(kind, "delete", "Deletes a",
                (struct api_operation){.method = "DELETE", .path = "/{name}", .access = API_REMOVE});
-    add_shared(kind, "export", "Gives one file that a PUT takes back, with the whole",
+    add_shared(kind, "export", "Exports, as one file that a PUT can import, a whole",
                (struct api_operation){.method = "GET",
                                       .path = "/{name}/export",
                                       .access = API_EXPORT,

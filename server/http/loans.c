@@ -19,8 +19,8 @@ static atomic_size_t lent_bytes;
 
 const struct api_param loan_params[] = {
     {"size", API_INTEGER, "bytes", .required = true, .min = 1, .max = (double)API_MAX_RESULT_BYTES,
-     .help = "Of the memory."},
-    {"device", API_STRING, .help = "The UUID of the GPU that it is on, if it is not host memory."},
+     .help = "The size of the shared memory."},
+    {"device", API_STRING, .help = "For GPU memory: the GPU's UUID, as /v1/info lists it."},
     {0},
 };
 

@@ -34,46 +34,50 @@ class Restore(Common, total=False):
 
 class CreateSceneCamera(TypedDict, total=False):
     width: Integer | None
-    """Image width (pixels). From 1 to 16384."""
+    """The width of the image (pixels). From 1 to 16384."""
     height: Integer | None
-    """Image height (pixels). From 1 to 16384."""
+    """The height of the image (pixels). From 1 to 16384."""
     K: ArrayLike | None
-    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    """The 3x3 intrinsic matrix, as in OpenCV: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] (pixels)."""
     model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
-    """The sensor model; plumb_bob by default."""
+    """The lens model. The default is plumb_bob, or rational_polynomial if there are more than five
+    distortion coefficients."""
     distortion: ArrayLike | None
-    """The model's coefficients, in OpenCV's order; none by default."""
+    """The model's distortion coefficients, in OpenCV's order. The default is no distortion."""
     depth_measure: Literal["z", "range"] | None
-    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
-    180 degrees."""
+    """What a depth value measures: z, the distance along the optical axis, which is the default, or
+    range, the distance from the camera. A field of view over 180 degrees needs range."""
     xi: Number | None
-    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    """For the omnidirectional model: xi of the unified or double sphere model. The default is 0."""
     alpha: Number | None
-    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    """For the omnidirectional model: alpha of the double sphere or extended unified model. The
+    default is 0. From 0 to 1."""
     beta: Number | None
-    """Of an extended unified camera; 1 by default."""
+    """For the omnidirectional model: beta of the extended unified model. The default is 1."""
 
 
 class ColorCamera(TypedDict, total=False):
     width: Integer | None
-    """Image width (pixels). From 1 to 16384."""
+    """The width of the image (pixels). From 1 to 16384."""
     height: Integer | None
-    """Image height (pixels). From 1 to 16384."""
+    """The height of the image (pixels). From 1 to 16384."""
     K: ArrayLike | None
-    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    """The 3x3 intrinsic matrix, as in OpenCV: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] (pixels)."""
     model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
-    """The sensor model; plumb_bob by default."""
+    """The lens model. The default is plumb_bob, or rational_polynomial if there are more than five
+    distortion coefficients."""
     distortion: ArrayLike | None
-    """The model's coefficients, in OpenCV's order; none by default."""
+    """The model's distortion coefficients, in OpenCV's order. The default is no distortion."""
     depth_measure: Literal["z", "range"] | None
-    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
-    180 degrees."""
+    """What a depth value measures: z, the distance along the optical axis, which is the default, or
+    range, the distance from the camera. A field of view over 180 degrees needs range."""
     xi: Number | None
-    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    """For the omnidirectional model: xi of the unified or double sphere model. The default is 0."""
     alpha: Number | None
-    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    """For the omnidirectional model: alpha of the double sphere or extended unified model. The
+    default is 0. From 0 to 1."""
     beta: Number | None
-    """Of an extended unified camera; 1 by default."""
+    """For the omnidirectional model: beta of the extended unified model. The default is 1."""
     color_from_depth: ArrayLike | None
     """The transform from the depth camera's frame to the colour camera's. The default is the
     identity (m)."""
@@ -169,7 +173,7 @@ class AddFrames(Common, total=False):
     """Whether time_field counts from the sweep's timestamp (relative) or uses the same clock as it
     (absolute). The default is relative if timestamps are given, and otherwise absolute."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class AddObservation(Common, total=False):
@@ -226,7 +230,7 @@ class AddObservation(Common, total=False):
     """The name of the field to read as intensity. By default it is the field with a usual name,
     such as `intensity` or `reflectance`."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class AddPhotos(Common, total=False):
@@ -244,7 +248,7 @@ class AddPhotos(Common, total=False):
     """With pose_times: the longest time allowed between a timestamp and the nearest pose. The
     default is 0.5 (s)."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class AddSweeps(Common, total=False):
@@ -280,7 +284,7 @@ class AddSweeps(Common, total=False):
     """Whether time_field counts from the sweep's timestamp (relative) or uses the same clock as it
     (absolute). The default is relative if timestamps are given, and otherwise absolute."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class Filter(TypedDict, total=False):
@@ -388,14 +392,16 @@ class AlignDepth(Common, total=False):
     target_normals: ArrayLike | None
     """The unit normal at each target point, as numbers [n, 3] in place of a file."""
     format: Literal["safetensors", "json", "npy", "png"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of target_from_source, JtJ, Jtr, jacobian, residual, status."""
+    """The names of the arrays to return. Only these are computed. Any of target_from_source, JtJ,
+    Jtr, jacobian, residual, status."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class Carm(TypedDict, total=False):
@@ -543,36 +549,39 @@ class Backproject(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     format: Literal["safetensors", "json", "npy"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of volume."""
+    """The names of the arrays to return. Only these are computed. Any of volume."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class Camera(TypedDict, total=False):
     width: Integer | None
-    """Image width (pixels). From 1 to 16384."""
+    """The width of the image (pixels). From 1 to 16384."""
     height: Integer | None
-    """Image height (pixels). From 1 to 16384."""
+    """The height of the image (pixels). From 1 to 16384."""
     K: ArrayLike | None
-    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    """The 3x3 intrinsic matrix, as in OpenCV: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] (pixels)."""
     model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
-    """The sensor model; plumb_bob by default."""
+    """The lens model. The default is plumb_bob, or rational_polynomial if there are more than five
+    distortion coefficients."""
     distortion: ArrayLike | None
-    """The model's coefficients, in OpenCV's order; none by default."""
+    """The model's distortion coefficients, in OpenCV's order. The default is no distortion."""
     depth_measure: Literal["z", "range"] | None
-    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
-    180 degrees."""
+    """What a depth value measures: z, the distance along the optical axis, which is the default, or
+    range, the distance from the camera. A field of view over 180 degrees needs range."""
     xi: Number | None
-    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    """For the omnidirectional model: xi of the unified or double sphere model. The default is 0."""
     alpha: Number | None
-    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    """For the omnidirectional model: alpha of the double sphere or extended unified model. The
+    default is 0. From 0 to 1."""
     beta: Number | None
-    """Of an extended unified camera; 1 by default."""
+    """For the omnidirectional model: beta of the extended unified model. The default is 1."""
     camera_from_lidar: ArrayLike | None
     """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
@@ -599,24 +608,26 @@ class CalibrateDrive(Common, total=False):
     cameras: Mapping[str, Camera | AnyDict] | None
     """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
-    """Image width (pixels). From 1 to 16384."""
+    """The width of the image (pixels). From 1 to 16384."""
     height: Integer | None
-    """Image height (pixels). From 1 to 16384."""
+    """The height of the image (pixels). From 1 to 16384."""
     K: ArrayLike | None
-    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    """The 3x3 intrinsic matrix, as in OpenCV: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] (pixels)."""
     model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
-    """The sensor model; plumb_bob by default."""
+    """The lens model. The default is plumb_bob, or rational_polynomial if there are more than five
+    distortion coefficients."""
     distortion: ArrayLike | None
-    """The model's coefficients, in OpenCV's order; none by default."""
+    """The model's distortion coefficients, in OpenCV's order. The default is no distortion."""
     depth_measure: Literal["z", "range"] | None
-    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
-    180 degrees."""
+    """What a depth value measures: z, the distance along the optical axis, which is the default, or
+    range, the distance from the camera. A field of view over 180 degrees needs range."""
     xi: Number | None
-    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    """For the omnidirectional model: xi of the unified or double sphere model. The default is 0."""
     alpha: Number | None
-    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    """For the omnidirectional model: alpha of the double sphere or extended unified model. The
+    default is 0. From 0 to 1."""
     beta: Number | None
-    """Of an extended unified camera; 1 by default."""
+    """For the omnidirectional model: beta of the extended unified model. The default is 1."""
     camera_from_lidar: ArrayLike | None
     """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
@@ -665,14 +676,16 @@ class CalibrateDrive(Common, total=False):
     overlay_frame: Integer | None
     """The frame that the overlays show, counted from 0. From 0 to 63. By default 0."""
     format: Literal["safetensors", "json", "npy", "png", "calibration"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of overlay, overlay_before, overlay_after."""
+    """The names of the arrays to return. Only these are computed. Any of overlay, overlay_before,
+    overlay_after."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class CalibrateLidar(Common, total=False):
@@ -682,24 +695,26 @@ class CalibrateLidar(Common, total=False):
     cameras: Mapping[str, Camera | AnyDict] | None
     """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
-    """Image width (pixels). From 1 to 16384."""
+    """The width of the image (pixels). From 1 to 16384."""
     height: Integer | None
-    """Image height (pixels). From 1 to 16384."""
+    """The height of the image (pixels). From 1 to 16384."""
     K: ArrayLike | None
-    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    """The 3x3 intrinsic matrix, as in OpenCV: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] (pixels)."""
     model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
-    """The sensor model; plumb_bob by default."""
+    """The lens model. The default is plumb_bob, or rational_polynomial if there are more than five
+    distortion coefficients."""
     distortion: ArrayLike | None
-    """The model's coefficients, in OpenCV's order; none by default."""
+    """The model's distortion coefficients, in OpenCV's order. The default is no distortion."""
     depth_measure: Literal["z", "range"] | None
-    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
-    180 degrees."""
+    """What a depth value measures: z, the distance along the optical axis, which is the default, or
+    range, the distance from the camera. A field of view over 180 degrees needs range."""
     xi: Number | None
-    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    """For the omnidirectional model: xi of the unified or double sphere model. The default is 0."""
     alpha: Number | None
-    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    """For the omnidirectional model: alpha of the double sphere or extended unified model. The
+    default is 0. From 0 to 1."""
     beta: Number | None
-    """Of an extended unified camera; 1 by default."""
+    """For the omnidirectional model: beta of the extended unified model. The default is 1."""
     camera_from_lidar: ArrayLike | None
     """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
@@ -763,14 +778,16 @@ class CalibrateLidar(Common, total=False):
     sweep_duration: Number | None
     """With twist, for points without times: how long one turn takes. The default is 0.1 (s)."""
     format: Literal["safetensors", "json", "npy", "png", "calibration"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of overlay, overlay_before, overlay_after."""
+    """The names of the arrays to return. Only these are computed. Any of overlay, overlay_before,
+    overlay_after."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class CalibrateRig(Common, total=False):
@@ -822,14 +839,16 @@ class CalibrateRig(Common, total=False):
     sweep_duration: Number | None
     """With twist, for points without times: how long one turn takes. The default is 0.1 (s)."""
     format: Literal["safetensors", "json", "npy", "png", "calibration"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of overlay, overlay_before, overlay_after."""
+    """The names of the arrays to return. Only these are computed. Any of overlay, overlay_before,
+    overlay_after."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class CreateDrive(Common, total=False):
@@ -840,9 +859,10 @@ class CreateDrive(Common, total=False):
     """How long one turn takes. In a drive it is also the step between sweeps that come without
     times (s). From 0.001 to 2. By default 0.1."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     replace: bool | None
-    """Replace what has this name, if it is different. By default False."""
+    """If something different is stored under this name, replace it. Otherwise the request gets 409.
+    By default False."""
 
 
 class Observation(TypedDict, total=False):
@@ -916,9 +936,10 @@ class CreateHeightmap(Common, total=False):
     """With false, the map is not stored. Changes are quicker, but the map is lost if the server
     restarts or its device fails. By default True."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     replace: bool | None
-    """Replace what has this name, if it is different. By default False."""
+    """If something different is stored under this name, replace it. Otherwise the request gets 409.
+    By default False."""
 
 
 class CreateRig(Common, total=False):
@@ -928,24 +949,26 @@ class CreateRig(Common, total=False):
     cameras: Mapping[str, Camera | AnyDict] | None
     """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
-    """Image width (pixels). From 1 to 16384."""
+    """The width of the image (pixels). From 1 to 16384."""
     height: Integer | None
-    """Image height (pixels). From 1 to 16384."""
+    """The height of the image (pixels). From 1 to 16384."""
     K: ArrayLike | None
-    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    """The 3x3 intrinsic matrix, as in OpenCV: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] (pixels)."""
     model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
-    """The sensor model; plumb_bob by default."""
+    """The lens model. The default is plumb_bob, or rational_polynomial if there are more than five
+    distortion coefficients."""
     distortion: ArrayLike | None
-    """The model's coefficients, in OpenCV's order; none by default."""
+    """The model's distortion coefficients, in OpenCV's order. The default is no distortion."""
     depth_measure: Literal["z", "range"] | None
-    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
-    180 degrees."""
+    """What a depth value measures: z, the distance along the optical axis, which is the default, or
+    range, the distance from the camera. A field of view over 180 degrees needs range."""
     xi: Number | None
-    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    """For the omnidirectional model: xi of the unified or double sphere model. The default is 0."""
     alpha: Number | None
-    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    """For the omnidirectional model: alpha of the double sphere or extended unified model. The
+    default is 0. From 0 to 1."""
     beta: Number | None
-    """Of an extended unified camera; 1 by default."""
+    """For the omnidirectional model: beta of the extended unified model. The default is 1."""
     camera_from_lidar: ArrayLike | None
     """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
@@ -962,9 +985,10 @@ class CreateRig(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     replace: bool | None
-    """Replace what has this name, if it is different. By default False."""
+    """If something different is stored under this name, replace it. Otherwise the request gets 409.
+    By default False."""
 
 
 class Lidar(TypedDict, total=False):
@@ -1088,19 +1112,20 @@ class CreateScene(Common, total=False):
     """Store the scene. With false nothing is written to the store, and the scene is lost with its
     device or server. By default True."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     replace: bool | None
-    """Replace what has this name, if it is different. By default False."""
+    """If something different is stored under this name, replace it. Otherwise the request gets 409.
+    By default False."""
 
 
 class DeleteVolume(Common, total=False):
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class DescribeScene(Common, total=False):
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class DescribeVolume(Common, total=False):
@@ -1108,7 +1133,7 @@ class DescribeVolume(Common, total=False):
     """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
     use `RAS`. By default 'LPS'."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class DrrGradient(Common, total=False):
@@ -1147,14 +1172,15 @@ class DrrGradient(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     format: Literal["safetensors", "json", "npy"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of pose, K."""
+    """The names of the arrays to return. Only these are computed. Any of pose, K."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class EstimateHeightmap(Common, total=False):
@@ -1195,20 +1221,21 @@ class EstimateHeightmap(Common, total=False):
     """The largest error that still counts as right for confidence. The default is 2 dz. The given
     model raises that to 6 sigma, but not past 1 m (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of height, variance, confidence, count, median, low, high, slope,
-    hillshade, step, roughness, traversability."""
+    """The names of the arrays to return. Only these are computed. Any of height, variance,
+    confidence, count, median, low, high, slope, hillshade, step, roughness, traversability."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class ExportVolume(Common, total=False):
     format: Literal["safetensors"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class FilterDepth(Common, total=False):
@@ -1235,14 +1262,15 @@ class FilterDepth(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of depth, vertex, normal."""
+    """The names of the arrays to return. Only these are computed. Any of depth, vertex, normal."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class GetMesh(Common, total=False):
@@ -1257,15 +1285,16 @@ class GetMesh(Common, total=False):
     """The version of an earlier mesh, or 0. Only the blocks that changed since then are returned,
     unless the summary says whole."""
     format: Literal["safetensors", "json", "npy", "ply", "glb"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of vertices, triangles, normals, colors, blocks, block_triangles,
-    removed_blocks."""
+    """The names of the arrays to return. Only these are computed. Any of vertices, triangles,
+    normals, colors, blocks, block_triangles, removed_blocks."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class GetTile(Common, total=False):
@@ -1273,14 +1302,15 @@ class GetTile(Common, total=False):
     """The height to encode where the map has none. By default such pixels are transparent. The
     hillshade layer ignores it (m). From -10000 to 10000."""
     format: Literal["png"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of tile."""
+    """The names of the arrays to return. Only these are computed. Any of tile."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class GetTrajectory(Common, total=False):
@@ -1289,7 +1319,7 @@ class GetTrajectory(Common, total=False):
     count: Integer | None
     """The most frames to return. The default is all of them."""
     format: Literal["json", "tum"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class LidarBirdseye(Common, total=False):
@@ -1330,14 +1360,16 @@ class LidarBirdseye(Common, total=False):
     """The lidar's pose, world_from_lidar, when the photo was taken. The default is the identity
     (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of height, intensity, density, index."""
+    """The names of the arrays to return. Only these are computed. Any of height, intensity,
+    density, index."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class LidarRange(Common, total=False):
@@ -1386,14 +1418,16 @@ class LidarRange(Common, total=False):
     """The lidar's pose, world_from_lidar, when the photo was taken. The default is the identity
     (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of range, intensity, index."""
+    """The names of the arrays to return. Only these are computed. Any of range, intensity,
+    index."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class ListObservations(Common, total=False):
@@ -1402,17 +1436,17 @@ class ListObservations(Common, total=False):
     after: str | None
     """The `next` of the previous page."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class ListPhotos(Common, total=False):
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class ListSweeps(Common, total=False):
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class MapDrive(Common, total=False):
@@ -1424,24 +1458,26 @@ class MapDrive(Common, total=False):
     cameras: Mapping[str, Camera | AnyDict] | None
     """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
-    """Image width (pixels). From 1 to 16384."""
+    """The width of the image (pixels). From 1 to 16384."""
     height: Integer | None
-    """Image height (pixels). From 1 to 16384."""
+    """The height of the image (pixels). From 1 to 16384."""
     K: ArrayLike | None
-    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    """The 3x3 intrinsic matrix, as in OpenCV: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] (pixels)."""
     model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
-    """The sensor model; plumb_bob by default."""
+    """The lens model. The default is plumb_bob, or rational_polynomial if there are more than five
+    distortion coefficients."""
     distortion: ArrayLike | None
-    """The model's coefficients, in OpenCV's order; none by default."""
+    """The model's distortion coefficients, in OpenCV's order. The default is no distortion."""
     depth_measure: Literal["z", "range"] | None
-    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
-    180 degrees."""
+    """What a depth value measures: z, the distance along the optical axis, which is the default, or
+    range, the distance from the camera. A field of view over 180 degrees needs range."""
     xi: Number | None
-    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    """For the omnidirectional model: xi of the unified or double sphere model. The default is 0."""
     alpha: Number | None
-    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    """For the omnidirectional model: alpha of the double sphere or extended unified model. The
+    default is 0. From 0 to 1."""
     beta: Number | None
-    """Of an extended unified camera; 1 by default."""
+    """For the omnidirectional model: beta of the extended unified model. The default is 1."""
     camera_from_lidar: ArrayLike | None
     """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
@@ -1488,14 +1524,16 @@ class MapDrive(Common, total=False):
     max_gap: Number | None
     """The widest gap between points that still counts as one surface (degrees). By default 3."""
     format: Literal["safetensors", "json", "npy", "ply", "pcd", "las"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of vertices, colors, fields."""
+    """The names of the arrays to return. Only these are computed. Any of vertices, colors,
+    fields."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class MeasureChangeToFile(Common, total=False):
@@ -1545,14 +1583,15 @@ class MeasureChangeToFile(Common, total=False):
     """The name of the field to read as intensity. By default it is the field with a usual name,
     such as `intensity` or `reflectance`."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of change, significant."""
+    """The names of the arrays to return. Only these are computed. Any of change, significant."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class MoveHeightmap(Common, total=False):
@@ -1562,7 +1601,7 @@ class MoveHeightmap(Common, total=False):
     """Rounds the move to whole cells. Without it, the server refuses a move by part of a cell. By
     default False."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class ProjectLidar(Common, total=False):
@@ -1572,24 +1611,26 @@ class ProjectLidar(Common, total=False):
     cameras: Mapping[str, Camera | AnyDict] | None
     """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
-    """Image width (pixels). From 1 to 16384."""
+    """The width of the image (pixels). From 1 to 16384."""
     height: Integer | None
-    """Image height (pixels). From 1 to 16384."""
+    """The height of the image (pixels). From 1 to 16384."""
     K: ArrayLike | None
-    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    """The 3x3 intrinsic matrix, as in OpenCV: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] (pixels)."""
     model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
-    """The sensor model; plumb_bob by default."""
+    """The lens model. The default is plumb_bob, or rational_polynomial if there are more than five
+    distortion coefficients."""
     distortion: ArrayLike | None
-    """The model's coefficients, in OpenCV's order; none by default."""
+    """The model's distortion coefficients, in OpenCV's order. The default is no distortion."""
     depth_measure: Literal["z", "range"] | None
-    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
-    180 degrees."""
+    """What a depth value measures: z, the distance along the optical axis, which is the default, or
+    range, the distance from the camera. A field of view over 180 degrees needs range."""
     xi: Number | None
-    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    """For the omnidirectional model: xi of the unified or double sphere model. The default is 0."""
     alpha: Number | None
-    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    """For the omnidirectional model: alpha of the double sphere or extended unified model. The
+    default is 0. From 0 to 1."""
     beta: Number | None
-    """Of an extended unified camera; 1 by default."""
+    """For the omnidirectional model: beta of the extended unified model. The default is 1."""
     camera_from_lidar: ArrayLike | None
     """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
@@ -1670,16 +1711,17 @@ class ProjectLidar(Common, total=False):
     """The lidar's pose, world_from_lidar, when the photo was taken. The default is the identity
     (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff", "ply", "pcd", "las"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of depth, intensity, index, pixels, pixel_depth, pixel_intensity,
-    pixel_index, uv, visible, colors, painted, vertices, fields, overlay, dense_depth, distance,
-    min_height, max_height."""
+    """The names of the arrays to return. Only these are computed. Any of depth, intensity, index,
+    pixels, pixel_depth, pixel_intensity, pixel_index, uv, visible, colors, painted, vertices,
+    fields, overlay, dense_depth, distance, min_height, max_height."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class ProjectRig(Common, total=False):
@@ -1748,16 +1790,17 @@ class ProjectRig(Common, total=False):
     """The lidar's pose, world_from_lidar, when the photo was taken. The default is the identity
     (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff", "ply", "pcd", "las"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of depth, intensity, index, pixels, pixel_depth, pixel_intensity,
-    pixel_index, uv, visible, colors, painted, vertices, fields, overlay, dense_depth, distance,
-    min_height, max_height."""
+    """The names of the arrays to return. Only these are computed. Any of depth, intensity, index,
+    pixels, pixel_depth, pixel_intensity, pixel_index, uv, visible, colors, painted, vertices,
+    fields, overlay, dense_depth, distance, min_height, max_height."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class PutVolume(Common, total=False):
@@ -1783,9 +1826,10 @@ class PutVolume(Common, total=False):
     """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
     use `RAS`. By default 'LPS'."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     replace: bool | None
-    """Replace what has this name, if it is different. By default False."""
+    """If something different is stored under this name, replace it. Otherwise the request gets 409.
+    By default False."""
 
 
 class PutVoxels(Common, total=False):
@@ -1797,7 +1841,7 @@ class PutVoxels(Common, total=False):
     """For a DICOM series with several phases, such as a cardiac or 4D CT: the phase to read,
     counted from 1. From 1 to 65536."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class QueryScene(Common, total=False):
@@ -1806,14 +1850,16 @@ class QueryScene(Common, total=False):
     intensity. `nuscenes` adds the ring, `waymo` adds elongation and time, and `xyz` has no
     intensity. An object describes the records as ROS's PointCloud2 does."""
     format: Literal["safetensors", "json", "npy"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of distance, gradient, weight."""
+    """The names of the arrays to return. Only these are computed. Any of distance, gradient,
+    weight."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class ReadOccupancy(Common, total=False):
@@ -1821,14 +1867,16 @@ class ReadOccupancy(Common, total=False):
     """Limits the result to the cells that this rectangle touches: the smallest x and y, then the
     largest. By default, the whole map (m)."""
     format: Literal["safetensors", "json", "npy"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of log_odds, message, pre, visibility, post, evidence."""
+    """The names of the arrays to return. Only these are computed. Any of log_odds, message, pre,
+    visibility, post, evidence."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class LandmarksItem(TypedDict, total=False):
@@ -1922,14 +1970,15 @@ class RegisterVolume(Common, total=False):
     """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
     use `RAS`. By default 'LPS'."""
     format: Literal["safetensors", "json", "npy", "png"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of overlay."""
+    """The names of the arrays to return. Only these are computed. Any of overlay."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class PerCameraItem(TypedDict, total=False):
@@ -1960,24 +2009,26 @@ class RenderDriveDepth(Common, total=False):
     cameras: Mapping[str, Camera | AnyDict] | None
     """Several cameras, as an object that maps each name to a camera."""
     width: Integer | None
-    """Image width (pixels). From 1 to 16384."""
+    """The width of the image (pixels). From 1 to 16384."""
     height: Integer | None
-    """Image height (pixels). From 1 to 16384."""
+    """The height of the image (pixels). From 1 to 16384."""
     K: ArrayLike | None
-    """The 3x3 intrinsic matrix, as in OpenCV (pixels)."""
+    """The 3x3 intrinsic matrix, as in OpenCV: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] (pixels)."""
     model: Literal["plumb_bob", "rational_polynomial", "equidistant", "spherical", "orthographic", "omnidirectional", "fov", "equirectangular"] | None
-    """The sensor model; plumb_bob by default."""
+    """The lens model. The default is plumb_bob, or rational_polynomial if there are more than five
+    distortion coefficients."""
     distortion: ArrayLike | None
-    """The model's coefficients, in OpenCV's order; none by default."""
+    """The model's distortion coefficients, in OpenCV's order. The default is no distortion."""
     depth_measure: Literal["z", "range"] | None
-    """What depth is: z by default, or the distance from the camera. With range, a fisheye sees past
-    180 degrees."""
+    """What a depth value measures: z, the distance along the optical axis, which is the default, or
+    range, the distance from the camera. A field of view over 180 degrees needs range."""
     xi: Number | None
-    """Of an omnidirectional camera: the mirror's, or the double sphere's; 0 by default."""
+    """For the omnidirectional model: xi of the unified or double sphere model. The default is 0."""
     alpha: Number | None
-    """Of a double sphere or an extended unified camera; 0 by default. From 0 to 1."""
+    """For the omnidirectional model: alpha of the double sphere or extended unified model. The
+    default is 0. From 0 to 1."""
     beta: Number | None
-    """Of an extended unified camera; 1 by default."""
+    """For the omnidirectional model: beta of the extended unified model. The default is 1."""
     camera_from_lidar: ArrayLike | None
     """The extrinsic: the transform from the lidar's frame to the camera's (m)."""
     lidar_from_camera: ArrayLike | None
@@ -2036,14 +2087,16 @@ class RenderDriveDepth(Common, total=False):
     max_depth: Number | None
     """Points beyond this depth are dropped (m)."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of depth, dense_depth, intensity, overlay."""
+    """The names of the arrays to return. Only these are computed. Any of depth, dense_depth,
+    intensity, overlay."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class MaterialsItem(TypedDict, total=False):
@@ -2137,14 +2190,16 @@ class RenderDrr(Common, total=False):
     """Whether the images are rectified. The default is true for KITTI and Argoverse. It is false
     for a ROS file, whose K and D are then used in place of P and R."""
     format: Literal["safetensors", "json", "npy", "png", "tiff"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of image, channels, jacobian, image_and_jacobian."""
+    """The names of the arrays to return. Only these are computed. Any of image, channels, jacobian,
+    image_and_jacobian."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class RenderScene(Common, total=False):
@@ -2166,15 +2221,16 @@ class RenderScene(Common, total=False):
     """The farthest depth to render. The default is the scene's max_depth (m). From 0.001 to
     10000."""
     format: Literal["safetensors", "json", "npy", "png", "tiff", "ply"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of depth, vertex, normal, color, shaded, depth_map, normal_map,
-    tracking."""
+    """The names of the arrays to return. Only these are computed. Any of depth, vertex, normal,
+    color, shaded, depth_map, normal_map, tracking."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class ReplacePoses(Common, total=False):
@@ -2194,7 +2250,7 @@ class ReplacePoses(Common, total=False):
     """With pose_times: the longest time allowed between a timestamp and the nearest pose. The
     default is 0.5 (s)."""
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
 
 
 class SceneCostmap(Common, total=False):
@@ -2225,14 +2281,16 @@ class SceneCostmap(Common, total=False):
     """Leave out surface whose weight is below this. A near reading adds 1 to the weight, and a far
     one less (frames). From 0 to 1000. By default 0."""
     format: Literal["safetensors", "json", "npy", "png"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of occupancy, clearance, cost, picture, map_image."""
+    """The names of the arrays to return. Only these are computed. Any of occupancy, clearance,
+    cost, picture, map_image."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class SceneEsdf(Common, total=False):
@@ -2244,14 +2302,15 @@ class SceneEsdf(Common, total=False):
     max_distance: Number | None
     """Distances are capped at this value (m). From 1e-05 to 1000. By default 10."""
     format: Literal["safetensors", "json", "npy"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of distance, observed."""
+    """The names of the arrays to return. Only these are computed. Any of distance, observed."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class ScorePoses(Common, total=False):
@@ -2300,16 +2359,17 @@ class ScorePoses(Common, total=False):
     """The world's axes in this request and its answer. DICOM and ITK use `LPS`. NIfTI and 3D Slicer
     use `RAS`. By default 'LPS'."""
     format: Literal["safetensors", "json", "npy"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The arrays to compute. Any of scores."""
+    """The names of the arrays to return. Only these are computed. Any of scores."""
     dtype: Literal["float32", "float16", "uint16"] | None
-    """The type of float images; float32 by default. For uint16 the summary has the scale and
-    offset."""
+    """The number type of floating-point images. The default is float32. With uint16, the summary
+    gives the scale and offset that restore the values."""
     pack: Literal["none", "delta"] | None
-    """With delta, arrays are rearranged without loss so that they compress better."""
+    """Set to delta to rearrange the arrays, without loss, so that they compress better. Needs the
+    safetensors format."""
 
 
 class SubtractObservation(Common, total=False):
     format: Literal["json"] | None
-    """The answer's container. Without it, Accept decides."""
+    """The file format of the answer. If it is not given, the Accept header decides."""
