@@ -18,10 +18,12 @@ static bool choose_model(struct api_job *job, struct rm_estimate *estimate) {
     smoothing->radius = (int)api_number_or(params, "radius", smoothing->radius);
     estimate->mode_radius = api_number_or(params, "mode_radius", estimate->mode_radius);
     if (api_boolean(params, "fill")) {
-        smoothing->empty_beta = smoothing->beta > 0 ? smoothing->beta : RM_USUAL_BETA;
-        /* The measured model closes no hole itself, so its fill takes that first step too. */
-        estimate->fill_distance =
-            (int)api_integer(params, "fill_distance") + (estimate->census != NULL);
+        /* Only the given model has a tau that fits the map, to close the cells beside data by.
+         * Otherwise interpolation takes that first step too. */
+        bool interpolates = estimate->census || (state->map.robot.now && !given);
+        if (!interpolates)
+            smoothing->empty_beta = smoothing->beta > 0 ? smoothing->beta : RM_USUAL_BETA;
+        estimate->fill_distance = (int)api_integer(params, "fill_distance") + interpolates;
     }
     return true;
 }

@@ -272,3 +272,10 @@ def test_step_roughness_and_traversability(curl, name):
     np.testing.assert_allclose(part["traversability"], [[1, 1, 1, 1, 0, 0]], atol=0.01)
     wide = {"outputs": "step", "footprint": 5}
     curl.get(f"{site.path}/estimate", wide).refused(422, "footprint", "33")
+
+
+def test_holes_are_filled_level_with_ground_near_the_lowest_height(curl, name):
+    yard = Map(curl, name, {**MANUAL, "mode": "robot"})
+    yard.add(FLOOR[~IN_BOX], {"sigma": 0.03})
+    assert np.isnan(yard.read([-1, -1, 1, 1])["height"]).sum() == IN_BOX.sum()
+    np.testing.assert_allclose(yard.read([-1, -1, 1, 1], fill=True)["height"], 0, atol=0.01)
