@@ -112,7 +112,9 @@ run: all
 
 install: all $(INSTALL_STEPS)
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/raymill README.md LICENSE docs/*.md
+	for file in README.md CHANGELOG.md LICENSE $$(find docs -type f); do \
+		install -D -m 644 $$file $(DESTDIR)$(PREFIX)/share/doc/raymill/$$file || exit; \
+	done
 
 clean:
 	rm -rf $(BUILD)

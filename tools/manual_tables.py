@@ -1,4 +1,5 @@
-"""Fills in the manual's parameter tables from a new server's OpenAPI document.
+"""Fills in the manual's parameter tables from a new server's OpenAPI document, and writes the
+Python reference.
 
 A table stands between two markers:
 
@@ -18,6 +19,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import python_reference
 from harness import ROOT, Server
 from python_parameters import Schema, forms_of
 
@@ -44,7 +46,7 @@ def schema_name(form: Schema) -> str:
 
 
 def fields_of(schema: Schema) -> list[Parameter]:
-    required = schema.get("required", ())
+    required = schema.get("required") or schema.get("x-required", ())
     fields = schema.get("properties", {})
     return [Parameter(name, field, name in required) for name, field in fields.items()]
 
@@ -100,6 +102,8 @@ def range_of(form: Schema) -> str:
     low, high = form.get("minimum"), form.get("maximum")
     if high is None or high >= LARGEST_BOUND:
         return ""
+    if "exclusiveMinimum" in form:
+        return f", above {form['exclusiveMinimum']:g} and up to {high:g}"
     if low is None or 0 < low < SMALLEST_BOUND:
         return f", up to {high:g}"
     return f", {low:g} to {high:g}"
@@ -108,18 +112,32 @@ def range_of(form: Schema) -> str:
 def list_of(form: Schema) -> str:
     item = forms_of(form["items"])[0]
     if "enum" in item:
-        return "any of " + ", ".join(f"`{choice}`" for choice in item["enum"])
+        return f"any of {words_of(item)}"
     if "items" in item:
         return "list of lists"
     noun = "poses" if schema_name(item) == "Pose" else f"{item.get('type', 'object')}s"
     least, most = form.get("minItems", 0), form.get("maxItems", 0)
     if least == most:
         return f"{most} {noun}"
+    if (least, most) in ((1, 2), (12, 16)):
+        return f"{least} or {most} {noun}"
     return f"{max(least, 1)} to {most} {noun}" if most <= 16 else f"list of {noun}"
 
 
+def words_of(form: Schema) -> str:
+    return ", ".join(f"`{choice}`" for choice in form["enum"] if choice is not None)
+
+
 def values_of(schema: Schema) -> str:
-    form = forms_of(schema)[0]
+    """Its main form, and the words that may stand in for that."""
+    main, *others = forms_of(schema)
+    words = [form for form in others if "enum" in form]
+    if not words or "enum" in main.get("items", {}):
+        return kind_of(main)
+    return f"{kind_of(main)}, or {words_of(words[0]) if len(words[0]['enum']) < 8 else 'a name'}"
+
+
+def kind_of(form: Schema) -> str:
     kind = form.get("type", "object")
     kind = kind[0] if isinstance(kind, list) else kind
     if form.get("format") == "binary":
@@ -127,7 +145,7 @@ def values_of(schema: Schema) -> str:
     if schema_name(form) == "Pose":
         return "pose"
     if "enum" in form:
-        return ", ".join(f"`{choice}`" for choice in form["enum"] if choice is not None)
+        return words_of(form)
     if kind == "array":
         return list_of(form)
     return f"{NOUNS.get(kind, kind)}{range_of(form)}"
@@ -143,7 +161,10 @@ def default_of(parameter: Parameter) -> str:
 def row(parameter: Parameter) -> str:
     meaning, values = parameter.schema.get("description", ""), values_of(parameter.schema)
     if unit := re.search(r" \(([^()]*)\)$", meaning):
-        meaning, values = meaning[: unit.start()], f"{values} ({unit[1]})"
+        meaning, values = (
+            meaning[: unit.start()],
+            re.sub("(?=, or )|$", f" ({unit[1]})", values, count=1),
+        )
     cells = f"`{parameter.name}`", values, default_of(parameter), meaning
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
 
@@ -182,6 +203,7 @@ def generate(document: Schema) -> tuple[dict[Path, str], list[str]]:
         return f"{match[1]}\n{head}{''.join(map(row, parameters))}\n{match[3]}"
 
     pages = {page: TABLE.sub(table, page.read_text()) for page in sorted(ROOT.glob("docs/*.md"))}
+    pages[python_reference.TARGET] = python_reference.generate(document, pages)
     absent = []
     for owner, parameters in lists.items():
         fresh = [each for each in parameters if each.identity not in shown and not is_common(each)]

@@ -212,6 +212,8 @@ static void add_operation(json_t *paths, json_t *schemas, const struct api_opera
                               has_body(operation) ? body_of(operation) : NULL, "responses",
                               responses_of(operation, summary_name(schemas, operation)));
     /* Beside a file, a required parameter may be in the query instead. */
+    if (takes_raw_body(operation) && json_array_size(json_object_get(params, "required")))
+        json_object_set(params, "x-required", json_object_get(params, "required"));
     if (takes_raw_body(operation))
         json_object_del(params, "required");
     json_object_set_new(schemas, operation->id, params);

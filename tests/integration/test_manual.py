@@ -2,6 +2,7 @@
 
 A C example without `main` is only compiled. An example that is meant to be refused names the
 status in a comment, such as `# 422`; any other refusal fails the page, although curl exits with 0.
+A Python example that gets a warning says `# warns`.
 A picture at pictures/PAGE/NAME is the file NAME that the page's examples write.
 """
 
@@ -10,9 +11,11 @@ import re
 import shutil
 import subprocess
 import time
+import warnings
 
 import pytest
 from harness import BIN, ROOT, Server
+from raymill import RaymillWarning
 
 from tests.integration.client_support import compile_against_library, user_environment
 
@@ -51,7 +54,9 @@ class Reader:
         self.environment = dict(entry.split("=", 1) for entry in entries)
 
     def python(self, code):
-        exec(code, self.variables)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore" if "# warns" in code else "error", RaymillWarning)
+            exec(code, self.variables)
 
     def c(self, code):
         source = self.folder / "example.c"
