@@ -1,6 +1,6 @@
 # Each folder of tests/unit/ is one Check program, build/tests/FOLDER.
 
-.PHONY: test test-programs test-headers test-unit test-integration
+.PHONY: test test-programs test-headers test-unit test-integration test-packages
 
 UNIT_FOLDERS := $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/unit/*/*.c)))))
 UNIT_PROGRAMS := $(UNIT_FOLDERS:%=$(BUILD)/tests/%)
@@ -39,6 +39,15 @@ test-unit: test-programs test-headers \
 # They run side by side, so each one's output is held until it ends.
 test-unit-%: $(BUILD)/tests/% | test-programs
 	@$< >$<.log 2>&1; status=$$?; cat $<.log; exit $$status
+
+# Python packages that Debian lacks. Every build shares them, at the path that pyproject.toml names.
+test-programs test-integration: test-packages
+test-packages: build/test-packages/ready
+
+build/test-packages/ready: tools/test-packages.txt
+	@rm -rf $(@D)
+	$(PYTHON) -m pip install --quiet --no-deps --target $(@D) -r $<
+	@touch $@
 
 test-integration: all
 	RAYMILL_BIN=$(abspath $(BUILD)/bin) $(PYTHON) -m pytest -n $(TEST_PROCESSES) --dist loadfile \

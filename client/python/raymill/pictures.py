@@ -109,13 +109,17 @@ def splat(points: np.ndarray, normals: np.ndarray | None, colors: np.ndarray | N
 
 
 def png(picture: np.ndarray) -> bytes:
-    """Of uint8, [h, w] or [h, w, 3]."""
+    """Of uint8 or uint16, [h, w] or [h, w, 3]."""
 
     def chunk(data: bytes) -> bytes:
         return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
 
     height, width = picture.shape[:2]
-    header = struct.pack(">2I5B", width, height, 8, 2 if picture.ndim == 3 else 0, 0, 0, 0)
-    rows = np.pad(picture.reshape(height, -1), ((0, 0), (1, 0)))  # each starts with filter 0
-    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows.tobytes(), 3), b"IEND"
+    bits, is_color = 8 * picture.itemsize, picture.ndim == 3
+    header = struct.pack(">2I5B", width, height, bits, 2 * is_color, 0, 0, 0)
+    samples = np.ascontiguousarray(picture, picture.dtype.newbyteorder(">")).reshape(height, -1)
+    rows = np.pad(samples.view(np.uint8), ((0, 0), (1, 0)))  # each starts with filter 0
+    # Depth is mostly runs of zeros, and looking for nothing else is quicker.
+    packer = zlib.compressobj(3, strategy=zlib.Z_RLE if bits == 16 else zlib.Z_DEFAULT_STRATEGY)
+    chunks = b"IHDR" + header, b"IDAT" + packer.compress(rows.data) + packer.flush(), b"IEND"
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))

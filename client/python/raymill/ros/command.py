@@ -10,5 +10,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words[:1] == ["node"]:
         return import_module("raymill.ros.node").main(words[1:])
-    print("usage: raymill-ros node [--ros-args ...]", file=sys.stderr)
-    return 2
+    try:
+        from raymill.ros.tasks import run
+    except ModuleNotFoundError as error:
+        print(f"raymill-ros: {error}; bags need pip install 'raymill[ros]'", file=sys.stderr)
+        return 2
+    return run(words)

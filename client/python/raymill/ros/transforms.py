@@ -21,8 +21,10 @@ class _Link:
     fixed: np.ndarray | None = None
     stamps: list[int] = field(default_factory=list)
     poses: list[Pose] = field(default_factory=list)
+    has_moved: bool = False
 
     def add(self, stamp: int, pose: Pose, memory: int) -> None:
+        self.has_moved |= bool(self.poses) and pose != self.poses[-1]
         if self.stamps and stamp < self.stamps[-1] - memory:  # the clock was set back
             self.stamps, self.poses = [], []
         at = bisect_left(self.stamps, stamp)
@@ -33,7 +35,7 @@ class _Link:
         if old > 0:
             del self.stamps[:old], self.poses[:old]
 
-    def at(self, stamp: int, max_gap: int, slack: int) -> np.ndarray:
+    def at(self, stamp: int, max_gap: int, slack: float) -> np.ndarray:
         if self.fixed is not None:
             return self.fixed
         stamps, poses = self.stamps, self.poses
@@ -113,13 +115,22 @@ class TransformTree:
         first, second = self._chains(target, source)
         return all(link.fixed is not None for link in first + second)
 
-    def lookup(self, target: str, source: str, stamp: int, slack: float = 0) -> np.ndarray:
+    def moved(self, target: str, source: str) -> list[str]:
+        """The children of the links between them whose pose has changed. Raises NoLink."""
+        first, second = self._chains(target, source)
+        return [link.child for link in first + second if link.has_moved]
+
+    def lookup(
+        self, target: str, source: str, stamp: int, slack: float = 0, still_slack: float = 0
+    ) -> np.ndarray:
         """target_from_source at `stamp`. Up to `slack` seconds before a link's first pose or after
-        its last, that pose is taken. Raises NoLink, NoPose or NotYet."""
+        its last, that pose is taken; up to `still_slack` if the link has never moved, as when a
+        fixed one is published on /tf. Raises NoLink, NoPose or NotYet."""
         ends = []
         for chain in self._chains(target, source):
             top_from_end = np.eye(4)
             for link in chain:
-                top_from_end = link.at(stamp, self._max_gap, round(slack * SECOND)) @ top_from_end
+                seconds = slack if link.has_moved else max(slack, still_slack)
+                top_from_end = link.at(stamp, self._max_gap, seconds * SECOND) @ top_from_end
             ends.append(top_from_end)
         return inverse(ends[0]) @ ends[1]
