@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from demo import example_files, fusion, heightmap, heightmap_geotiff, lidar, mesh_files
+from demo import example_files, fusion, heightmap, heightmap_geotiff, lidar, mesh_files, ros_bags
 from demo.drr_files import dicom_series, nifti
 from demo.drr_phantom import chest
 from demo.heightmap_scene import observe, town
@@ -118,6 +118,8 @@ def main() -> None:
         folder = Path(name)
         write_small(folder)
         write_examples(folder)
+        _write(folder / "street.mcap", ros_bags.street_bag())
+        _write(folder / "room.mcap", ros_bags.room_bag(folder / "room", 5000))
         write_large(folder / "large")
         with tarfile.open(sys.argv[1], "w", format=tarfile.USTAR_FORMAT) as archive:
             for path in sorted(folder.iterdir()):

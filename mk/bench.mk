@@ -1,6 +1,6 @@
 # ARGS picks rows and options: make bench ARGS='drr --seconds 3'; make bench-peers ARGS=lidar.
 
-.PHONY: bench bench-peers
+.PHONY: bench bench-peers bench-bags
 
 all: $(BUILD)/bin/raymill-bench
 
@@ -17,3 +17,7 @@ bench: all
 bench-peers: all
 	@RAYMILL_BIN=$(abspath $(BUILD)/bin) PYTHONPATH=tools:client/python $(PYTHON) -m bench.peers \
 		--venv $(BUILD)/peers $(ARGS)
+
+bench-bags: all test-packages
+	@RAYMILL_BIN=$(abspath $(BUILD)/bin) PYTHONPATH=tools:client/python:build/test-packages \
+		$(PYTHON) -m bench.bags $(ARGS)

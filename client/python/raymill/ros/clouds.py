@@ -13,6 +13,7 @@ _INTENSITIES = ("intensity", "reflectivity", "reflectance", "remission", "i", "s
 # Ouster; Velodyne; Hesai, RoboSense and Livox; Autoware; Livox's older driver; others.
 _TIMES = ("t", "time", "timestamp", "time_stamp", "offset_time", "timestamps", "time_offset")
 _LONGEST_SWEEP = 1.5  # seconds
+_PLAIN = [("x", 0, 7), ("y", 4, 7), ("z", 8, 7), ("intensity", 12, 7)]  # needs no copy
 
 
 @dataclass
@@ -108,6 +109,12 @@ def cloud_of(
     intensity = _named(columns, intensity_field, _INTENSITIES)
     times = _named(columns, time_field, _TIMES)
     seconds = None if times is None else _seconds_after(stamp, times)
+
+    layout = [(field.name, field.offset, field.datatype) for field in message.fields]
+    if layout == _PLAIN and intensity is columns["intensity"] and seconds is None:
+        if wanted[0].dtype == "<f4" and wanted[0].strides == (16 * message.width, 16):
+            rows = np.frombuffer(message.data, "<f4", 4 * wanted[0].size)
+            return Cloud(stamp, frame_of(message), rows.reshape(-1, 4))
 
     points = np.empty(
         (*wanted[0].shape, 4 if seconds is None else 5),

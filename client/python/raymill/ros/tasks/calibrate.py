@@ -84,12 +84,13 @@ def _with_motion(session: Session, chosen: list[tuple[Scan, Any]]) -> tuple[list
 
 
 def _axes(values: dict[str, Any] | None) -> str:
-    def listed(key: str) -> str:
-        return ", ".join("free" if each is None else f"{each:.3g}" for each in values[key])
-
     if not values or None in values.values():
         return "unknown"
-    return f"{listed('translation_m')} m along x, y, z; {listed('rotation_degrees')} degrees about them"
+    along, about = (
+        ", ".join("free" if each is None else f"{each:.3g}" for each in values[key])
+        for key in ("translation_m", "rotation_degrees")
+    )
+    return f"{along} m along x, y, z; {about} degrees about them"
 
 
 def _print(found: dict[str, Any]) -> None:

@@ -98,7 +98,7 @@ class Cameras:
         return next((found[0] for found in (beside, framed, only) if len(found) == 1), None)
 
     def depth_topics(self) -> list[str]:
-        """One that has no CameraInfo beside others that have, such as a range image, is no choice."""
+        """Those that have a CameraInfo, if any has: a lidar's range image has none."""
         topics = self._distinct(self._images_of(depth=True))
         return [topic for topic in topics if self._info_of(topic)] or topics
 
@@ -149,8 +149,8 @@ class Cameras:
         return not form.startswith(("mono", "8uc1", "16uc1"))
 
     def _has_own_frames(self) -> bool:
-        """By ROS's convention a stereo pair shares one frame, and P holds the baseline. Some drivers
-        also give each camera a frame of its own, so the baseline would count twice."""
+        """By ROS's convention a stereo pair shares one frame, and P holds the baseline. Some
+        drivers also give each camera its own frame, so the baseline would count twice."""
         cameras = []
         for name in self._infos:
             try:

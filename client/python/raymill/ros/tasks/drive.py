@@ -86,7 +86,7 @@ def depth_images(
         for name, seen in _by_camera(ready).items():
             if is_kept or "overlay" in outputs:
                 drive.add_photos(name, seen)
-            params = {
+            params: dict[str, Any] = {
                 "cameras": _cameras(seen[0][1]),
                 "timestamps": [scan.seconds + view.delay for scan, view in seen],
                 "world_from_camera": [s.pose @ inverse(v.camera_from_scan) for s, v in seen],
@@ -94,7 +94,7 @@ def depth_images(
                 "after": after,
                 "outputs": outputs,
             }
-            arrays = drive.stored.depth(**params, **session.options.params)
+            arrays = drive.stored.depth(**{**params, **session.options.params})
             for index, (scan, view) in enumerate(seen):
                 own = {output: arrays[f"{name}/{output}"][index] for output in outputs}
                 made[scan.number].append(Pictures(scan, view, own))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from raymill.ros.bag.reader import TF_TYPES
-from raymill.ros.errors import DataError, NoLink, NoPose
+from raymill.ros.errors import NoLink, NoPose
 from raymill.ros.headers import SECOND, frame_of, plain_frame
 from raymill.ros.messages import StampedPose, pose_of, transforms_of
 from raymill.ros.poses import inverse, pose_from

@@ -150,21 +150,25 @@ def run(session: Session) -> None:
     session.create(heightmap, mode="robot", durable=bool(options.name), **grid)
     each = {"min_range": 0.5 if options.creation.get("mode") != "survey" else None, **options.each}
 
-    def add(scan: Scan) -> str | None:
+    def add(scan: Scan) -> tuple[int, int, str]:
+        """The numbers of returns, in all and outside the map, and why the scan was refused."""
+        points = _still_points(scan)
         try:
-            heightmap.add(
-                f"{scan.number}", _still_points(scan), world_from_sensor=scan.pose, **each
-            )
+            added = heightmap.add(str(scan.number), points, world_from_sensor=scan.pose, **each)
         except raymill.InvalidRequest as error:
-            if "outside" not in error.detail:
+            if "misses the map" not in error.detail:
                 raise
-            return error.detail
-        return None
+            return len(points), len(points), error.detail
+        return len(points), added.summary["outside"], ""
 
-    for refusal in in_order(add, scans.read([], "mapping", options.frames)):
+    returns = outside = 0
+    for own, missed, refusal in in_order(add, scans.read([], "mapping", options.frames)):
+        returns, outside = returns + own, outside + missed
         if refusal:
             session.topics.leave_out("they lie outside the map", refusal)
     used = scans.conclude()
+    if outside > 0.05 * returns and not bounds:
+        session.report.warn(f"{outside / returns:.0%} of the returns miss the map; see --bounds")
     session.report.step("estimating")
     outputs = {"png": "hillshade", "npy": "height"}.get(format)
     result = heightmap.estimate(**{"format": format, "outputs": outputs, **options.params})

@@ -28,7 +28,8 @@ class Pictures:
 
 def _png(array: np.ndarray) -> bytes:
     if array.dtype == np.float32:
-        units = array * np.float32(_KITTI_SCALE) + np.float32(0.5)
+        units = array * np.float32(_KITTI_SCALE)
+        units += 0.5
         units[units >= 65536] = 0
         array = units.astype(np.uint16)
     return pictures.png(array)

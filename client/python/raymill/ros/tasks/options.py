@@ -115,13 +115,14 @@ def add_resource(parser: Parser, kind: str) -> None:
 def add_cameras(parser: Parser) -> None:
     add = parser.add_argument_group("cameras").add_argument
     add("--camera", action="append", default=[], metavar="TOPIC", help="its images")
-    for flag, value, read, help in [
+    rows: list[tuple[str, str, Callable[[str], Any], str]] = [
         ("--camera-info", "TOPIC", str, "its CameraInfo, if the names do not tell"),
         ("--calibration", "FILE", Path, "or its calibration file, which may have an extrinsic"),
         ("--intrinsics", "FX,FY,CX,CY", _intrinsics, "or these, in pixels"),
         ("--camera-from-lidar", "POSE", rigid_motion, "its extrinsic, instead of tf's"),
         ("--lidar-from-camera", "POSE", rigid_motion, "or the inverse"),
-    ]:
+    ]
+    for flag, value, read, help in rows:
         add(flag, action="append", default=[], type=_named(read), help=help, metavar=value)
     add(
         "--rectified",

@@ -15,7 +15,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-
 from raymill.ros.errors import BadMessage
 from raymill.ros.messages import photo_of
 from raymill.ros.tasks import drive
@@ -113,7 +112,7 @@ def run(session: Session) -> None:
     cameras = finder.on_lidar(topics, scans.topic)
     session.report.note(f"{scans.topic} into {', '.join(topics)}")
     before, after = (options.params.pop(key, 0) for key in ("before", "after"))
-    sink = Video(session, cameras) if is_video else ImageFolder(session, outputs)
+    sink: Any = Video(session, cameras) if is_video else ImageFolder(session, outputs)
 
     results: Iterator[list[Any]]
     if before or after or options.name or options.creation:

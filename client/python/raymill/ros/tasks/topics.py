@@ -180,7 +180,7 @@ class Topics:
         self, topic: str, others: Sequence[str], stage: str, most: int | None
     ) -> Iterator[Frame]:
         self.clock(topic)
-        pairing = Pairing(others, self._options.max_delay, capacity=2)
+        pairing = Pairing(others, self._options.max_delay if others else 0, capacity=2)
         streams = {other: self._in_order(other) for other in others}
         (start, end), seen = self.window(), 0
         for stamp, number, recorded, message in self._in_order(topic):
