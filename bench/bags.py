@@ -108,7 +108,9 @@ def main() -> None:
                 seconds = by_command(server.url, path, out, flags)
                 check(out, folder / "peer.png", options.scans, not flags)
                 rate = options.scans / seconds
-                print(f"{format:5}{row:28}{rate:6.0f} scans a second, in {seconds:.1f} s", flush=True)
+                print(
+                    f"{format:5}{row:28}{rate:6.0f} scans a second, in {seconds:.1f} s", flush=True
+                )
             shutil.rmtree(folder / "bag")
 
 

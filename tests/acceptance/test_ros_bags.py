@@ -203,7 +203,9 @@ def test_kitti_with_the_photos_own_stamps(kitti, url):
     for name, flags in {"stamps": [], "synchronized": ["--synchronized"]}.items():
         found = raymill_ros(url, "calibrate", bag, "--camera", LEFT, "--json", *flags).stdout
         change = json.loads(found)["change"]
-        errors[name] = [np.linalg.norm(change[key]) for key in ("rotation_degrees", "translation_m")]
+        errors[name] = [
+            np.linalg.norm(change[key]) for key in ("rotation_degrees", "translation_m")
+        ]
         print(f"\n{name}: {{:.2f}} degrees and {{:.3f}} m".format(*errors[name]), change)
     assert errors["synchronized"][0] < 0.2 and errors["synchronized"][1] < 0.06
     assert errors["stamps"][0] < 0.5 and errors["stamps"][1] < 0.2
@@ -277,7 +279,9 @@ def test_the_real_ouster_recording_makes_a_heightmap(root, url):
     """It is an MCAP of ROS 1 messages, of a lidar that stands still."""
     path, bounds = root / "ouster/test.mcap", ("--bounds", "-15,-15,15,15", "--cell-size", 0.1)
     raymill_ros(url, "heightmap", path, "-o", "room.tif")
-    summary = json.loads(raymill_ros(url, "heightmap", path, *bounds, "--json", "-o", "h.npy").stdout)
+    summary = json.loads(
+        raymill_ros(url, "heightmap", path, *bounds, "--json", "-o", "h.npy").stdout
+    )
     assert (summary["frames"], summary["world_frame"]) == (2, "os1_sensor")
 
     # The scan's own highest returns, with the half turn and 36 mm that its tf has.

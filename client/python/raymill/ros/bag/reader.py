@@ -70,7 +70,7 @@ class Bag:
                 if not (folder / name).exists() and not (folder / name).with_suffix("").exists():
                     self.faults.append(f"{folder} lacks its file {name}")
         files = dict.fromkeys(file for path in paths for file in _files_of(path))
-        opened = [storage for file in files if (storage := self._open(file))]
+        opened = [storage for file in files if (storage := self._open(file, file))]
         self._files = sorted((each for each in opened if each.start <= each.end), key=_start_of)
 
         self.topics: dict[str, Channel] = {}
@@ -93,22 +93,22 @@ class Bag:
     def __exit__(self, *_: object) -> None:
         self._scratch.cleanup()
 
-    def _open(self, path: Path) -> Storage | None:
+    def _open(self, path: Path, name: Path) -> Storage | None:
         with path.open("rb") as file:
             head = file.read(16)
         if head.startswith(_ZSTD):
-            return self._open(self._unpacked(path))
+            return self._open(self._unpacked(path), name)
         for magic, kind in _KINDS.items():
             if head.startswith(magic):
                 storage = kind(path, self._warn)
                 storage.release()
                 if storage.is_cut:
-                    self.faults.append(f"{path} is cut off")
+                    self.faults.append(f"{name} is cut off")
                 return storage
             if magic.startswith(head):
-                self.faults.append(f"{path} is cut off" if head else f"{path} is empty")
+                self.faults.append(f"{name} is cut off" if head else f"{name} is empty")
                 return None
-        raise DataError(f"{path} is no bag: it is neither ROS 1's format 2.0, db3 nor MCAP")
+        raise DataError(f"{name} is no bag: it is neither ROS 1's format 2.0, db3 nor MCAP")
 
     def _unpacked(self, path: Path) -> Path:
         unpacked = Path(tempfile.mkdtemp(dir=self._scratch.name)) / path.stem

@@ -245,18 +245,20 @@ class Frames:
         if child != frame:
             self.check_link(frame, child, clock, f"--odometry-frame {frame}, --no-poses, or ")
 
+        moving = f"{child} in {topic}"  # never the world's name
+
         def poses() -> Iterator[tuple[int, StampedPose]]:
             for recorded, message in topics.bag.messages(topic):
                 pose = pose_of(message)
                 stamp = topics.corrected(topic, pose.stamp, recorded)
-                yield recorded, replace(pose, stamp=stamp, parent=world, child=topic[1:])
+                yield recorded, replace(pose, stamp=stamp, parent=world, child=moving)
 
         feed = _Feed(poses(), TransformTree())
 
         def at(stamp: int) -> np.ndarray:
             feed.reach(stamp, clock.lag)
             try:
-                world_from_child = feed.tree.lookup(world, topic, stamp, _OVERHANG)
+                world_from_child = feed.tree.lookup(world, moving, stamp, _OVERHANG)
             except NoLink as error:
                 raise NoPose(f"{topic} has no valid pose yet") from error
             return world_from_child @ self.mounting(child, frame, stamp)
