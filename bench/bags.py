@@ -94,7 +94,7 @@ def main() -> None:
     with Server() as server, tempfile.TemporaryDirectory() as name:
         folder, client = Path(name), Client(server.url)
         files = [KITTI / f"000001.{ending}" for ending in ("bin", "txt", "jpg")]
-        camera = client.project(*files[:2], photo=files[2], format="json").summary["camera"]
+        camera = client.project(files[0], files[1], photo=files[2], format="json").summary["camera"]
         device = client.info()["devices"][0]["name"]
         print(f"{device}, {os.cpu_count()} cores; {options.scans} scans of 120,268 points")
         for format in reversed(FORMATS):

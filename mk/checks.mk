@@ -21,7 +21,7 @@ ADDRESS_TESTS := $(call integration_tests,requests limits extremes ranges format
 # Those of the jobs' results, the parsers and the tools, in which requests seldom overlap.
 SINGLE_THREADED_TESTS := $(call integration_tests,drr_% fusion_% heightmap% lidar% calibration_files sensor_models \
 	drive_% cloud_writers cloud_order formats stored_formats extremes damage client_command client_fuse client_python client_notebook manual tools \
-	recordings layout openapi samples serve entry_point local_cuda)
+	ros_% recordings layout openapi samples serve entry_point local_cuda)
 ALL_TESTS := $(sort $(wildcard tests/integration/test_*.py))
 THREAD_TESTS := $(filter-out $(SINGLE_THREADED_TESTS),$(ALL_TESTS))
 THREAD_UNITS := runtime store

@@ -100,7 +100,7 @@ def test_examples_run(page, server, tmp_path, monkeypatch):
     subprocess.run([BIN / "raymill", "samples", "--quiet", tmp_path], check=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RAYMILL_URL", server.url)
-    monkeypatch.setenv("PATH", str(BIN), prepend=":")
+    monkeypatch.setenv("PATH", f"{BIN}:{ROOT}/tools", prepend=":")  # tools has raymill-ros
     monkeypatch.delenv("RAYMILL_TOKEN", raising=False)
     reader = Reader(tmp_path, server.url)
     try:
