@@ -20,9 +20,9 @@ This page lists every public class and function of the `raymill` package. For an
 examples, read [the Python guide](python-guide.md).
 
 - An input, such as `volume`, `points` or `photo`, may be a path, bytes, an open file or an array.
-  Its type is `raymill.Input`.
+  Its type is `raymill.Input`. Where a route takes several files, give a list or a folder.
 - `**params` stands for the parameters of the method's HTTP route, as keyword arguments. The link
-  under each method leads to their table, and `help()` on the method lists them too.
+  under a method leads to the page that describes them, and `help()` on the method lists them all.
 - Every call to the server also takes `idempotency_key`, `if_match`, `if_none_match` and `device`.
 """
 # In the order of the page: a file, and the classes or functions of it that users call.
@@ -36,6 +36,8 @@ PUBLIC = {
     "torch.py": ["DRR", "motion"],
 }
 MADE_BY_USERS = ("Client", "DRR")
+# A route whose parameters are spread over several pages is linked to its job's main page.
+MAIN_PAGES = ("drr", "fusion", "lidar", "heightmap")
 
 Definition = ast.ClassDef | ast.FunctionDef
 
@@ -56,7 +58,7 @@ def anchor(heading: str) -> str:
 def route_links(document: Schema, pages: Mapping[Path, str]) -> dict[str, str]:
     """For the class of each route's parameters: the route, linked to its table if it has one."""
     tables: dict[str, str] = {}
-    for page, text in pages.items():
+    for page, text in sorted(pages.items(), key=lambda item: item[0].stem not in MAIN_PAGES):
         heading = ""
         prose = re.sub(r"(?ms)^ *```.*?```$", "", text)
         for title, route, part in re.findall(

@@ -15,6 +15,7 @@ class Job:
     """A call that runs on the server while your program goes on.
 
     `job.result()` waits for it. So does `await job`, without blocking the event loop.
+    With its `id`, `Client.job` finds it again from another program.
     """
 
     def __init__(

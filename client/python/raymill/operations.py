@@ -214,7 +214,10 @@ class Scene(Resource[R]):
         return self._ask("POST", "/frames", params, (), parts_of(points=points, color=color))
 
     def trajectory(self, **params: "Unpack[p.GetTrajectory]") -> R:
-        """Returns the camera's poses in the summary, with any corrections by loop closure."""
+        """Returns the camera's poses in the summary, with any corrections by loop closure.
+
+        With `format="tum"`, the result is a text file to `save`.
+        """
         return self._ask("GET", "/trajectory", params)
 
     def replace_poses(self, **params: "Unpack[p.ReplacePoses]") -> R:
@@ -424,6 +427,7 @@ class Drive(Resource[R]):
         width].
 
         Choose the frames by `sweeps` or `timestamps`, and the cameras by `rig` or a calibration.
+        `photo` only gives the image size, if the calibration lacks it.
         """
         parts = parts_of(calibration=calibration, photo=photo)
         return self._ask("POST", "/depth", params, (), parts, arrays=True)
@@ -446,7 +450,8 @@ class Drive(Resource[R]):
     ) -> R:
         """Calibrates as `Client.calibrate` does, from the drive's own sweeps and photos.
 
-        The starting point is a `rig` or a calibration.
+        The starting point is a `rig` or a calibration. `photo` only gives the image size, if the
+        calibration lacks it.
         """
         parts = parts_of(calibration=calibration, photo=photo)
         return self._ask("POST", "/calibrate", params, (), parts)
