@@ -13,6 +13,7 @@ from raymill.ros.errors import BadMessage, DataError
 from raymill.ros.headers import frame_of
 from raymill.ros.messages import camera_of, depth_of, is_depth, is_rectified, photo_of
 from raymill.ros.poses import OPTICAL_FROM_BODY, inverse, is_body_frame
+from raymill.ros.rigs import has_own_frames, is_body_name
 from raymill.ros.tasks.session import Session
 
 IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
@@ -148,20 +149,6 @@ class Cameras:
         form = (image.format if hasattr(image, "format") else image.encoding).lower()
         return not form.startswith(("mono", "8uc1", "16uc1"))
 
-    def _has_own_frames(self) -> bool:
-        """By ROS's convention a stereo pair shares one frame, and P holds the baseline. Some
-        drivers also give each camera its own frame, so the baseline would count twice."""
-        cameras = []
-        for name in self._infos:
-            try:
-                cameras.append(camera_of(self._topics.first(name), rectified=True))
-            except BadMessage:
-                pass
-        plain = {each.frame for each in cameras if not each.camera_from_frame[:3, 3].any()}
-        shifted = [each.frame for each in cameras if each.camera_from_frame[:3, 3].any()]
-        apart = len(set(shifted)) == len(shifted) and not plain & set(shifted)
-        return bool(shifted) and len(cameras) > 1 and apart
-
     def _from_info(self, camera: Camera, topic: str, info: str) -> None:
         message, rectified = self._topics.first(info), self._options.rectified
         try:
@@ -169,7 +156,7 @@ class Cameras:
         except BadMessage as error:
             raise DataError(f"{info}: {error}; give --calibration FILE") from error
         camera.params = found.params
-        if not self._has_own_frames():
+        if not has_own_frames(map(self._topics.first, self._infos)):
             camera.camera_from_frame = found.camera_from_frame
         if self._session.frames.knows(found.frame) or not camera.frame:
             camera.frame = found.frame
@@ -298,10 +285,7 @@ class Cameras:
         """A depth camera, and its colour camera. Options that name no camera are the first's."""
         cameras = [self._camera(depth, True), *([self._camera(color, False)] if color else [])]
         for camera in cameras:
-            # A tracker's world may have optical axes too, so only the name can tell.
-            self._settle_axes(
-                camera, re.fullmatch("(?!.*optical).*_link", camera.frame) is not None
-            )
+            self._settle_axes(camera, is_body_name(camera.frame))
         return cameras[0], cameras[1] if color else None
 
 

@@ -12,6 +12,7 @@ from raymill.ros.errors import NoLink, NoPose
 from raymill.ros.headers import SECOND, frame_of, plain_frame
 from raymill.ros.messages import StampedPose, pose_of, transforms_of
 from raymill.ros.poses import inverse, pose_from
+from raymill.ros.sweeps import twist_of
 from raymill.ros.tasks.options import UsageError
 from raymill.ros.tasks.report import Report
 from raymill.ros.tasks.topics import Clock, Topics
@@ -83,11 +84,7 @@ class Trajectory:
         """The mean velocity between those seconds from `stamp`, as requests take it: in the
         sensor's frame, in metres and then degrees a second."""
         last = max(last, first + 1e-3)
-        moved = pose_from(inverse(self.motion(stamp, first)) @ self.motion(stamp, last))
-        shift, sine = np.array(moved[:3]), np.array(moved[3:6])
-        turn = 2 * sine / np.sinc(math.asin(min(math.hypot(*sine), 1)) / math.pi)
-        along_arc = shift - np.cross(turn, shift) / 2
-        return np.concatenate([along_arc, np.degrees(turn)]) / (last - first)
+        return twist_of(inverse(self.motion(stamp, first)) @ self.motion(stamp, last), last - first)
 
 
 class Frames:

@@ -20,6 +20,7 @@ from raymill.ros.errors import BadMessage, DataError, NoPose
 from raymill.ros.headers import SECOND
 from raymill.ros.messages import DEPTH_SCALE, depth_of, photo_of
 from raymill.ros.poses import inverse
+from raymill.ros.rigs import color_params
 from raymill.ros.tasks.cameras import Camera, Cameras
 from raymill.ros.tasks.frames import NO_POSE
 from raymill.ros.tasks.options import (
@@ -90,9 +91,7 @@ def _color_camera(session: Session, depth: Camera, color: Camera, stamp: int) ->
     if color.frame != depth.frame:
         between = session.frames.mounting(color.frame, depth.frame, stamp)
     color_from_depth = color.camera_from_frame @ between @ inverse(depth.camera_from_frame)
-    if color.params == depth.params and np.allclose(color_from_depth, np.eye(4)):
-        return {}
-    return {"color_camera": {**color.params, "color_from_depth": _rounded(color_from_depth)}}
+    return color_params(depth.params, color.params, color_from_depth)
 
 
 def _depth_frames(session: Session, scene: Scene, finder: Cameras) -> Iterator[_Reading]:

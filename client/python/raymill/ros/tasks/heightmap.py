@@ -18,6 +18,7 @@ import raymill
 from raymill.ros.errors import BadMessage, DataError, NoPose
 from raymill.ros.headers import SECOND
 from raymill.ros.messages import cloud_of
+from raymill.ros.sweeps import OWN_BODY, still_points
 from raymill.ros.tasks.frames import Frames
 from raymill.ros.tasks.options import (
     Parser,
@@ -122,20 +123,6 @@ def _grid(session: Session, scans: Scans) -> dict[str, Any]:
     }
 
 
-def _still_points(scan: Scan) -> np.ndarray:
-    """Where the lidar would have seen them from at the scan's stamp, to second order in its turn.
-    Returns at the lidar itself mean that there was none."""
-    points = scan.cloud.points[:, :3]
-    has_return = (points[:, 0] != 0) | (points[:, 1] != 0) | (points[:, 2] != 0)
-    if scan.twist is not None:
-        seconds = scan.cloud.points[:, 4:]
-        speed = scan.twist[:3].astype(points.dtype)
-        turned = np.cross(np.radians(scan.twist[3:]), np.eye(3)).astype(points.dtype)
-        velocity = speed + points @ turned
-        points = points + seconds * (velocity + seconds / 2 * (velocity @ turned))
-    return points if has_return.all() else points[has_return]
-
-
 def run(session: Session) -> None:
     options = session.options
     format = format_of(options.output, "tif", "tiff", "png", "npy", "safetensors")
@@ -148,11 +135,14 @@ def run(session: Session) -> None:
     grid = _grid(session, scans)
     heightmap = session.client.heightmap(session.resource_name())
     session.create(heightmap, mode="robot", durable=bool(options.name), **grid)
-    each = {"min_range": 0.5 if options.creation.get("mode") != "survey" else None, **options.each}
+    each = {
+        "min_range": OWN_BODY if options.creation.get("mode") != "survey" else None,
+        **options.each,
+    }
 
     def add(scan: Scan) -> tuple[int, int, str]:
         """The numbers of returns, in all and outside the map, and why the scan was refused."""
-        points = _still_points(scan)
+        points = still_points(scan.cloud, scan.twist)
         try:
             added = heightmap.add(str(scan.number), points, world_from_sensor=scan.pose, **each)
         except raymill.InvalidRequest as error:
