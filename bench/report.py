@@ -100,7 +100,7 @@ def write_headlines(report: Row, readme: Path, picture: Path) -> None:
         for bar in bars
     )
     shown = f"![The table's times on a logarithmic axis]({os.path.relpath(picture, readme.parent)})"
-    times = table(["work", "raymill", "the quickest peer"], lines)
+    times = table(["work", "raymill, ms each", "the quickest other tool, ms each"], lines)
     rewrite(readme, "gpu", [setting(report, rows), "", *times, "", shown])
 
 

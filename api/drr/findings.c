@@ -85,7 +85,8 @@ static void name_doubts(struct rm_task *task, const struct drr_xrays *xrays,
                    "patient and the geometry, and give initial, landmarks or a wider search");
     else if (judgement->unmatched)
         ADD_REASON("the match is poor in %s, which does not match the pose that the rest give: "
-                   "check that image and its geometry, and that the body has not moved",
+                   "check that image and its geometry, and that the body has not moved. If the "
+                   "start may be far off, give initial or landmarks",
                    views_text(task, judgement->unmatched));
     if (judgement->has_rival && judgement->verdict != RM_POSE_FAILED)
         ADD_REASON("another pose, %.3g mm away, fits %.0f%% as well: add a view, or give initial "

@@ -15,6 +15,7 @@ SHOWN = re.compile(r"^ *```(?:console|text)\n(.*?)^ *```$", re.MULTILINE | re.DO
 TASK = re.compile(
     r"^(?:\$ )?(?:raymill (?!samples|backup|restore)|curl )(?:.*\\\n)*.*", re.MULTILINE
 )
+IN_KITTI = "cd 2011_09_26\n"
 NAME = re.compile(r"(?<=[ @])(?:\w[\w*/-]*\.[a-z][a-z0-9.]*|\w[\w/-]*/)(?=\s|$)")
 
 
@@ -32,7 +33,8 @@ def folder(tmp_path_factory):
 
 def missing_inputs(page, folder):
     written = set(re.findall(r"(?:-o|--save|--trajectory|>) *(\S+)", page))
-    lines = [line for block in SHOWN.findall(page) for line in TASK.findall(block)]
+    blocks = [block for block in SHOWN.findall(page) if not block.startswith(IN_KITTI)]
+    lines = [line for block in blocks for line in TASK.findall(block)]
     names = {name for line in lines for name in NAME.findall(line.split(" #")[0])}
     return sorted(name for name in names - written if not any(folder.glob(name.rstrip("/"))))
 
