@@ -5,6 +5,7 @@
 #include "api/core/growing.h"
 #include "api/fusion/rows.h"
 #include "compute/geometry/trajectory.h"
+#include "compute/tracking/loops.h"
 #include "compute/tracking/placing.h"
 
 #include <string.h>
@@ -13,6 +14,16 @@ struct path {
     size_t first, count;
     const struct fusion_frame_answer *frames;
 };
+
+static bool report_loops(struct api_job *job, const struct rm_history *history) {
+    size_t count;
+    uint32_t(*loops)[2] = rm_closed_loops(&job->task, history, &count);
+    json_t *list = loops ? json_array() : NULL;
+    for (size_t i = 0; list && i < count; i++)
+        json_array_append_new(list,
+                              json_pack("[II]", (json_int_t)loops[i][0], (json_int_t)loops[i][1]));
+    return loops && api_report(job, "loops", list);
+}
 
 static bool run(struct api_job *job) {
     const struct rm_scene *scene = fusion_scene(job);
@@ -25,7 +36,8 @@ static bool run(struct api_job *job) {
         path->count = RM_MIN(path->count, (size_t)api_integer(job->params, "count"));
     path->frames =
         fusion_frame_answers(&job->task, &scene->history, path->first, path->count, true);
-    return path->frames;
+    return path->frames &&
+           (!api_boolean(job->params, "loops") || report_loops(job, &scene->history));
 }
 
 static bool write_tum(struct api_job *job, const struct path *path) {
@@ -67,6 +79,9 @@ const struct api_operation fusion_get_trajectory = {
              .help = "The index of the first frame to return."},
             {"count", API_INTEGER, .min = 1, .max = UINT32_MAX,
              .help = "The most frames to return. The default is all of them."},
+            {"loops", API_BOOLEAN, .fallback = "false",
+             .help = "Adds loops to a JSON answer: for each closed loop, the indices of two frames "
+                     "that were found to see the same place."},
             {0}},
     .formats = API_JSON | API_TUM,
     .run = run,

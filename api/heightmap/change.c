@@ -4,16 +4,15 @@
 #include "api/heightmap/alignment.h"
 #include "api/heightmap/geotiff_result.h"
 #include "api/heightmap/region.h"
+#include "api/heightmap/selection.h"
 #include "api/heightmap/upload.h"
 #include "compute/heightmap/surface.h"
-#include "compute/runtime/slice.h"
 
 #define PATH "/v1/heightmaps/{name}/change"
 #define RESOLUTION 0.002    /* layers: float32's, in the tallest map */
 #define SMOOTHEST_NOISE 100 /* times the roughness; real errors stay below */
 #define NOTABLE 0.05        /* a share of the volume */
 #define AREA_SAMPLES 8      /* spans of rows, between which a cell's area is interpolated */
-#define SLICE_CELLS ((size_t)1 << 22)
 
 enum side { NEITHER, BEFORE, AFTER };
 
@@ -22,29 +21,16 @@ static const char *const side_names[] = {[BEFORE] = "before", [AFTER] = "after"}
 /* Gives a side the observations that its parameter lists. */
 static bool choose_listed(struct api_job *job, enum side side, uint8_t *sides) {
     const struct heightmap_state *state = job->state;
-    const char *param = side_names[side];
-    for (const char *word = api_string(job->params, param); word;) {
-        word += strspn(word, " ");
-        size_t length = strcspn(word, ", "), found = 0;
-        bool is_prefix = length && word[length - 1] == '*';
-        for (size_t i = 0; i < state->map.count; i++) {
-            const char *id = api_string(json_array_get(state->records, i), "id");
-            if (strncmp(id, word, length - is_prefix) != 0 || (!is_prefix && id[length]))
-                continue;
-            if (sides[i] != NEITHER && sides[i] != side)
-                return rm_fail_param(&job->task, param,
-                                     "the observation '%s' is both before and after", id);
+    const bool *listed = heightmap_listed(job, side_names[side]);
+    for (size_t i = 0; listed && i < state->map.count; i++) {
+        if (listed[i] && sides[i] != NEITHER)
+            return rm_fail_param(&job->task, side_names[side],
+                                 "the observation '%s' is both before and after",
+                                 api_string(json_array_get(state->records, i), "id"));
+        if (listed[i])
             sides[i] = (uint8_t)side;
-            found++;
-        }
-        if (!found)
-            return rm_fail_param(&job->task, param,
-                                 "%s names '%.*s', but the map has no such observation", param,
-                                 (int)RM_MIN(length, 80), word);
-        word += length + strspn(word + length, ", ");
-        word = *word && rm_may_go_on(&job->task) ? word : NULL;
     }
-    return rm_ok(&job->task);
+    return listed != NULL;
 }
 
 /* A side that is not listed has all that the other does not. */
@@ -149,37 +135,14 @@ static bool report(struct api_job *job, const struct rm_change *change,
                   change->bias, "noise", change->noise));
 }
 
-/* Through the device, which is what narrows an image to the request's dtype. */
-static bool add_image(struct api_job *job, const char *name, const struct rm_change *change,
-                      const float *values) {
-    struct rm_task *task = &job->task;
-    size_t cells = change->width * change->height;
-    struct rm_image_sink *sink = api_add_image(job, name, RM_SHAPE(change->height, change->width));
-    if (!sink)
-        return false;
-    float least = INFINITY, most = -INFINITY;
-    for (size_t i = 0; sink->dtype == RM_UINT16 && i < cells; i++) {
-        least = values[i] < least ? values[i] : least;
-        most = values[i] > most ? values[i] : most;
-    }
-    if (least <= most)
-        rm_image_sink_set_range(sink, least, most);
-    struct rm_buffer *image = rm_scratch(task, RM_MIN(cells, SLICE_CELLS), sizeof *values);
-    for (struct rm_slice slice = rm_slices(cells, SLICE_CELLS, (struct rm_work){0});
-         rm_next_slice(task, &slice);) {
-        rm_write(task, image, 0, values + slice.first, slice.count * sizeof *values);
-        rm_read_image(task, image, slice.count, sink, slice.first);
-    }
-    return rm_finish(task);
-}
-
 /* `spare` has room for an image. */
 static bool add_outputs(struct api_job *job, const struct rm_change *change, float *spare) {
     for (size_t output = 0; output < job->output_count; output++) {
         bool masked = !strcmp(job->outputs[output], "significant");
         for (size_t i = 0; masked && i < change->width * change->height; i++)
             spare[i] = change->labels[i] % 2 ? change->rises[i] : 0; /* a region's, or unseen */
-        add_image(job, job->outputs[output], change, masked ? spare : change->rises);
+        heightmap_add_image(job, job->outputs[output], change->width, change->height,
+                            masked ? spare : change->rises);
     }
     return rm_ok(&job->task);
 }

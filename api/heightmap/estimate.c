@@ -2,6 +2,7 @@
 #include "compute/heightmap/estimate.h"
 #include "api/heightmap/geotiff_result.h"
 #include "api/heightmap/region.h"
+#include "api/heightmap/selection.h"
 #include "api/heightmap/terrain.h"
 
 static bool choose_model(struct api_job *job, struct rm_estimate *estimate) {
@@ -23,7 +24,9 @@ static bool choose_model(struct api_job *job, struct rm_estimate *estimate) {
         bool interpolates = estimate->census || (state->map.robot.now && !given);
         if (!interpolates)
             smoothing->empty_beta = smoothing->beta > 0 ? smoothing->beta : RM_USUAL_BETA;
-        estimate->fill_distance = (int)api_integer(params, "fill_distance") + interpolates;
+        estimate->fill_distance =
+            (int)(api_integer(params, "fill_distance") / api_integer(params, "stride")) +
+            interpolates;
     }
     return true;
 }
@@ -57,7 +60,7 @@ static bool report_model(struct api_job *job, const struct rm_estimate *estimate
            api_report(job, "mode_radius", json_real(estimate->mode_radius));
 }
 
-static bool add_outputs(struct api_job *job, struct rm_estimate *estimate,
+static bool add_outputs(struct api_job *job, const float *observed, struct rm_estimate *estimate,
                         struct rm_terrain *terrain) {
     struct rm_shape shape = RM_SHAPE((size_t)estimate->cells.height, (size_t)estimate->cells.width);
     const struct {
@@ -79,30 +82,51 @@ static bool add_outputs(struct api_job *job, struct rm_estimate *estimate,
             estimate->count = api_add_device_array(job, name, RM_INT32, shape);
         if (!strcmp(name, "hillshade"))
             estimate->hillshade = api_add_device_array(job, name, RM_UINT8, shape);
+        if (!strcmp(name, "observed"))
+            heightmap_add_image(job, name, (size_t)estimate->cells.width,
+                                (size_t)estimate->cells.height, observed);
         heightmap_add_terrain(job, name, shape, terrain);
     }
     return rm_ok(&job->task);
 }
 
-static bool run(struct api_job *job) {
+static bool estimate_cells(struct api_job *job, struct hm_rect cells, const float *observed) {
     const struct heightmap_state *state = job->state;
-    struct rm_estimate estimate = {0};
+    struct rm_estimate estimate = {.cells = cells};
     heightmap_measure_cell(job, estimate.cell_metres);
-    if (!heightmap_report_region(job, &estimate.cells) || !choose_model(job, &estimate))
+    if (!heightmap_report(job, heightmap_describe_cells(state, cells)) ||
+        !api_report(job, "ground_cell_size", api_json_numbers(estimate.cell_metres, 2)) ||
+        !choose_model(job, &estimate))
         return false;
     const struct rm_estimate surface = estimate;
     if (api_wants(job, "slope") || api_wants(job, "hillshade"))
         estimate.row_sides = heightmap_measure_rows(job, estimate.cells);
     struct rm_terrain terrain = {0};
     return report_model(job, &estimate) && heightmap_note_layout(job, estimate.cells) &&
-           add_outputs(job, &estimate, &terrain) &&
+           add_outputs(job, observed, &estimate, &terrain) &&
            heightmap_judge_terrain(job, &surface, &terrain) &&
            (!job->output_count || rm_heightmap_estimate(&job->task, &state->map, &estimate)) &&
            rm_finish(&job->task);
 }
 
+static bool run(struct api_job *job) {
+    struct hm_rect cells;
+    if (!heightmap_report_region(job, &cells))
+        return false;
+    const float *observed = api_wants(job, "observed") ? heightmap_observed(job, cells) : NULL;
+    struct heightmap_state *whole = job->state, selected = *whole;
+    if (!rm_ok(&job->task) || !heightmap_select(job, &cells, &selected.map))
+        return false;
+    /* Slopes, terrain and a GeoTIFF's layout all take their grid from the job's state. */
+    job->state = &selected;
+    bool estimated = estimate_cells(job, cells, observed);
+    job->state = whole;
+    return estimated;
+}
+
 static struct api_cost cost(const struct api_job *job) {
     double cells = job->state ? (double)rm_rect_area(heightmap_region(job)) : 0;
+    cells /= pow((double)api_integer(job->params, "stride"), 2);
     return (struct api_cost){.result_bytes = cells * sizeof(float) * (double)job->output_count};
 }
 
@@ -117,6 +141,7 @@ const struct api_operation heightmap_estimate = {
     .params =
         (const struct api_param[]){
             {.type = API_INCLUDE, .fields = heightmap_region_params},
+            {.type = API_INCLUDE, .fields = heightmap_selection_params},
             {.type = API_INCLUDE, .fields = heightmap_terrain_params},
             {.type = API_INCLUDE, .fields = heightmap_geotiff_params},
             {.name = "fill",
@@ -178,6 +203,8 @@ const struct api_operation heightmap_estimate = {
             {"low", false, "float32 [h, w]: the lower end of the height's 95% interval, in metres"},
             {"high", false,
              "float32 [h, w]: the upper end of the height's 95% interval, in metres"},
+            {"observed", false,
+             "float32 [h, w]: one observation's heights as the map stores them, in metres"},
             {"slope", false, "float32 [h, w]: the slope in degrees"},
             {"hillshade", false,
              "uint8 [h, w]: shaded relief, lit from the north-west, or 0 where there is no data"},

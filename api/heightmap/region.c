@@ -1,7 +1,9 @@
 #include "api/heightmap/region.h"
 
 #include "api/formats/geo/transform.h"
+#include "compute/runtime/slice.h"
 
+#define SLICE_CELLS ((size_t)1 << 22)
 #define ALIKE_ROWS 1e-3   /* the change in a cell's size over a map that slopes can ignore */
 #define MEASURED_ROWS 128 /* at most; those between are interpolated */
 
@@ -123,4 +125,28 @@ const float *heightmap_measure_rows(struct api_job *job, struct hm_rect cells) {
             sides[2 * i + axis] = (float)(above[axis] + share * (below[axis] - above[axis]));
     }
     return sides;
+}
+
+/* Through the device, which is what narrows an image to the request's dtype. */
+bool heightmap_add_image(struct api_job *job, const char *name, size_t width, size_t height,
+                         const float *values) {
+    struct rm_task *task = &job->task;
+    size_t cells = width * height;
+    struct rm_image_sink *sink = api_add_image(job, name, RM_SHAPE(height, width));
+    if (!sink)
+        return false;
+    float least = INFINITY, most = -INFINITY;
+    for (size_t i = 0; sink->dtype == RM_UINT16 && i < cells; i++) {
+        least = values[i] < least ? values[i] : least;
+        most = values[i] > most ? values[i] : most;
+    }
+    if (least <= most)
+        rm_image_sink_set_range(sink, least, most);
+    struct rm_buffer *image = rm_scratch(task, RM_MIN(cells, SLICE_CELLS), sizeof *values);
+    for (struct rm_slice slice = rm_slices(cells, SLICE_CELLS, (struct rm_work){0});
+         rm_next_slice(task, &slice);) {
+        rm_write(task, image, 0, values + slice.first, slice.count * sizeof *values);
+        rm_read_image(task, image, slice.count, sink, slice.first);
+    }
+    return rm_finish(task);
 }

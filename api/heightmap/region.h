@@ -17,4 +17,8 @@ void heightmap_measure_cell(struct api_job *job, double sides[2]);
 /* The same for each row of some cells, or NULL if the map's rows are all alike. */
 const float *heightmap_measure_rows(struct api_job *job, struct hm_rect cells);
 
+/* Adds an output whose values are on the host. */
+bool heightmap_add_image(struct api_job *job, const char *name, size_t width, size_t height,
+                         const float *values);
+
 #endif

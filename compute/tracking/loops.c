@@ -315,3 +315,25 @@ size_t rm_find_links(struct rm_task *task, struct rm_tracking *tracking,
     }
     return found;
 }
+
+uint32_t (*rm_closed_loops(struct rm_task *task, const struct rm_history *history,
+                           size_t *count))[2] {
+    struct rm_pose_graph earlier = history->graph;
+    uint32_t(*loops)[2] = rm_alloc(task, earlier.link_count + 1, sizeof *loops);
+    struct rm_graph_route *routes = rm_alloc(task, earlier.node_count + 1, sizeof *routes);
+    void *workspace = rm_history_workspace(task, history);
+    *count = 0;
+    for (size_t i = 0; i < history->graph.link_count && rm_may_go_on(task); i++) {
+        const struct rm_pose_link *link = &history->graph.links[i];
+        earlier.link_count = i;
+        rm_pose_graph_routes(&earlier, link->from, workspace, routes);
+        /* A new keyframe is one hop beyond the one from which rm_find_links counted. */
+        if (routes[link->to].hops <= LOOP_HOPS + 1 || routes[link->to].hops == RM_NO_NODE)
+            continue;
+        uint32_t from = history->keyframes[link->from].frame,
+                 to = history->keyframes[link->to].frame;
+        loops[*count][0] = RM_MIN(from, to);
+        loops[(*count)++][1] = RM_MAX(from, to);
+    }
+    return rm_ok(task) ? loops : NULL;
+}

@@ -26,4 +26,9 @@ size_t rm_find_links(struct rm_task *task, struct rm_tracking *tracking,
                      const struct rm_pose_link *placed, bool only_parts, size_t wanted,
                      struct rm_pose_link *links, uint32_t *loops);
 
+/* The loops that the graph holds, each as the frames that began its two keyframes, the earlier
+ * first. They are the links whose ends were far apart by the links before them. */
+uint32_t (*rm_closed_loops(struct rm_task *task, const struct rm_history *history,
+                           size_t *count))[2];
+
 #endif

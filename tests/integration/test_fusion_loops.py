@@ -54,6 +54,9 @@ def test_a_loop_is_closed_and_the_map_is_corrected(curl, name, lap, colored):
         assert all(frame["status"] != "lost" for frame in live)
         ends[closes] = misses(trajectory(curl, scene), true)[1]
         assert (curl.get(scene).json["loops"] > 0) == closes
+        loops = curl.get(f"{scene}/trajectory?loops=true").ok().json["loops"]
+        assert bool(loops) == closes
+        assert all(300 < 6 * (later - earlier) < 420 for earlier, later in loops)  # degrees turned
     assert ends[False][-1] > 2.5 and ends[True][-1] < 1
     assert ends[True][45] < misses(live, true)[1][45] / 2
     mesh = vertices(curl, scene)

@@ -1187,6 +1187,15 @@ class EstimateHeightmap(Common, total=False):
     bounds: ArrayLike | None
     """Limits the result to the cells that this rectangle touches: the smallest x and y, then the
     largest. By default, the whole map (m)."""
+    without: str | None
+    """Ids of observations to leave out of this answer, separated by commas. An id that ends in *
+    matches all that start so. The map keeps them. Not for a robot map."""
+    observation: str | None
+    """The id of the observation whose heights the output observed gives."""
+    stride: Integer | None
+    """Gives a quick preview on cells this many times as wide, fused from the middle cell of each.
+    Its values can differ from those at full resolution. Not for a robot map (cells). By default
+    1."""
     footprint: Number | None
     """The side of the square in which step, roughness and traversability are measured. The default
     is three cells, which is also the smallest (m)."""
@@ -1224,7 +1233,8 @@ class EstimateHeightmap(Common, total=False):
     """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
     """The names of the arrays to return. Only these are computed. Any of height, variance,
-    confidence, count, median, low, high, slope, hillshade, step, roughness, traversability."""
+    confidence, count, median, low, high, observed, slope, hillshade, step, roughness,
+    traversability."""
     dtype: Literal["float32", "float16", "uint16"] | None
     """The number type of floating-point images. The default is float32. With uint16, the summary
     gives the scale and offset that restore the values."""
@@ -1318,6 +1328,9 @@ class GetTrajectory(Common, total=False):
     """The index of the first frame to return. By default 0."""
     count: Integer | None
     """The most frames to return. The default is all of them."""
+    loops: bool | None
+    """Adds loops to a JSON answer: for each closed loop, the indices of two frames that were found
+    to see the same place. By default False."""
     format: Literal["json", "tum"] | None
     """The file format of the answer. If it is not given, the Accept header decides."""
 
