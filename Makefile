@@ -8,6 +8,7 @@ PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 NIFTI_INCLUDE ?= /usr/include/nifti
+JAVASCRIPT ?= /usr/share/javascript
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -56,8 +57,13 @@ KERNEL_FOLDERS := $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard kernels/*/*.c
 MODULES := $(patsubst api/%/module.c,%,$(wildcard api/*/module.c))
 # The builds with sanitizers share this one.
 SAMPLES ?= $(BUILD)/samples.tar
+# The console draws with three.js and Leaflet, from Debian's libjs-three and libjs-leaflet.
+THREE_ADDONS := controls/OrbitControls lines/LineMaterial lines/LineSegments2 lines/LineSegmentsGeometry
+BROWSER_LIBRARIES := $(JAVASCRIPT)/three/three.module.js \
+	$(THREE_ADDONS:%=$(BUILD)/generated/three/%.js) \
+	$(JAVASCRIPT)/leaflet/leaflet.esm.min.js $(JAVASCRIPT)/leaflet/leaflet.css
 ASSETS := $(SAMPLES) $(wildcard api/*.json server/console/*.html server/console/*.css \
-	server/console/*.js server/console/*.svg)
+	server/console/*.js server/console/*.svg server/console/*.md) $(BROWSER_LIBRARIES)
 GENERATED := $(BUILD)/generated/modules.inc
 
 COMPUTE := $(BUILD)/lib/libraymill.a
@@ -94,6 +100,11 @@ $(BUILD)/generated/kernels/%: $$(wildcard kernels/$$*/*.cl kernels/*/*.h) tools/
 
 $(BUILD)/generated/kernels.c: $(KERNEL_FOLDERS:%=$(BUILD)/generated/kernels/%) tools/embed
 	@tools/embed rm_kernel_sources $(filter-out tools/embed,$^) >$@
+
+# The server has all of the console's files in one folder, so their imports lose their paths.
+$(BUILD)/generated/three/%.js: $(JAVASCRIPT)/three/examples/jsm/%.js
+	@mkdir -p $(@D)
+	@sed 's|from "\.\./.*/|from "./|' $< >$@
 
 $(BUILD)/generated/assets.c: $(ASSETS) tools/embed
 	@mkdir -p $(@D)

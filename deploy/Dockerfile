@@ -16,6 +16,8 @@ RUN tools/install-packages build && apt-get install -y -qq --no-install-recommen
 COPY . .
 RUN make install DESTDIR=/install CFLAGS=-O2 LDFLAGS=-s LASZIP=/opt/laszip \
     && test -x /install/usr/local/bin/raymill-laz \
+    && for package in libjs-three libjs-leaflet; do install -D -m 644 \
+        /usr/share/doc/$package/copyright /install/usr/local/share/doc/raymill/$package.copyright; done \
     && deploy/runtime-packages /install > /runtime-packages
 
 FROM ${BASE} AS runtime

@@ -27,6 +27,8 @@ FROM_SOURCE = {
     "nifticlib": "public domain",
     "xxhash": "BSD-2-Clause",
 }
+# Debian's packages whose files raymilld holds for its console, and their licences.
+EMBEDDED = {"libjs-three": "MIT", "libjs-leaflet": "BSD-2-Clause"}
 # conda-forge's libraries look for settings under the folder where they were installed.
 SYSTEM_PATHS = {
     "/ssl/cacert.pem": "/etc/ssl/certs/ca-certificates.crt",
@@ -34,10 +36,7 @@ SYSTEM_PATHS = {
     "/etc": "/etc",
     "": "/usr",
 }
-DEBIAN_GRIDS, DEBIAN_GRID_TERMS = (
-    Path("/usr/share/proj"),
-    Path("/usr/share/doc/proj-data/copyright"),
-)
+DEBIAN_GRIDS = Path("/usr/share/proj")
 
 
 @dataclass
@@ -113,8 +112,13 @@ def bundle_proj_data(prefix: Path, folder: Path) -> Component:
     shutil.copytree(prefix / "share/proj", folder)
     for grid in [DEBIAN_GRIDS / "egm96_15.gtx", *DEBIAN_GRIDS.glob("*.gsb")]:
         shutil.copy(grid, folder)
-    version = run("dpkg-query", "--show", "--showformat=${Version}", "proj-data")
-    return Component("proj-data", version, "each grid's own", "Debian", [DEBIAN_GRID_TERMS])
+    return debian_component("proj-data", "each grid's own")
+
+
+def debian_component(package: str, licence: str) -> Component:
+    version = run("dpkg-query", "--show", "--showformat=${Version}", package)
+    terms = Path("/usr/share/doc", package, "copyright")
+    return Component(package, version, licence, "Debian", [terms])
 
 
 def conda_components(prefix: Path, libraries: set[Path]) -> list[Component]:
@@ -180,6 +184,7 @@ def main() -> None:
         )
         components = conda_components(prefix, bundle_programs(programs, prefix, data))
         components += source_components(prefix)
+        components += [debian_component(*each) for each in EMBEDDED.items()]
         components.append(bundle_proj_data(prefix, data / "data/lib/raymill/share/proj"))
         write_licences(components, info / "licenses")
         write_metadata(version, info)

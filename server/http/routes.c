@@ -101,13 +101,14 @@ static bool answer_openapi(struct job *reply) {
     return answer_with(reply, api_openapi());
 }
 
-static bool answer_console(struct job *reply) {
+static bool answer_file(struct job *reply, const char *name) {
     static const char *const types[][2] = {{".html", "text/html; charset=utf-8"},
                                            {".css", "text/css; charset=utf-8"},
                                            {".js", "text/javascript; charset=utf-8"},
+                                           {".md", "text/markdown; charset=utf-8"},
                                            {".svg", "image/svg+xml"},
                                            {".tar", "application/x-tar"}};
-    const char *name = reply->api.id ? reply->api.id : "index.html", *ending = strrchr(name, '.');
+    const char *ending = strrchr(name, '.');
     for (const struct rm_embedded *asset = api_assets; ending && asset->name; asset++)
         for (size_t i = 0; i < RM_COUNT(types); i++)
             if (!strcmp(asset->name, name) && !strcmp(ending, types[i][0])) {
@@ -115,6 +116,14 @@ static bool answer_console(struct job *reply) {
                 return api_pieces_add(&reply->api.task, &reply->api.body, asset->text, asset->size);
             }
     return rm_fail(&reply->api.task, RM_NOT_FOUND, "the console has no file %s", name);
+}
+
+static bool answer_console(struct job *reply) {
+    return answer_file(reply, reply->api.id ? reply->api.id : "index.html");
+}
+
+static bool answer_reference(struct job *reply) {
+    return answer_file(reply, "reference.html");
 }
 
 static const struct api_param no_params[] = {{0}};
@@ -125,6 +134,7 @@ static const struct route routes[] = {
     {"openapi", "GET", "/openapi.json", answer_openapi, .open = true},
     {"console", "GET", "/", answer_console, .open = true},
     {"console", "GET", "/console/{id}", answer_console, .open = true},
+    {"console", "GET", "/docs", answer_reference, .open = true},
     {"metrics", "GET", "/metrics", metrics_answer, .metrics = true},
     {"info", "GET", "/v1/info", answer_info, .params = no_params},
     {"list_jobs", "GET", "/v1/jobs", jobs_list, .params = api_page_params},

@@ -63,7 +63,7 @@ def test_a_bad_token_file_stops_the_start(tmp_path, token_file):
 def test_only_four_routes_need_no_token_and_none_is_logged(token_file):
     with guarded(token_file) as server:
         stranger = Client(server)
-        for path in ("/healthz", "/readyz", "/openapi.json", "/"):
+        for path in ("/healthz", "/readyz", "/openapi.json", "/", "/docs"):
             stranger.get(path).ok()
         paths = stranger.get("/openapi.json").json["paths"]
         for path in set(paths) - {"/healthz", "/readyz", "/openapi.json", "/"} | {"/absent"}:
