@@ -32,7 +32,7 @@ function address(request) {
   if (inQuery(request))
     for (const [key, value] of Object.entries(request.params ?? {}))
       url.searchParams.set(key, typeof value === "string" ? value : JSON.stringify(value));
-  return url.href;
+  return url.href.replaceAll("%2C", ",");
 }
 
 function payload({ params, body, parts, method }) {

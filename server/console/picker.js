@@ -12,6 +12,13 @@ export function freeName(filename, taken) {
   return name;
 }
 
+/** A description with its `etag`, and the `lineage` that only a replacement of it changes. */
+export async function describeWithVersion(path) {
+  const response = await send({ path });
+  const etag = response.headers.get("ETag");
+  return { ...(await response.json()), etag, lineage: path + etag.split("-")[0] };
+}
+
 export class Picker {
   /** The chosen resource's path and description, or null. */
   chosen = null;

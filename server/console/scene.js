@@ -1,100 +1,185 @@
-// A fused scene, seen from an orbit round a point ahead of its latest frame.
+// A fused scene: its mesh and its camera's path, which follow the server's as frames arrive.
 
 import { json } from "./client.js";
-import { bytesText, counted, rounded } from "./dom.js";
-import { Picker } from "./picker.js";
-import { drawPng, steer } from "./png.js";
-import { sampleFiles } from "./samples.js";
+import { SEQUENTIAL } from "./colors.js";
+import { bytesText, counted, element, keepChildren, rounded } from "./dom.js";
+import { canvasBlob, chooseFiles } from "./files.js";
+import { describeWithVersion, Picker } from "./picker.js";
+import { COLORS } from "./scene-path.js";
+import { uploadRecording, uploadSample } from "./scene-upload.js";
+import { Viewer } from "./scene-viewer.js";
 import { Workbench } from "./workbench.js";
 
+// Between loops only recent poses still move, so a long path is not fetched whole each time.
+const RECENT_FRAMES = 500;
+const MOST_EVENTS = 200;
+const AXIS_COLORS = { "+x": "#ff8080", "+y": "#80ff80", "+z": "#8080ff" };
+
 const bench = new Workbench("scene", {
-  draw: (draft) => drawPng(bench, picture(draft)),
-  open,
-  sample,
-  example: {
-    method: "POST",
-    path: "v1/scenes/NAME/render",
-    params: { outputs: ["shaded"], format: "png" },
-  },
+  draw,
+  probe,
+  downloads,
+  open: (files) => uploadRecording(bench, picker, files),
+  sample: () => uploadSample(bench, picker),
+  example: { method: "POST", path: "v1/scenes/NAME/render", params: { format: "png" } },
 });
-const picker = new Picker(bench, (scene) => ({
-  Frames: scene.frames,
-  Lost: scene.lost_frames,
-  Voxels: `${rounded(1000 * scene.voxel_size)} mm`,
-  Memory: bytesText(scene.device_bytes),
-}));
-steer(bench, "turn", "tilt");
+const { fields } = bench;
+const picker = new Picker(bench, facts, describeWithVersion);
+/** Made when there is first a scene to show, so that a missing WebGL is told as any error is. */
+let viewer = null;
+/** What the viewer holds: {path, description, version, warnings, frames}. */
+let shown = null;
 
 export const refresh = () => picker.refresh();
 
-/** The 3x4 world_from_camera of the orbit, row-major. The camera's y is down and its z forward. */
-function orbitPose(latestPose) {
-  const [turn, tilt] = ["turn", "tilt"].map((key) => (bench.number(key) * Math.PI) / 180);
-  const { sin, cos } = Math;
-  const right = [cos(turn), 0, sin(turn)];
-  const down = [sin(turn) * sin(tilt), cos(tilt), -cos(turn) * sin(tilt)];
-  const forward = [-sin(turn) * cos(tilt), sin(tilt), cos(turn) * cos(tilt)];
-  const eye = forward.map((part) => (-part * bench.number("ahead")) / bench.number("zoom"));
-  eye[2] += bench.number("ahead");
-  const columns = [[...right, 0], [...down, 0], [...forward, 0], [...eye, 1]];
-  const entry = (row, column) =>
-    column.reduce((sum, value, index) => sum + latestPose[4 * row + index] * value, 0);
-  return [0, 1, 2].flatMap((row) => columns.map((column) => Number(entry(row, column).toFixed(5))));
-}
-
-function viewCamera(width, height) {
-  return { width, height, K: [height, 0, (width - 1) / 2, 0, height, (height - 1) / 2, 0, 0, 1] };
-}
-
-function picture(draft) {
-  if (!picker.chosen) return null;
-  const { path, description } = picker.chosen;
-  const params = {
-    camera: draft ? viewCamera(256, 192) : viewCamera(640, 480),
-    world_from_camera: orbitPose(description.world_from_camera.flat()),
-    max_depth: rounded(description.max_depth + bench.number("ahead") / bench.number("zoom"), 2),
-    outputs: [bench.fields.output.value],
-    format: "png",
-  };
+function facts(scene) {
   return {
-    request: { method: "POST", path: `${path}/render`, params },
-    caption: () => counted(description.frames, "frame"),
+    Frames: `${scene.frames.toLocaleString("en")}, of which ${scene.lost_frames} lost`,
+    Voxels: `${rounded(1000 * scene.voxel_size)} mm`,
+    Memory: bytesText(scene.device_bytes),
   };
 }
 
-async function stream(path, requests) {
-  const total = requests.length;
-  let sent = 0;
-  for (const request of requests) {
-    bench.say(`Fusing frame ${++sent} of ${total}…`);
-    bench.warn(await json({ method: "POST", path: `${path}/frames`, ...request }));
-    if (!bench.drawing || sent === total) await picker.refresh();
+async function draw() {
+  if (!picker.chosen) {
+    shown = null;
+    bench.find("#scene-events").hidden = true;
+    bench.notices.verdict(null);
+    return bench.showNothing();
   }
+  viewer ??= new Viewer(bench.picture, {
+    steered: () => (fields.viewpoint.value = "free"),
+    rested: () => bench.readout.refresh(),
+  });
+  if (shown?.description.etag !== picker.chosen.description.etag) await catchUp(picker.chosen);
+  listEvents();
+  const last = shown.frames.at(-1);
+  bench.notices.verdict(last?.status === "lost" ? last : null, "The latest frame is lost.");
+  const counts = [counted(shown.frames.length, "frame"), counted(viewer.surface.triangles, "triangle")];
+  bench.show(counts.join(" · "), shown.warnings);
+  await applySettings();
 }
 
-async function open(dropped) {
-  const files = dropped.filter((file) => /\.png$/i.test(file.name));
-  const first = files[0] && (await createImageBitmap(files[0]).catch(() => null));
-  if (!first) throw new Error(`${dropped[0].name} is not a PNG. Depth frames are 16-bit PNGs.`);
-  const numbers = bench.fields.intrinsics.value.trim().split(/[\s,;]+/).map(Number);
-  if (numbers.length !== 4 || !numbers.every(Number.isFinite))
-    throw new Error("The camera needs four numbers, in pixels: fx fy cx cy.");
-  const [fx, fy, cx, cy] = numbers;
-  const camera = { width: first.width, height: first.height, K: [fx, 0, cx, 0, fy, cy, 0, 0, 1] };
-  const params = { camera, depth_scale: bench.number("depth_scale") };
-  const requests = files.map((body) => ({ body }));
-  await stream(await picker.create("scan", { params }), requests);
+async function catchUp({ path, description }) {
+  const earlier = shown?.description.lineage === description.lineage ? shown : null;
+  const request = { path: `${path}/mesh`, params: { since: earlier?.version ?? 0 } };
+  const patch = await bench.fetch(request, "blocks.safetensors");
+  const isWhole = (patch.summary.whole ||= !earlier);
+  const trajectory = await fetchTrajectory(path, description, isWhole ? null : earlier);
+  const toKilometre = (row) => 1000 * Math.round(row[3] / 1000);
+  if (isWhole) viewer.origin = description.world_from_camera.slice(0, 3).map(toKilometre);
+  viewer.surface.applyPatch(patch, viewer.origin);
+  viewer.path.update(trajectory, viewer.origin, description);
+  const { version, warnings } = patch.summary;
+  shown = { path, description, version, warnings, frames: trajectory.frames };
+  if (!earlier) fields.viewpoint.value = "whole";
 }
 
-async function sample() {
-  const files = await sampleFiles("large/room/");
-  const scene = JSON.parse(await files.get("scene.json").text());
-  const requests = scene.world_from_camera.map((pose, frame) => ({
-    params: { world_from_camera: pose },
-    parts: [
-      ["depth", files.get(`depth/${frame}.png`)],
-      ["color", files.get(`rgb/${frame}.png`)],
-    ],
-  }));
-  await stream(await picker.create("room", { params: scene.settings }), requests);
+async function fetchTrajectory(path, description, earlier) {
+  const before = earlier?.description;
+  const isSettled =
+    before?.loops === description.loops &&
+    before.lost_frames <= description.lost_frames &&
+    before.frames < description.frames;
+  const kept = isSettled ? earlier.frames.slice(0, -RECENT_FRAMES) : [];
+  const params = { first: kept.length, loops: true };
+  const { frames, loops } = await json({ path: `${path}/trajectory`, params });
+  return { frames: kept.concat(frames), loops };
 }
+
+function listEvents() {
+  const events = new Map(viewer.path.events.slice(-MOST_EVENTS).map((it) => [it.text, it]));
+  const row = (text) => {
+    const swatch = element("span", { className: "swatch" });
+    swatch.style.background = events.get(text).color;
+    const onclick = () => {
+      fields.viewpoint.value = "free";
+      viewer.lookOver(events.get(text).frames[0]);
+    };
+    return element("li", {}, element("button", { type: "button", onclick }, swatch, text));
+  };
+  keepChildren(bench.find("#scene-events ul"), [...events.keys()], row);
+  bench.find("#scene-events").hidden = !events.size;
+}
+
+function applySettings() {
+  const viewpoint = fields.viewpoint.value;
+  const up = fields.up.value ? fields.up.value.split(" ").map(Number) : null;
+  // The world must not turn under a user who has taken the camera.
+  const heights = viewer.orient(viewpoint === "free" ? undefined : up, shown.description);
+  const lacksPhotos = fields.coloring.value === "photos" && !shown.description.colored;
+  const coloring = lacksPhotos ? "shaded" : fields.coloring.value;
+  viewer.surface.setColoring(coloring, heights);
+  viewer.path.group.visible = fields.path.checked;
+  showLegend(coloring, heights.map((height) => height + viewer.originHeight));
+  if (viewpoint === "follow") viewer.lookOver(-1);
+  else if (viewpoint !== "free") viewer.lookAtAll(viewpoint === "above" ? 89.9 : 35);
+  return viewer.stage.draw();
+}
+
+function showLegend(coloring, [low, high]) {
+  const ofSurface = {
+    height: [{ title: "Height", unit: "m", low, high, scale: SEQUENTIAL }],
+    normals: Object.entries(AXIS_COLORS).map(([axis, color]) => ({ title: `faces ${axis}`, color })),
+  };
+  const marks = [
+    { title: "lost", color: COLORS.lost },
+    { title: "closed loop", color: COLORS.loop },
+  ];
+  const ofPath = [
+    { title: "path", color: COLORS.path },
+    { title: "latest frame", color: COLORS.camera },
+    ...marks.filter(({ color }) => viewer.path.events.some((event) => event.color === color)),
+  ];
+  bench.legend(...(ofSurface[coloring] ?? []), ...(fields.path.checked ? ofPath : []));
+}
+
+function positionText(position) {
+  const decimals = Math.max(0, 1 - Math.floor(Math.log10(shown.description.voxel_size)));
+  return `${position.map((part, axis) => `${"xyz"[axis]} ${part.toFixed(decimals)}`).join(", ")} m`;
+}
+
+function probe(x, y) {
+  if (!shown || (viewer.stage.isHeld && bench.picture.ariaBusy === "true")) return null;
+  const { events, poses } = viewer.path;
+  const marked = viewer.frameAt(x, y, events.flatMap(({ frames }) => frames));
+  if (marked !== undefined) return events.find(({ frames }) => frames.includes(marked)).text;
+  const frame = viewer.frameAt(x, y, poses.keys());
+  if (frame !== undefined) {
+    const { status, world_from_camera: pose } = shown.frames[frame];
+    return `Frame ${frame}, ${status}: ${positionText(pose.slice(0, 3).map((row) => row[3]))}`;
+  }
+  const point = viewer.pointAt(x, y);
+  return point ? positionText(viewer.inScene(point)) : "No surface here";
+}
+
+function downloads() {
+  const name = shown.path.split("/").at(-1);
+  const offer = (label, ending, route, format) => {
+    const request = { path: `${shown.path}/${route}`, params: { format } };
+    return { label, name: name + ending, request };
+  };
+  const picture = () => viewer.stage.draw().then(() => canvasBlob(viewer.stage.canvas));
+  return [
+    offer("Mesh (PLY)", ".ply", "mesh", "ply"),
+    offer("Mesh (glTF)", ".glb", "mesh", "glb"),
+    offer("Camera's path (TUM text)", "-path.txt", "trajectory", "tum"),
+    { label: "Picture (PNG)", name: `${name}.png`, blob: picture },
+  ];
+}
+
+bench.find(".local").addEventListener("input", ({ target }) => {
+  if (target === fields.up && fields.viewpoint.value === "free") fields.viewpoint.value = "whole";
+  if (shown) applySettings();
+});
+bench.find(".zoom-in").onclick = () => viewer.stage.orbit(0, 0, 1);
+bench.find(".zoom-out").onclick = () => viewer.stage.orbit(0, 0, -1);
+bench.find(".fit").onclick = () => {
+  fields.viewpoint.value = "whole";
+  applySettings();
+};
+bench.find(".choose-folder").onclick = () => chooseFiles((files) => bench.open(files), { folder: true });
+bench.picture.ondblclick = ({ offsetX, offsetY }) => {
+  const point = viewer.pointAt(offsetX, offsetY);
+  if (point) viewer.stage.centreOn(point);
+};

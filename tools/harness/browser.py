@@ -18,7 +18,9 @@ WAIT_SECONDS = 120
 _FLAGS = [
     "--headless",
     "--remote-debugging-pipe",
-    "--disable-gpu",
+    "--use-angle=swiftshader",  # WebGL in software, the same on every machine
+    "--enable-unsafe-swiftshader",
+    "--disable-gpu-compositing",
     "--disable-dev-shm-usage",
     "--disable-background-networking",
     "--disable-component-update",
@@ -140,13 +142,19 @@ class Browser:
         return box["x"] + box["width"] / 2 + right, box["y"] + box["height"] / 2 + down
 
     def _mouse(self, kind: str, x: float, y: float) -> None:
-        self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+        button = {"button": "left", "buttons": int(kind != "mouseReleased"), "clickCount": 1}
+        self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, **button)
+
+    def _next_frame(self) -> None:
+        """Leaflet follows a pointer once a frame, and drops a move that ends sooner."""
+        self.evaluate("new Promise(requestAnimationFrame)")
 
     def drag(self, selector: str, right: float, down: float) -> None:
         x, y = self._centre(selector)
         self._mouse("mousePressed", x, y)
-        if right or down:
-            self._mouse("mouseMoved", x + right, y + down)
+        for share in (0.5, 1) if right or down else ():  # Leaflet's drag begins at the first move
+            self._mouse("mouseMoved", x + share * right, y + share * down)
+            self._next_frame()
         self._mouse("mouseReleased", x + right, y + down)
 
     def click(self, selector: str) -> None:
@@ -168,6 +176,7 @@ class Browser:
             points = [{"x": x + right, "y": y + down} for right, down in fingers]
             kind = "touchMove" if number else "touchStart"
             self.call("Input.dispatchTouchEvent", type=kind, touchPoints=points)
+            self._next_frame()
         self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
 
     def press(self, key: str, shift: bool = False) -> None:
