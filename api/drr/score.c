@@ -3,6 +3,8 @@
 
 #include "api/drr/study.h"
 
+#include <string.h>
+
 #define MAX_POSES 100000
 
 struct scoring {
@@ -11,11 +13,15 @@ struct scoring {
     float *scores;
 };
 
+static bool wants_scores(const struct api_job *job) {
+    return api_wants(job, "scores") || !api_wants(job, "xrays");
+}
+
 static bool decode(struct api_job *job) {
     struct scoring *scoring = job->decoded = rm_alloc_zeroed(&job->task, 1, sizeof *scoring);
     if (!scoring)
         return false;
-    scoring->study.is_linear = true;
+    scoring->study.is_linear = wants_scores(job);
     if (!drr_read_study(job, &scoring->study))
         return false;
     return scoring->study.given.frames == 1 ||
@@ -29,9 +35,9 @@ static struct api_cost cost(const struct api_job *job) {
     const struct drr_xrays *given = &((const struct scoring *)job->decoded)->study.given;
     double poses = (double)json_array_size(json_object_get(job->params, "poses"));
     double pixels = (double)given->pixels;
-    return (struct api_cost){.device_bytes =
-                                 4 * (5 * pixels + fmin(poses * pixels, 2 * RM_DRR_MAX_SLICE_RAYS)),
-                             .result_bytes = 4 * poses * (double)given->views};
+    return (struct api_cost){
+        .device_bytes = 4 * (5 * pixels + fmin(poses * pixels, 2 * RM_DRR_MAX_SLICE_RAYS)),
+        .result_bytes = 4 * poses * (double)given->views + 4 * pixels * api_wants(job, "xrays")};
 }
 
 static bool score_slice(struct rm_task *task, const void *state, size_t first, size_t count,
@@ -54,7 +60,30 @@ static bool report_scores(struct api_job *job, const struct scoring *scoring, si
     return api_report(job, "scores", rows);
 }
 
-static bool run_score(struct api_job *job) {
+/* For a viewer, which then needs no reader of its own for DICOM's pixels and geometry. */
+static bool add_xrays(struct api_job *job, const struct drr_xrays *given) {
+    json_t *views = json_array();
+    if (!api_report(job, "views", views))
+        return false;
+    for (size_t i = 0; i < given->views; i++) {
+        const struct rm_xray *xray = &given->xrays[i];
+        const char *name = rm_format(&job->task, "xrays/%zu", i);
+        float *pixels =
+            name ? api_add_array(job, name, RM_FLOAT32, RM_SHAPE(xray->height, xray->width)) : NULL;
+        if (!pixels)
+            return false;
+        memcpy(pixels, xray->pixels, xray->height * xray->width * sizeof *pixels);
+        json_t *sid = isfinite(xray->view.sid) ? json_real(xray->view.sid) : NULL;
+        if (json_array_append_new(views, json_pack("{so so*}", "P",
+                                                   drr_json_projection(job->params, &xray->view),
+                                                   "sid", sid)))
+            return rm_fail(&job->task, RM_FULL, "the server is out of memory for the summary");
+    }
+    drr_warn_of_fitted_pixels(job, given);
+    return rm_ok(&job->task);
+}
+
+static bool score_poses(struct api_job *job) {
     struct scoring *scoring = job->decoded;
     const json_t *poses = json_object_get(job->params, "poses");
     size_t count = json_array_size(poses);
@@ -63,7 +92,7 @@ static bool run_score(struct api_job *job) {
         api_add_array(job, "scores", RM_FLOAT32, RM_SHAPE(count, scoring->study.comparison.count));
     scoring->study.comparison.label_set =
         drr_read_labels(job, json_object_get(job->params, "labels"));
-    if (!rm_ok(&job->task) || !drr_place_study(job, &scoring->study))
+    if (!rm_ok(&job->task))
         return false;
     for (size_t i = 0; i < count; i++)
         scoring->poses[i] = drr_read_pose(job, json_array_get(poses, i));
@@ -72,6 +101,12 @@ static bool run_score(struct api_job *job) {
                                      scoring->study.given.pixels, RM_DRR_MAX_SLICE_RAYS);
     return api_run_slices(job, count, slice, score_slice, scoring) &&
            (job->format != API_JSON || report_scores(job, scoring, count));
+}
+
+static bool run_score(struct api_job *job) {
+    struct drr_study *study = &((struct scoring *)job->decoded)->study;
+    return drr_place_study(job, study) && (!wants_scores(job) || score_poses(job)) &&
+           (!api_wants(job, "xrays") || add_xrays(job, &study->given));
 }
 
 const struct api_operation drr_score = {
@@ -92,6 +127,9 @@ const struct api_operation drr_score = {
     .outputs =
         (const struct api_output[]){
             {"scores", true, "float32 [poses, views]: from -1 to 1, a perfect match."},
+            {"xrays", false,
+             "float32 [height, width] for each view, named xrays/0, xrays/1 and so on: the X-rays "
+             "as the server read them. The summary then has each view's P."},
             {0},
         },
     .formats = API_ARRAY_FORMATS,

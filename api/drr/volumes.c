@@ -266,10 +266,38 @@ const struct api_operation drr_put_volume = {
     .decode = decode_volume,
 };
 
+/* Without 0, the background, and without the labels that stand for overlaps of segments. */
+static bool report_label_values(struct api_job *job, const struct rm_volume *volume) {
+    uint32_t *present = rm_alloc_zeroed(&job->task, DRR_LABEL_WORDS, sizeof *present);
+    if (!present)
+        return false;
+    for (size_t label = 0; label < volume->label_end; label++)
+        present[label / 32] |= (uint32_t)!rm_hull_is_empty(&volume->label_hulls[label])
+                               << label % 32;
+    /* Backwards, since an overlap may be part of a later one. */
+    for (size_t i = volume->overlap_count; i-- > 0;) {
+        struct rm_overlap overlap = volume->overlaps[i];
+        uint32_t is_present = rm_has_label(present, overlap.label);
+        present[overlap.label / 32] &= ~(UINT32_C(1) << overlap.label % 32);
+        present[overlap.first / 32] |= is_present << overlap.first % 32;
+        present[overlap.second / 32] |= is_present << overlap.second % 32;
+    }
+    json_t *values = json_array();
+    if (!api_report(job, "label_values", values))
+        return false;
+    for (size_t label = 1; label <= UINT16_MAX; label++)
+        if (rm_has_label(present, label) &&
+            json_array_append_new(values, json_integer((json_int_t)label)))
+            return rm_fail(&job->task, RM_FULL, "the server is out of memory for a description");
+    return true;
+}
+
 static bool run_get(struct api_job *job) {
-    return api_report(job, "name", json_string(job->name)) &&
+    const struct rm_volume *volume = job->state;
+    return (!volume->labels || report_label_values(job, volume)) &&
+           api_report(job, "name", json_string(job->name)) &&
            api_report(job, "durable", json_boolean(!job->transient)) &&
-           (!json_object_update_new(job->result.summary, describe_in(job->params, job->state)) ||
+           (!json_object_update_new(job->result.summary, describe_in(job->params, volume)) ||
             rm_fail(&job->task, RM_FULL, "the server is out of memory for a description"));
 }
 

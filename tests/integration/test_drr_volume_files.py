@@ -128,6 +128,7 @@ SEGMENTS[0, 1:3, 2:5, 1:4] = SEGMENTS[1, 5, 6:, 7:] = SEGMENTS[2, 2, 4:7, 3:9] =
 
 def check_segments(curl, name):
     """Each label's channel is the X-ray of its own segment, with the voxel that it shares."""
+    assert curl.get(f"/v1/volumes/{name}").json["label_values"] == [1, 2, 3]
     params = {"width": 24, "height": 24, "quantity": "attenuation", "labels": [[1], [2], [3]]}
     channels = curl.post(f"/v1/volumes/{name}/drr", params).arrays["channels"][0]
     scored = {"poses": [np.eye(4)], "quantity": "attenuation", "metric": "ncc"}

@@ -298,6 +298,19 @@ def test_a_shutter_is_a_mask(curl, counts, field):
     assert found["scores"] == pytest.approx(masked.arrays["scores"], abs=1e-5)
 
 
+def test_the_xrays_and_their_views_are_given_as_read(curl, volume):
+    signed = NOISE[8:].astype(np.float32) - 2000
+    views = [{"carm": {}}, {"parallel": {"primary": 90}}]
+    reply = score(curl, xray(**CARM), signed, views=views, outputs="xrays", format="safetensors")
+    assert list(reply.arrays) == ["xrays/0", "xrays/1"]
+    assert np.array_equal(reply.arrays["xrays/0"], NOISE)
+    assert np.corrcoef(reply.arrays["xrays/1"].ravel(), signed.ravel())[0, 1] > 0.9999
+    tagged, parallel = reply.summary["views"]
+    check_view(tagged["P"], np.array(volume["center"]), -BACK, LEFT, -HEAD)
+    assert tagged["sid"] == 1200 and "sid" not in parallel
+    assert "geometry of view 1 is assumed" in reply.summary["warnings"][0]
+
+
 def test_a_collimator_in_units_of_its_own_is_ignored(curl, counts):
     found = score(curl, xray(counts, **CARM, **collimator(-6, 6, 25, 36))).ok().json
     assert "does not fit its pixels" in found["warnings"][0] and found["scores"][0][0] > 0.9999
