@@ -12,7 +12,7 @@ from demo.heightmap_scene import observe
 from demo.lidar_street import LASERS_64, make_camera, make_street
 
 XA_STORAGE = "1.2.840.10008.5.1.4.1.1.12.1"
-SID_MM, SOD_MM, XRAY_SIZE, XRAY_PIXEL_MM, RAY_STEP_MM = 1200, 800, 96, 7, 2
+SID_MM, SOD_MM, DETECTOR_MM, RAY_STEP_MM = 1200, 800, 672, 2
 WATER_PER_MM = 0.02
 UTM_31_NORTH = (
     'PROJCS["WGS_1984_UTM_Zone_31N",GEOGCS["GCS_WGS_1984",DATUM["D_WGS_1984",'
@@ -24,15 +24,23 @@ UTM_31_NORTH = (
 )
 
 
-def _xray(hu: np.ndarray, affine: np.ndarray, primary_degrees: float) -> bytes:
-    """A C-arm's view of the volume's centre, as DICOM."""
+def _xray(
+    hu: np.ndarray,
+    affine: np.ndarray,
+    primary_degrees: float,
+    size: int = 96,
+    shift_mm: tuple = (0, 0, 0),
+) -> bytes:
+    """A C-arm's view, as DICOM, of a volume whose centre is `shift_mm` from the isocentre."""
+    pixel_mm = DETECTOR_MM // size
     sine, cosine = np.sin(np.radians(primary_degrees)), np.cos(np.radians(primary_degrees))
     beam, right, down = np.array([[sine, -cosine, 0], [cosine, sine, 0], [0, 0, -1]])
-    offsets = (np.arange(XRAY_SIZE) - (XRAY_SIZE - 1) / 2) * XRAY_PIXEL_MM
+    offsets = (np.arange(size) - (size - 1) / 2) * pixel_mm
     rays = SID_MM * beam + offsets[:, None, None] * down + offsets[:, None] * right
     rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
     shape, voxel_from_mm = np.array(hu.shape[::-1]), np.linalg.inv(affine[:3, :3])
-    source, steps = (shape - 1) / 2 - voxel_from_mm @ (SOD_MM * beam), rays @ voxel_from_mm.T
+    source = (shape - 1) / 2 - voxel_from_mm @ (SOD_MM * beam + shift_mm)
+    steps = rays @ voxel_from_mm.T
     density = np.pad(np.maximum(1 + hu / 1000, 0), 1)
     water_mm = np.zeros(rays.shape[:2])
     for distance in range(SOD_MM - 300, SOD_MM + 300, RAY_STEP_MM):
@@ -44,7 +52,7 @@ def _xray(hu: np.ndarray, affine: np.ndarray, primary_degrees: float) -> bytes:
         Modality="XA",
         DistanceSourceToDetector=SID_MM,
         DistanceSourceToPatient=SOD_MM,
-        ImagerPixelSpacing=[XRAY_PIXEL_MM] * 2,
+        ImagerPixelSpacing=[pixel_mm] * 2,
         PositionerPrimaryAngle=primary_degrees,
         PositionerSecondaryAngle=0,
         PixelIntensityRelationship="LIN",
@@ -55,6 +63,14 @@ def _xray(hu: np.ndarray, affine: np.ndarray, primary_degrees: float) -> bytes:
 def for_registration(hu: np.ndarray, affine: np.ndarray) -> dict[str, bytes]:
     slices = {f"ct/{index}.dcm": file for index, file in enumerate(dicom_series(hu, affine))}
     return slices | {"frontal.dcm": _xray(hu, affine, 0), "lateral.dcm": _xray(hu, affine, 90)}
+
+
+def of_moved_patient(hu: np.ndarray, affine: np.ndarray) -> dict[str, bytes]:
+    """Two X-rays of a patient who lies 20 mm aside, and is turned by 6 degrees about y."""
+    sine, cosine = np.sin(np.radians(6)), np.cos(np.radians(6))
+    turned = np.array([[cosine, 0, sine], [0, 1, 0], [-sine, 0, cosine]]) @ affine[:3, :3]
+    views = {"frontal.dcm": 0, "oblique.dcm": 60}
+    return {name: _xray(hu, turned, angle, 224, (16, 0, -12)) for name, angle in views.items()}
 
 
 def for_calibration() -> dict[str, bytes]:

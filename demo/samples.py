@@ -85,8 +85,11 @@ def write_examples(folder: Path) -> None:
 
 
 def write_large(folder: Path) -> None:
-    hu, _, affine = chest(2.0)
+    hu, labels, affine = chest(2.0)
     _write(folder / "chest.nii.gz", nifti(hu, affine))
+    _write(folder / "chest_labels.nii.gz", nifti(labels, affine))
+    for name, content in example_files.of_moved_patient(hu, affine).items():
+        _write(folder / name, content)
 
     # Along the arc and halfway back, so that the last frame looks into the room's corner.
     poses = fusion.walk(21)[[*range(0, 21, 2), *range(19, 10, -2)]]

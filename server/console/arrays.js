@@ -39,12 +39,20 @@ export async function readResult(response) {
   return { blob, summary: JSON.parse(text) };
 }
 
+/** An int16 or float32 array as an npy file. */
+export function npyFile({ shape, values }, name) {
+  const type = values instanceof Int16Array ? "<i2" : "<f4";
+  const text = `{'descr': '${type}', 'fortran_order': False, 'shape': (${shape},)}`;
+  const header = `${text.padEnd(117)}\n`; // the values then start at byte 128
+  return new File([Uint8Array.of(0x93), "NUMPY", Uint8Array.of(1, 0, 118, 0), header, values], name);
+}
+
 /** The finite values at these shares of their order, from a sample. NaN if there are none. */
 export function quantiles(values, shares) {
   // A step that divided the width would see only a few columns.
-  const step = Math.max(1, values.length / MOST_SAMPLES + 0.37);
+  const step = values.length > MOST_SAMPLES ? values.length / MOST_SAMPLES + 0.37 : 1;
   const sample = [];
-  for (let at = 0; at < values.length; at += values.length > MOST_SAMPLES ? step : 1)
+  for (let at = 0; at < values.length; at += step)
     if (Number.isFinite(values[Math.floor(at)])) sample.push(values[Math.floor(at)]);
   const sorted = Float64Array.from(sample).sort();
   return shares.map((share) => sorted[Math.round(share * (sorted.length - 1))] ?? NaN);

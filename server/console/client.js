@@ -1,6 +1,8 @@
 // Requests to raymilld. One description, {method, path, params, body, parts}, makes both the fetch
 // and the curl command that a view shows, so that the two cannot differ.
 
+import { pathOf } from "./files.js";
+
 const dialog = document.getElementById("token-dialog");
 let tokenAsked = null;
 
@@ -38,7 +40,7 @@ function address(request) {
 function payload({ params, body, parts, method }) {
   if (parts) {
     const form = new FormData();
-    for (const [name, file] of parts) form.append(name, file);
+    for (const [name, file] of parts) form.append(name, file, file.name);
     if (params) form.append("params", JSON.stringify(params));
     return form;
   }
@@ -105,7 +107,8 @@ function shellWord(text) {
 }
 
 /** curl's -F reads a comma or a semicolon in a name as syntax, unless the name is in quotes. */
-function formFile({ name }) {
+function formFile(file) {
+  const name = pathOf(file);
   return /[,;"\\]/.test(name) ? `"${name.replace(/["\\]/g, "\\$&")}"` : name;
 }
 

@@ -45,3 +45,15 @@ export function bytesText(bytes) {
   const power = Math.min(3, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
   return `${rounded(bytes / 1024 ** power, 3)} ${["B", "KiB", "MiB", "GiB"][power]}`;
 }
+
+/** An object that the user wrote as JSON. `source` names the place in an error. */
+export function typedJson(text, source, { mayBeList = false } = {}) {
+  let value;
+  try {
+    value = JSON.parse(text.trim() || "{}");
+  } catch (error) {
+    throw new Error(`${source} is not JSON: ${error.message}`);
+  }
+  if (value && typeof value === "object" && (mayBeList || !Array.isArray(value))) return value;
+  throw new Error(`${source} must hold a JSON object, in braces.`);
+}

@@ -1,7 +1,7 @@
 // The choice among one kind of resource. It follows the server, so others' changes show too.
 
 import { json, list, send } from "./client.js";
-import { element, fromTemplate, keepChildren, showFacts } from "./dom.js";
+import { element, fromTemplate, keepChildren, setText, showFacts } from "./dom.js";
 
 /** A file's name without its endings, made legal and different from every name in `taken`. */
 export function freeName(filename, taken) {
@@ -22,6 +22,8 @@ export async function describeWithVersion(path) {
 export class Picker {
   /** The chosen resource's path and description, or null. */
   chosen = null;
+  /** If set, the title of a first choice that stands for no resource, such as the user's files. */
+  otherChoice = null;
   #turn = Promise.resolve();
 
   /** `describe(path)` fetches a description; `facts(description)` runs whenever that changes. */
@@ -59,10 +61,13 @@ export class Picker {
 
   async #refreshNow(wanted) {
     const names = (await list(this.collection)).map((item) => item.name);
-    keepChildren(this.select, names, (name) => element("option", {}, name));
-    if (wanted) this.select.value = wanted;
-    if (!names.length) this.select.append(element("option", { value: "" }, `No ${this.noun}s yet`));
-    this.select.disabled = this.deleteButton.disabled = !names.length;
+    const other = this.otherChoice ?? (names.length ? null : `No ${this.noun}s yet`);
+    const option = (name) => element("option", { value: name }, name);
+    const [first] = keepChildren(this.select, other ? ["", ...names] : names, option);
+    if (other) setText(first, other);
+    if (wanted !== undefined) this.select.value = wanted;
+    this.select.disabled = !names.length;
+    this.deleteButton.disabled = !this.select.value;
 
     const path = `${this.collection}/${this.select.value}`;
     const chosen = this.select.value ? { path, description: await this.describe(path) } : null;

@@ -15,7 +15,8 @@ export async function sampleFiles(folder) {
     const size = parseInt(field(at + 124, 12), 8);
     if (size && path.startsWith(folder)) {
       const content = new Uint8Array(archive, at + BLOCK, size);
-      files.set(path.slice(folder.length), new File([content], path.split("/").at(-1)));
+      const file = new File([content], path.split("/").at(-1));
+      files.set(path.slice(folder.length), Object.assign(file, { path }));
     }
     at += BLOCK * (1 + Math.ceil(size / BLOCK));
   }

@@ -27,7 +27,7 @@ export class Workbench {
 
   /**
    * view.draw(draft)  draws the present settings, and ends with `show` or `showNothing`. A draft
-   *                   may be coarser.
+   *                   may be coarser. Without that parameter there are no drafts.
    * view.open(files)  takes dropped or chosen files, and view.sample() the sample's.
    * view.example      a request whose command is shown while there is nothing else.
    * view.probe(x, y)  optional: the text for the readout.
@@ -180,7 +180,8 @@ export class Workbench {
 
   /** A slow device draws drafts while a drag or an upload goes on, and the full picture after. */
   async #drawOnce() {
-    const draft = (this.draft = Boolean(this.slow && (this.pressed || this.acting)));
+    const hasDrafts = this.view.draw.length > 0;
+    const draft = (this.draft = Boolean(hasDrafts && this.slow && (this.pressed || this.acting)));
     const start = performance.now();
     try {
       await this.view.draw(draft);

@@ -149,8 +149,10 @@ class Browser:
         """Leaflet follows a pointer once a frame, and drops a move that ends sooner."""
         self.evaluate("new Promise(requestAnimationFrame)")
 
-    def drag(self, selector: str, right: float, down: float) -> None:
-        x, y = self._centre(selector)
+    def drag(
+        self, selector: str, right: float, down: float, start: tuple[float, float] = (0, 0)
+    ) -> None:
+        x, y = self._centre(selector, *start)
         self._mouse("mousePressed", x, y)
         for share in (0.5, 1) if right or down else ():  # Leaflet's drag begins at the first move
             self._mouse("mouseMoved", x + share * right, y + share * down)

@@ -58,6 +58,15 @@ class Console(Browser):
     def pixels(self, selector: str = ".picture :is(img, canvas)") -> NDArray[np.int_]:
         return png_pixels(base64.b64decode(self.read(selector, _CANVAS_COPY).split(",")[1]))
 
+    def readout(self) -> str:
+        """The readout, after the page has handled the pointer's last move."""
+        self.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+        return self.wait_until(lambda: self.read(".readout"), "the readout")
+
+    def readout_numbers(self, pattern: str) -> NDArray[np.float64]:
+        found = self.wait_until(lambda: re.search(pattern, self.readout()), pattern)
+        return np.array(found.groups(), float)
+
     def run_command(self, folder: Path) -> Path:
         """Pastes the page's command into a shell. Gives the file that it writes."""
         command = self.read(".command pre")
@@ -93,7 +102,7 @@ class Console(Browser):
     def check_page(self) -> None:
         """No script failed, the policy blocked nothing, and nothing shows that should not."""
         faults, self.events = self.faults(), []
-        assert faults == []
+        assert faults == [], faults
         assert not self.evaluate("!!document.querySelector('.injected')"), "text became markup"
         assert not self.token or self.token not in self.read("body")
         assert self.read("main", "it.scrollWidth <= it.clientWidth"), "the page is too wide"

@@ -4,6 +4,7 @@ Each file has a server and a browser of its own. test_NAME_view.py starts each t
 """
 
 import shutil
+import subprocess
 
 import pytest
 from harness import Curl, Server
@@ -27,6 +28,14 @@ def browser(server):
         pytest.skip("needs the package chromium")
     with Console(server.url, TOKEN) as browser:
         yield browser
+
+
+@pytest.fixture(scope="module")
+def samples(server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    archive = server.curl.get("/console/samples.tar").ok().body
+    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+    return folder
 
 
 @pytest.fixture
