@@ -2374,7 +2374,7 @@ class ScorePoses(Common, total=False):
     format: Literal["safetensors", "json", "npy"] | None
     """The file format of the answer. If it is not given, the Accept header decides."""
     outputs: Sequence[str] | str | None
-    """The names of the arrays to return. Only these are computed. Any of scores."""
+    """The names of the arrays to return. Only these are computed. Any of scores, xrays."""
     dtype: Literal["float32", "float16", "uint16"] | None
     """The number type of floating-point images. The default is float32. With uint16, the summary
     gives the scale and offset that restore the values."""
