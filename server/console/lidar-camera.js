@@ -55,7 +55,7 @@ export class CameraChoice {
   }
 
   /**
-   * Gives {camera, album}, or null if nothing describes a camera yet. `sizePhoto(album)` is a
+   * Gives {camera, rig, album, warnings}, or null if nothing describes a camera yet. `sizePhoto(album)` is a
    * photo of that album, for calibrations that have no image size.
    */
   async read(source, sizePhoto) {
@@ -72,7 +72,7 @@ export class CameraChoice {
     if (hasPhotos(name)) this.fields.photos.value = album = name;
     if (!given) return null;
     const camera = given.camera ?? cameras[name].camera ?? cameras[name];
-    return { camera, album, warnings: given.warnings };
+    return { camera, rig, album, warnings: given.warnings };
   }
 
   /** The server puts a camera together from the files, for a projection of nothing. */

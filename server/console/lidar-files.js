@@ -34,8 +34,9 @@ export class DroppedFrames {
     if (!clouds && !photos && !calibrations)
       throw new Error(`${pathOf(files[0])} is not a cloud, a photo or a calibration.`);
     const folders = [...Map.groupBy(clouds ?? [], folderOf)];
+    // The photos of the last clouds would pair with the next by name, and show another place.
+    this.photos = photos ?? (clouds && this.clouds.length ? [] : this.photos);
     this.clouds = folders[0]?.[1] ?? this.clouds;
-    this.photos = photos ?? this.photos;
     this.calibrations = calibrations ?? this.calibrations;
     const several = `There are clouds in ${folders.length} folders. Only ${folders[0]?.[0]} is shown.`;
     return { clouds, calibrations, warnings: folders.length > 1 ? [several] : [] };

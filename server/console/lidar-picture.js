@@ -50,7 +50,7 @@ export class FramePicture {
     const ramp = { title: "Depth", unit: "m", low: 0, high: far, scale: NEAR_TO_FAR };
     if (this.output === "intensity") {
       const [low, high] = quantiles(this.points.intensity, [0, 0.98]).map((end) => end || 0);
-      Object.assign(ramp, { title: "Intensity", unit: "the file's", low, high, scale: SEQUENTIAL });
+      Object.assign(ramp, { title: "Intensity", unit: "as stored", low, high, scale: SEQUENTIAL });
     }
     if (this.dense) this.denseCanvas = canvasOf(paint(this.dense, ...this.size, ramp));
     else this.#sortIntoShades(ramp);

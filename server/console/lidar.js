@@ -10,7 +10,7 @@ import { DroppedFrames } from "./lidar-files.js";
 import { arrayOf, FramePicture, photoCanvas } from "./lidar-picture.js";
 import { Panes } from "./panes.js";
 import { Picker } from "./picker.js";
-import { axesText, degrees, matrixOf, PoseSliders, rowsOf } from "./poses.js";
+import { axesText, degrees, matrixOf, PoseSliders, rowsOf, uncertaintyFact } from "./poses.js";
 import { sampleFiles } from "./samples.js";
 import { Workbench } from "./workbench.js";
 
@@ -222,7 +222,8 @@ async function draw() {
   ]);
   const picture = new FramePicture(arrays, photo, scene.camera, output);
   shown = { ...scene, frame, photo, settings, picture };
-  const caption = [frame.title, tally(summary), ...(isUnchanged ? ["unchanged"] : [])];
+  const rig = scene.rig && `rig ${scene.rig}`;
+  const caption = [frame.title, tally(summary), rig, isUnchanged && "unchanged"].filter(Boolean);
   panes.arrange([{ size: picture.size }]);
   bench.show(caption.join(" · "), [...scene.warnings, ...summary.warnings, ...unpaired(scene)]);
   repaint();
@@ -279,15 +280,16 @@ async function calibrate(params) {
 function showVerdict(summary, isCheck) {
   const motion = ({ rotation_degrees: turns, translation_m: shifts }) => {
     const centimetres = shifts.map((metres) => (metres === null ? null : 100 * metres));
-    return `${axesText(centimetres, 1, " cm")} right, down, forward · ${axesText(turns, 2, "°")} pitch, yaw, roll`;
+    const along = `${axesText(centimetres, 1, " cm")} right, down, forward`;
+    return `${along} · ${axesText(turns, 2, "°")} pitch, yaw, roll`;
   };
-  const finding = { true: "it has moved", false: "it has not moved", null: "they cannot tell" };
+  const finding = { true: "it has moved", false: "it has not moved", null: "the frames cannot tell" };
   const frames = counted(summary.agreement.length, "frame");
   const title = isCheck ? `check of the extrinsic on ${frames}: ${finding[summary.moved]}` : `calibration from ${frames}`;
   const isKnown = summary.uncertainty?.translation_m;
   bench.notices.verdict(summary, title, {
     [isCheck ? "Best change" : "Change"]: motion(summary.change),
-    ...(isKnown && { "Uncertainty (1σ)": motion(summary.uncertainty) }),
+    ...(isKnown && uncertaintyFact(summary, motion(summary.uncertainty))),
   });
 }
 

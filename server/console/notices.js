@@ -23,6 +23,7 @@ export class Notices {
     this.#errors.action = [...this.#errors.action, ...errors];
     this.#warnings.action = [...this.#warnings.action, ...warnings];
     this.#show();
+    if (errors.length) this.#bringIntoSight();
   }
 
   /** Shows a summary's `verdict` and `reasons`, with a title and a table of facts. Null clears. */
@@ -37,6 +38,12 @@ export class Notices {
     showFacts(table, facts);
     const content = element("div", {}, heading, reasons, table);
     place.replaceChildren(element("div", { className: `verdict ${summary.verdict}` }, content));
+    this.#bringIntoSight();
+  }
+
+  /** On a phone, the button that asked may be far below. */
+  #bringIntoSight() {
+    this.root.scrollIntoView({ block: "nearest" });
   }
 
   #show() {

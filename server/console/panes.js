@@ -85,6 +85,14 @@ export class Panes {
     this.redraw();
   }
 
+  /** Zooms a pane to a box of its pixels. Redraw next. */
+  zoomTo(index, low, high) {
+    const pane = this.list[index];
+    const fits = (axis) => pane.box.size[axis] / (pane.scale * (high[axis] - low[axis]));
+    pane.zoom = Math.max(1, Math.min(MOST_ZOOM, 0.9 * pane.zoom * Math.min(fits(0), fits(1))));
+    pane.center = pane.size.map((side, axis) => (low[axis] + high[axis] + 1) / 2 / side);
+  }
+
   /** The pane at a place, with the nearest pixel there; null outside the pictures. */
   at(x, y) {
     const index = this.#indexAt([x, y]);

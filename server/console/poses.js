@@ -37,6 +37,12 @@ export const about = (center, rotation) =>
 export const axesText = (numbers, digits, unit) =>
   numbers.map((number) => number?.toFixed(digits) ?? "unknown").join(", ") + unit;
 
+/** A row for a verdict's table. An uncertainty describes a right pose, and says nothing of a wrong one. */
+export function uncertaintyFact({ verdict }, text) {
+  if (verdict === "failed") return {};
+  return { [verdict === "good" ? "Uncertainty (1σ)" : "Uncertainty, if it is right"]: text };
+}
+
 export class PoseSliders {
   /** Turns about x, then y, then z through `center`, and then shifts. */
   matrix = new DOMMatrix();

@@ -53,27 +53,33 @@ export class View {
     return about(point, new DOMMatrix().rotateAxisAngle(...axis, Math.hypot(right, down)));
   }
 
-  /**
-   * A render of only the part of the X-ray that a volume covers, at most `longest` pixels a side.
-   * Gives its `size`, its `view` for the API, and `xrayFromRender`; or null if there is no such part.
-   */
-  renderOf(volume, pose, longest) {
+  /** The `low` and `high` corners of the part of the X-ray that a volume covers, or null. */
+  boxOf(volume, pose) {
+    if (!this.pixelOf(applied(pose, volume.center))) return null;
     const worldFromVoxel = pose.multiply(matrixOf(volume.world_from_voxel));
     const corner = (bits) => volume.size.map((side, axis) => ((bits >> axis) & 1) * side - 0.5);
     const pixels = [...Array(8).keys()].map((bits) =>
       this.pixelOf(applied(worldFromVoxel, corner(bits))),
     );
-    const center = applied(pose, volume.center);
-    if (!this.pixelOf(center)) return null;
     const [low, high] = [0, 1].map((end) =>
       this.size.map((side, axis) => {
         const places = pixels.map((pixel) => pixel?.[axis] ?? end * side);
         return Math.max(0, Math.min(side, end ? Math.max(...places) : Math.min(...places)));
       }),
     );
-    const extent = high.map((end, axis) => end - low[axis]);
-    if (Math.min(...extent) < 1) return null;
+    return high.every((end, axis) => end - low[axis] >= 1) ? { low, high } : null;
+  }
 
+  /**
+   * A render of only that part, at most `longest` pixels a side. Gives its `size`, its `view` for
+   * the API, and `xrayFromRender`; or null.
+   */
+  renderOf(volume, pose, longest) {
+    const box = this.boxOf(volume, pose);
+    if (!box) return null;
+    const { low, high } = box;
+    const extent = high.map((end, axis) => end - low[axis]);
+    const center = applied(pose, volume.center);
     const voxelMm = Math.cbrt(volume.spacing.reduce((a, b) => a * b));
     const voxelPixels = voxelMm * Math.hypot(...this.#axesAt(center)[0]);
     const step = Math.max(voxelPixels / PIXELS_A_VOXEL, Math.max(...extent) / longest);

@@ -5,7 +5,7 @@ import { curlCommand, send } from "./client.js";
 import { rounded } from "./dom.js";
 import { jsonBlob } from "./files.js";
 import { drawPixels, Panes } from "./panes.js";
-import { applied, axesText, matrixOf, PoseSliders, rowsOf } from "./poses.js";
+import { applied, axesText, matrixOf, PoseSliders, rowsOf, uncertaintyFact } from "./poses.js";
 import { edgePath } from "./register-edges.js";
 import { reframed, Study } from "./register-study.js";
 import { sampleFiles } from "./samples.js";
@@ -75,6 +75,7 @@ const panes = new Panes(bench, {
 bench.find("#run-registration").onclick = () => bench.act(register);
 bench.find("#reset-pose").onclick = () => setPose(new DOMMatrix());
 bench.find("#center-pose").onclick = bringIntoView;
+bench.find("#zoom-to-ct").onclick = zoomToVolume;
 bench.find("#geometry").onchange = readAgain;
 bench.fields.edges.oninput = repaint;
 bench.fields.logarithm.oninput = ({ target }) => {
@@ -125,6 +126,14 @@ function bringIntoView() {
   edited();
 }
 
+function zoomToVolume() {
+  shown.forEach(({ view }, index) => {
+    const box = view.boxOf(picker.chosen.description, pose.matrix);
+    if (box) panes.zoomTo(index, box.low, box.high);
+  });
+  panes.redraw();
+}
+
 function request() {
   const params = study.params;
   if ("initial" in params)
@@ -152,8 +161,9 @@ async function register() {
   answer = summary;
   pose.set(reframed(matrixOf(summary.world_from_volume), summary.frame));
   const { translation_mm: shifts, rotation_degrees: turns } = summary.uncertainty;
+  const spread = `${axesText(shifts, 2, " mm")} along x, y, z\n${axesText(turns, 2, "°")} about them`;
   bench.notices.verdict(summary, "registration", {
-    "Uncertainty (1σ)": `${axesText(shifts, 2, " mm")} along x, y, z · ${axesText(turns, 2, "°")} about them`,
+    ...uncertaintyFact(summary, spread),
     "Edges that agree": summary.agreement.map((share) => `${Math.round(100 * share)}%`).join(", "),
   });
   bench.warn(summary);
@@ -161,8 +171,7 @@ async function register() {
 }
 
 /** Each X-ray's edges at the present pose, from one request. Null where the CT is out of view. */
-async function edgesOf(wanted, draft) {
-  const { path, description } = picker.chosen;
+async function edgesOf({ path, description }, wanted, draft) {
   const longest = draft ? DRAFT_PIXELS : RENDER_PIXELS;
   const renders = wanted.map(({ view }) => view.renderOf(description, pose.matrix, longest));
   const seen = renders.filter(Boolean);
@@ -191,24 +200,26 @@ async function edgesOf(wanted, draft) {
 }
 
 async function draw(draft) {
-  if (!picker.chosen || !study.files.length) {
+  const volume = picker.chosen;
+  if (!volume || !study.files.length) {
     bench.notices.verdict(null);
     bench.showNothing();
     const warnings = study.files.length ? ["Now drop the CT that these X-rays show."] : [];
     return bench.notices.set("picture", { warnings });
   }
-  const reading = (xrays ??= study.read(picker.chosen.path));
+  const reading = (xrays ??= study.read(volume.path));
   const read = await reading.catch((error) => {
     if (xrays === reading) xrays = null;
     throw error;
   });
-  const edges = await edgesOf(read.xrays, draft);
+  const edges = await edgesOf(volume, read.xrays, draft);
+  if (xrays !== reading) return; // other X-rays or another volume are drawn next
   shown = read.xrays.map((xray, index) => Object.assign(xray, { edges: edges[index] }));
   if (!answer) bench.command.show(curlCommand(request(), "pose.json"));
   const missed = shown.filter((xray) => !xray.edges).map(({ title }) => title);
   const warnings = missed.map((title) => `The CT is outside X-ray ${title}. Press Bring into view.`);
   panes.arrange(shown.map(({ image, title }) => ({ size: image.size, title })));
-  bench.show(answer ? "Registered pose" : "Start pose", [...read.warnings, ...warnings]);
+  bench.show(answer ? `Registered pose: ${answer.verdict}` : "Start pose", [...read.warnings, ...warnings]);
   showWindow();
 }
 
@@ -230,7 +241,9 @@ function paint(context, index, scale) {
   const { image, edges } = shown[index];
   drawPixels(context, image.canvas);
   if (!edges || !bench.fields.edges.checked) return;
-  Object.assign(context, { strokeStyle: EDGE_COLOR, lineWidth: 1.3 / scale });
+  // Thinner on a small picture, which the lines would otherwise cover.
+  const screenPixels = Math.max(0.6, Math.min(1.3, (scale * image.size[0]) / 350));
+  Object.assign(context, { strokeStyle: EDGE_COLOR, lineWidth: screenPixels / scale });
   context.stroke(edges);
 }
 

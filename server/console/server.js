@@ -4,7 +4,7 @@ import { curlCommand, list, send } from "./client.js";
 import { CommandBox } from "./command.js";
 import { bytesText, counted, element, keepChildren, setText } from "./dom.js";
 
-const KINDS = ["volume", "scene", "heightmap", "rig"];
+const KINDS = ["volume", "scene", "heightmap", "rig", "drive"];
 const NAMES_SHOWN = 6;
 const JOBS_SHOWN = 50;
 

@@ -12,6 +12,11 @@ const PIXELS_A_WIDTH = 300; // of a drag that moves the level by one width, or d
 export class WindowedImage {
   isAutomatic = true;
 
+  /** An automatic window starts no lower than `floor`, if the image has values above that. */
+  constructor(floor = -Infinity) {
+    this.floor = floor;
+  }
+
   setValues(values, [width, height]) {
     Object.assign(this, { values, size: [width, height] });
     this.range = quantiles(values, [0, 1]);
@@ -21,7 +26,8 @@ export class WindowedImage {
   }
 
   reset() {
-    const [low, high] = quantiles(this.values, AUTOMATIC_SHARES);
+    const [lowest, high] = quantiles(this.values, AUTOMATIC_SHARES);
+    const low = high > this.floor ? Math.max(lowest, this.floor) : lowest;
     const width = high - low || this.range[1] - this.range[0] || 1;
     this.setWindow(low + width / 2, width);
     this.isAutomatic = true;

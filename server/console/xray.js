@@ -13,6 +13,7 @@ const SOURCE_TO_DETECTOR_MM = 1200;
 const SOURCE_TO_CENTRE_MM = 800;
 const DRAFT_PIXELS = 256;
 const DEGREES_A_PIXEL = 0.3;
+const BELOW_FAT_HU = -200; // air would take half the greys of a maximum intensity image
 const LABELS_AT_FIRST = 8; // as many as one walk along the rays serves
 /** `empty(volume)` is the value of a ray that meets nothing. */
 const QUANTITIES = {
@@ -132,7 +133,8 @@ async function draw(draft) {
   bench.find("#gantry-along .gantry").setAttribute("transform", `rotate(${secondary})`);
   const { arrays, summary } = await bench.fetch(asked, "xray.safetensors");
 
-  if (path !== shown?.path || quantity !== shown.quantity) image = new WindowedImage();
+  if (path !== shown?.path || quantity !== shown.quantity)
+    image = new WindowedImage(BELOW_FAT_HU);
   image.setValues(arrays.image.values, [size, size]);
   const empty = QUANTITIES[quantity].empty(description);
   const channels = chosenLabels.map((label, index) => {

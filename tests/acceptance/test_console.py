@@ -97,6 +97,8 @@ def test_a_real_wrist_is_registered_from_a_start_set_by_hand(page, server, data,
     print(f"{error:.2f} mm from the reference")
     assert error < 1
     page.step("register-good")
+    page.click("#zoom-to-ct")
+    page.step("register-zoomed")
 
     # The other bone does not fit there.
     page.drop(".stage", wrist / "metacarpal3.nii.gz")
@@ -105,7 +107,7 @@ def test_a_real_wrist_is_registered_from_a_start_set_by_hand(page, server, data,
     page.drop(".stage", tmp_path / "start.json")
     page.fill("[name=search]", "off")
     page.click("#run-registration")
-    page.wait_for(".verdict.failed")
+    assert "Uncertainty" not in page.wait_for(".verdict.failed")
     page.step("register-failed")
 
 

@@ -49,6 +49,8 @@ def test_files_come_one_at_a_time_and_names_stay_text(page, wall, tmp_path):
     assert list(arrays["pixels"]) == [128 * 256 + 128 + 20 * x for x in range(-3, 4)]
     assert np.load(page.download("npy", tmp_path))[128, 148] == 10
 
+    page.drop(".stage", cloud)
+    page.wait_for("#lidar-files", "none")
     calibration.write_text("no camera")
     page.drop(".stage", calibration)
     page.wait_for(".message", "calibration")

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+from harness.console import MARKUP, PHONE
 
 
 def test_server_lists_and_cancels_jobs(page, server):
@@ -18,3 +19,27 @@ def test_server_lists_and_cancels_jobs(page, server):
     page.wait_for("#jobs", "Cancel", gone=True)
     after = curl.get(f"/v1/jobs/{job['id']}")
     assert after.status == 404 or after.json["status"] == "cancelled"
+
+
+def test_a_wrong_token_is_asked_for_again(page):
+    page.evaluate("sessionStorage.clear()")
+    for typed, asked in [("wrong", "Paste one"), (page.token, "was refused")]:
+        page.wait_for("dialog", asked)
+        page.type(typed)
+        page.press("Enter")
+    page.wait_until(lambda: page.evaluate("sessionStorage['raymill-token']") == page.token)
+    page.wait_for("dialog", gone=True)
+    assert "$RAYMILL_TOKEN" in page.read(".command")
+
+
+
+def test_a_failed_jobs_message_stays_text_and_fits_a_phone(page, server):
+    curl, path = server.curl, "/v1/drives/yard"
+    curl.put(path).ok()
+    curl.post(f"{path}/sweeps", {"world_from_lidar": np.eye(4)}, body=np.ones((9, 3), "f4")).ok()
+    camera = {"width": 8, "height": 8, "K": np.eye(3), "camera_from_lidar": np.eye(4)}
+    params = {"camera": camera, "per_camera": {MARKUP: {}}}
+    curl.post(f"{path}/depth", params, headers={"Prefer": "respond-async"}).ok()
+    page.show("server", PHONE)
+    page.wait_for("#jobs", MARKUP)
+    page.wait_for("#holdings", "1 drive")

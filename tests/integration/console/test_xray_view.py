@@ -137,3 +137,25 @@ def test_the_sample_has_labels(page):
     page.wait_for("[name=label_6]")
     page.wait_until_idle()
     assert page.pixels().std() > 20
+
+
+def test_tab_and_enter_reach_the_picture_and_save_it(chest, tmp_path):
+    def tab_to(selector):
+        for _ in range(40):
+            chest.press("Tab")
+            if chest.read(f"{selector}:focus") is not None:
+                return
+        pytest.fail(f"Tab does not reach {selector}")
+
+    tab_to(".picture")
+    chest.press("ArrowLeft")
+    chest.wait_for(".caption", "LAO 3°")
+    tab_to(".modes input")
+    chest.press("ArrowRight")
+    assert chest.read(".modes :checked", "it.value") == "window"
+    chest.call("Page.setDownloadBehavior", behavior="allow", downloadPath=str(tmp_path))
+    tab_to(".download summary")
+    for key in ("Enter", "Tab", "Enter"):
+        chest.press(key)
+    chest.wait_until((tmp_path / "xray.png").exists, "the download")
+    assert chest.read(".download summary:focus") and not chest.read(".download button")
