@@ -44,7 +44,10 @@ export function npyFile({ shape, values }, name) {
   const type = values instanceof Int16Array ? "<i2" : "<f4";
   const text = `{'descr': '${type}', 'fortran_order': False, 'shape': (${shape},)}`;
   const header = `${text.padEnd(117)}\n`; // the values then start at byte 128
-  return new File([Uint8Array.of(0x93), "NUMPY", Uint8Array.of(1, 0, 118, 0), header, values], name);
+  return new File(
+    [Uint8Array.of(0x93), "NUMPY", Uint8Array.of(1, 0, 118, 0), header, values],
+    name,
+  );
 }
 
 /** The finite values at these shares of their order, from a sample. NaN if there are none. */

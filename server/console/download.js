@@ -17,6 +17,6 @@ export function setUpDownloads(menu, offers, save) {
     return element("button", { type: "button", onclick }, offer.label);
   };
   opener.onclick = () => menu.lastElementChild.replaceChildren(...offers().map(item));
-  menu.onkeydown = ({ key }) => key === "Escape" && close();
+  menu.addEventListener("keydown", ({ key }) => key === "Escape" && close());
   addEventListener("pointerdown", ({ target }) => menu.contains(target) || (menu.open = false));
 }

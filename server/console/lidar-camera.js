@@ -55,8 +55,8 @@ export class CameraChoice {
   }
 
   /**
-   * Gives {camera, rig, album, warnings}, or null if nothing describes a camera yet. `sizePhoto(album)` is a
-   * photo of that album, for calibrations that have no image size.
+   * Gives {camera, rig, album, warnings}, or null if nothing describes a camera yet.
+   * `sizePhoto(album)` is a photo of that album, for calibrations that have no image size.
    */
   async read(source, sizePhoto) {
     const rig = this.fields.rig.value;

@@ -8,7 +8,8 @@ const CLOUD = /\.(bin|pcd|ply|las|laz|npy|xyz)$/i;
 const PHOTO = /\.(jpe?g|png|tiff?)$/i;
 const TEXT = /\.(txt|ya?ml|json|xml|ini)$/i;
 /** What lies beside the calibration in recordings such as KITTI's. */
-const OTHER_TEXT = /(^|\/)(oxts|poses)\/|(^|\/)(times|timestamps\w*|poses|license\S*|readme)\.txt$|imu_to_/i;
+const OTHER_TEXT =
+  /(^|\/)(oxts|poses)\/|(^|\/)(times|timestamps\w*|poses|license\S*|readme)\.txt$|imu_to_/i;
 const LIKELY_CALIBRATION = /calib|camera|intrinsic|extrinsic|perspective/i;
 const KITTI_CAMERA = /(?:^|\/)image_0?([0-3])(?:\/data)?$/;
 const CALIBRATION_FRAMES = 10;
@@ -38,7 +39,7 @@ export class DroppedFrames {
     this.photos = photos ?? (clouds && this.clouds.length ? [] : this.photos);
     this.clouds = folders[0]?.[1] ?? this.clouds;
     this.calibrations = calibrations ?? this.calibrations;
-    const several = `There are clouds in ${folders.length} folders. Only ${folders[0]?.[0]} is shown.`;
+    const several = `${folders.length} folders have clouds. Only ${folders[0]?.[0]} is shown.`;
     return { clouds, calibrations, warnings: folders.length > 1 ? [several] : [] };
   }
 
@@ -52,7 +53,9 @@ export class DroppedFrames {
   get albums() {
     const isUsual = (folder) => KITTI_CAMERA.exec(folder)?.[1] === "2";
     const paired = (folder) => this.frames(folder).some((frame) => frame.photo);
-    return [...new Set(this.photos.map(folderOf))].filter(paired).sort((a, b) => isUsual(b) - isUsual(a));
+    return [...new Set(this.photos.map(folderOf))]
+      .filter(paired)
+      .sort((a, b) => isUsual(b) - isUsual(a));
   }
 
   /** What an album's folder says about its camera in the calibration. */
@@ -96,7 +99,10 @@ export class DroppedFrames {
 
   /** A request whose overlay is the bare photo, decoded as a calibration will decode it. */
   photoRequest(frame, { camera }) {
-    const parts = [["points", NO_POINTS], ["photo", frame.photo]];
+    const parts = [
+      ["points", NO_POINTS],
+      ["photo", frame.photo],
+    ];
     const params = { camera, layout: "kitti", outputs: ["overlay"] };
     return { method: "POST", path: "v1/lidar/project", parts, params };
   }
@@ -107,7 +113,10 @@ export class DroppedFrames {
     const count = Math.min(CALIBRATION_FRAMES, paired.length);
     const parts = Array.from({ length: count }, (_, index) => {
       const { cloud, photo } = paired[Math.floor(((index + 0.5) * paired.length) / count)];
-      return [["points", cloud], ["photo", photo]];
+      return [
+        ["points", cloud],
+        ["photo", photo],
+      ];
     }).flat();
     const all = { ...this.#params(settings), ...params };
     return { method: "POST", path: "v1/lidar/calibrate", parts, params: all };

@@ -26,9 +26,13 @@ export function photoCanvas(rgb, { width, height }) {
 
 /** The filled pixels with their values, from lists or from images. */
 function pointsOf(arrays) {
-  const [pixels, depth, intensity] = ["pixels", "depth", "intensity"].map((it) => arrayOf(arrays, it));
+  const [pixels, depth, intensity] = ["pixels", "depth", "intensity"].map((it) =>
+    arrayOf(arrays, it),
+  );
   if (pixels) {
-    const [depths, intensities] = ["pixel_depth", "pixel_intensity"].map((it) => arrayOf(arrays, it));
+    const [depths, intensities] = ["pixel_depth", "pixel_intensity"].map((it) =>
+      arrayOf(arrays, it),
+    );
     return { pixels, depth: depths, intensity: intensities };
   }
   const filled = [];
@@ -80,7 +84,12 @@ export class FramePicture {
     for (const { color, pixels } of this.shades) {
       context.fillStyle = color;
       for (const pixel of pixels)
-        context.fillRect((pixel % width) - side / 2, Math.floor(pixel / width) - side / 2, side, side);
+        context.fillRect(
+          (pixel % width) - side / 2,
+          Math.floor(pixel / width) - side / 2,
+          side,
+          side,
+        );
     }
   }
 

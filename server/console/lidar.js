@@ -35,7 +35,7 @@ let preparing = null;
 let shown = null;
 /** The server's answer about the present extrinsic, if it has given one. */
 let answer = null;
-/** Counts changes of the camera, so that a late answer can tell that it is not about the present. */
+/** Counts changes of the camera, so that a late answer about an earlier one is not shown. */
 let edits = 0;
 let player = null;
 /** The picker's choice for which the frames were last listed. */
@@ -230,7 +230,8 @@ async function draw() {
 }
 
 function unpaired({ source, frames }) {
-  const count = source === dropped && dropped.photos.length && frames.filter((it) => !it.photo).length;
+  const count =
+    source === dropped && dropped.photos.length && frames.filter((it) => !it.photo).length;
   return count ? [`No photo has the name of ${counted(count, "cloud")}.`] : [];
 }
 
@@ -245,12 +246,13 @@ function tally(summary) {
 }
 
 function repaint() {
+  if (!shown) return;
   bench.legend(shown.picture.color(bench.number("far")));
   panes.redraw();
 }
 
 function paint(context, _, scale) {
-  // Points grow a little with the zoom, and shrink on a small screen, where they would hide the photo.
+  // Points shrink with the picture, which they would otherwise hide.
   const side = (bench.number("point") * Math.min(Math.sqrt(scale), 1.5)) / scale;
   shown.picture.paint(context, side, bench.number("opacity") / 100);
 }
@@ -283,9 +285,15 @@ function showVerdict(summary, isCheck) {
     const along = `${axesText(centimetres, 1, " cm")} right, down, forward`;
     return `${along} · ${axesText(turns, 2, "°")} pitch, yaw, roll`;
   };
-  const finding = { true: "it has moved", false: "it has not moved", null: "the frames cannot tell" };
+  const finding = {
+    true: "it has moved",
+    false: "it has not moved",
+    null: "the frames cannot tell",
+  };
   const frames = counted(summary.agreement.length, "frame");
-  const title = isCheck ? `check of the extrinsic on ${frames}: ${finding[summary.moved]}` : `calibration from ${frames}`;
+  const title = isCheck
+    ? `check of the extrinsic on ${frames}: ${finding[summary.moved]}`
+    : `calibration from ${frames}`;
   const isKnown = summary.uncertainty?.translation_m;
   bench.notices.verdict(summary, title, {
     [isCheck ? "Best change" : "Change"]: motion(summary.change),
@@ -303,11 +311,19 @@ function downloads() {
   const depth = (label, format) => {
     const output = shown.picture.dense ? "dense_depth" : "depth";
     const params = { occlusion: bench.fields.occlusion.checked, outputs: [output], format };
-    return { label, name: `${output}.${format}`, request: source.projection(frame, settings, params) };
+    return {
+      label,
+      name: `${output}.${format}`,
+      request: source.projection(frame, settings, params),
+    };
   };
   return [
     { label: `Calibration: ${state} (JSON)`, name, blob: () => jsonBlob(camera) },
-    report && { label: "Whole answer (JSON)", name: "calibration-report.json", blob: () => jsonBlob(report) },
+    report && {
+      label: "Whole answer (JSON)",
+      name: "calibration-report.json",
+      blob: () => jsonBlob(report),
+    },
     { label: "Picture as shown (PNG)", name: "overlay.png", blob: () => panes.png() },
     depth("Depth in metres (npy)", "npy"),
     depth("Depth as KITTI's 16-bit PNG", "png"),

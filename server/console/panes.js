@@ -74,7 +74,7 @@ export class Panes {
     this.#listen(bench.picture);
   }
 
-  /** Takes each pane's {size: [width, height], title}. Those that stay keep their zoom. Redraw next. */
+  /** Takes each pane's {size: [width, height], title}. Panes keep their zoom. Redraw next. */
   arrange(pictures) {
     this.list = pictures.map((picture, at) => Object.assign(this.list[at] ?? new Pane(), picture));
     if (this.active >= pictures.length) this.active = 0;
@@ -200,7 +200,8 @@ export class Panes {
     const pane = this.list[this.active];
     const by = [to[0] - from[0], to[1] - from[1]];
     const drag = this.view.drags[mode];
-    if (drag) return drag({ index: this.active, from: pane.pixelAt(from), to: pane.pixelAt(to), by });
+    if (drag)
+      return drag({ index: this.active, from: pane.pixelAt(from), to: pane.pixelAt(to), by });
     pane.move(from, to);
     this.redraw();
   }

@@ -31,13 +31,15 @@ export const shift = (vector) => new DOMMatrix().translate(...vector);
 
 /** The motion that does `rotation` about `center`. */
 export const about = (center, rotation) =>
-  shift(center).multiply(rotation).translate(...center.map((part) => -part));
+  shift(center)
+    .multiply(rotation)
+    .translate(...center.map((part) => -part));
 
 /** Text for three numbers, one an axis. Null stands for one that is not known. */
 export const axesText = (numbers, digits, unit) =>
   numbers.map((number) => number?.toFixed(digits) ?? "unknown").join(", ") + unit;
 
-/** A row for a verdict's table. An uncertainty describes a right pose, and says nothing of a wrong one. */
+/** A row for a verdict's table. An uncertainty says nothing of a wrong pose. */
 export function uncertaintyFact({ verdict }, text) {
   if (verdict === "failed") return {};
   return { [verdict === "good" ? "Uncertainty (1σ)" : "Uncertainty, if it is right"]: text };

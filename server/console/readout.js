@@ -57,7 +57,8 @@ export class Readout {
   #moveTo(place, marked) {
     this.#place = place;
     this.crosshair.hidden = !marked;
-    if (marked) Object.assign(this.crosshair.style, { left: `${place[0]}px`, top: `${place[1]}px` });
+    if (marked)
+      Object.assign(this.crosshair.style, { left: `${place[0]}px`, top: `${place[1]}px` });
     this.refresh();
   }
 }

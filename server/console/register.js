@@ -27,7 +27,7 @@ let xrays = null;
 let shown = [];
 /** The server's answer, until the pose or what it rests on is changed. */
 let answer = null;
-/** Counts those changes, so that a late answer can tell that it is not about the present. */
+/** Counts those changes, so that a late answer about an earlier pose is not shown. */
 let edits = 0;
 
 const bench = new Workbench("register", {
@@ -64,7 +64,12 @@ const panes = new Panes(bench, {
     turn: ({ index, by }) =>
       move(shown[index].view.turning(center(), (by[0] + by[1]) * DEGREES_A_PIXEL)),
     tilt: ({ index, by }) =>
-      move(shown[index].view.tilting(center(), by.map((pixels) => pixels * DEGREES_A_PIXEL))),
+      move(
+        shown[index].view.tilting(
+          center(),
+          by.map((pixels) => pixels * DEGREES_A_PIXEL),
+        ),
+      ),
     window: ({ index, by }) => {
       shown[index].image.drag(by);
       showWindow();
@@ -79,7 +84,7 @@ bench.find("#zoom-to-ct").onclick = zoomToVolume;
 bench.find("#geometry").onchange = readAgain;
 bench.fields.edges.oninput = repaint;
 bench.fields.logarithm.oninput = ({ target }) => {
-  shown[panes.active].setLogarithm(target.checked);
+  shown[panes.active]?.setLogarithm(target.checked);
   showWindow();
 };
 bench.fields.search.oninput = () => answer || bench.draw();
@@ -137,7 +142,9 @@ function zoomToVolume() {
 function request() {
   const params = study.params;
   if ("initial" in params)
-    throw new Error('The sliders set "initial". Take it out of the box, or drop it as a JSON file.');
+    throw new Error(
+      'The sliders set "initial". Take it out of the box, or drop it as a JSON file.',
+    );
   return {
     method: "POST",
     path: `${picker.chosen.path}/register`,
@@ -161,7 +168,8 @@ async function register() {
   answer = summary;
   pose.set(reframed(matrixOf(summary.world_from_volume), summary.frame));
   const { translation_mm: shifts, rotation_degrees: turns } = summary.uncertainty;
-  const spread = `${axesText(shifts, 2, " mm")} along x, y, z\n${axesText(turns, 2, "°")} about them`;
+  const along = `${axesText(shifts, 2, " mm")} along x, y, z`;
+  const spread = `${along}\n${axesText(turns, 2, "°")} about them`;
   bench.notices.verdict(summary, "registration", {
     ...uncertaintyFact(summary, spread),
     "Edges that agree": summary.agreement.map((share) => `${Math.round(100 * share)}%`).join(", "),
@@ -217,19 +225,26 @@ async function draw(draft) {
   shown = read.xrays.map((xray, index) => Object.assign(xray, { edges: edges[index] }));
   if (!answer) bench.command.show(curlCommand(request(), "pose.json"));
   const missed = shown.filter((xray) => !xray.edges).map(({ title }) => title);
-  const warnings = missed.map((title) => `The CT is outside X-ray ${title}. Press Bring into view.`);
+  const warnings = missed.map(
+    (title) => `The CT is outside X-ray ${title}. Press Bring into view.`,
+  );
   panes.arrange(shown.map(({ image, title }) => ({ size: image.size, title })));
-  bench.show(answer ? `Registered pose: ${answer.verdict}` : "Start pose", [...read.warnings, ...warnings]);
+  bench.show(answer ? `Registered pose: ${answer.verdict}` : "Start pose", [
+    ...read.warnings,
+    ...warnings,
+  ]);
   showWindow();
 }
 
 function showWindow() {
+  if (!shown.length) return;
   bench.fields.logarithm.checked = shown[panes.active].isLogarithm;
   windowSliders.show(shown[panes.active].image, "");
   repaint();
 }
 
 function repaint() {
+  if (!shown.length) return;
   const { image, isLogarithm } = shown[panes.active];
   const unit = isLogarithm ? "−ln I/I₀" : "grey levels";
   const edges = bench.fields.edges.checked ? [{ title: "CT's edges", color: EDGE_COLOR }] : [];
@@ -273,7 +288,7 @@ async function open(files) {
   if (volumes.length) await picker.upload(volumes);
   if (pictures.length) {
     study.setFiles(pictures);
-    panes.arrange([]);
+    panes.arrange((shown = []));
     bench.showNothing();
   }
   try {

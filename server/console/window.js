@@ -58,13 +58,14 @@ export class WindowedImage {
 export class WindowSliders {
   constructor(parent, onchange) {
     const slide = () => {
-      if (!(this.width.value > 0)) return;
+      if (!this.image || !(this.width.value > 0)) return;
       this.image.setWindow(this.level.value, this.width.value);
       onchange();
     };
     this.level = new Slider(parent, "level", "Level", slide);
     this.width = new Slider(parent, "window", "Window", slide);
     parent.parentElement.querySelector(".automatic").onclick = () => {
+      if (!this.image) return;
       this.image.reset();
       this.show(this.image, this.unit);
       onchange();

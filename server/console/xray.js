@@ -133,8 +133,7 @@ async function draw(draft) {
   bench.find("#gantry-along .gantry").setAttribute("transform", `rotate(${secondary})`);
   const { arrays, summary } = await bench.fetch(asked, "xray.safetensors");
 
-  if (path !== shown?.path || quantity !== shown.quantity)
-    image = new WindowedImage(BELOW_FAT_HU);
+  if (path !== shown?.path || quantity !== shown.quantity) image = new WindowedImage(BELOW_FAT_HU);
   image.setValues(arrays.image.values, [size, size]);
   const empty = QUANTITIES[quantity].empty(description);
   const channels = chosenLabels.map((label, index) => {

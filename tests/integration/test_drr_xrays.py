@@ -300,14 +300,14 @@ def test_a_shutter_is_a_mask(curl, counts, field):
 
 def test_the_xrays_and_their_views_are_given_as_read(curl, volume):
     signed = NOISE[8:].astype(np.float32) - 2000
-    views = [{"carm": {}}, {"parallel": {"primary": 90}}]
+    views = [{"carm": {}}, {"carm": {"primary": 90, "sid": 1100}}]
     reply = score(curl, xray(**CARM), signed, views=views, outputs="xrays", format="safetensors")
     assert list(reply.arrays) == ["xrays/0", "xrays/1"]
     assert np.array_equal(reply.arrays["xrays/0"], NOISE)
     assert np.corrcoef(reply.arrays["xrays/1"].ravel(), signed.ravel())[0, 1] > 0.9999
-    tagged, parallel = reply.summary["views"]
+    tagged, typed = reply.summary["views"]
     check_view(tagged["P"], np.array(volume["center"]), -BACK, LEFT, -HEAD)
-    assert tagged["sid"] == 1200 and "sid" not in parallel
+    assert typed["sid"] == 1100
     assert "geometry of view 1 is assumed" in reply.summary["warnings"][0]
 
 

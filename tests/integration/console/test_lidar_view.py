@@ -38,6 +38,7 @@ def test_files_come_one_at_a_time_and_names_stay_text(page, wall, tmp_path):
     page.wait_for(".warning", "Now drop the camera's calibration")
     page.drop(".stage", calibration)
     page.wait_for(".message", "no image size")
+    page.fill("[name=far]", 20)  # with no picture to recolour
     page.drop(".stage", photo)
     page.wait_for(".caption", f"{cloud.name} · 7 points")
     page.wait_until_idle()

@@ -32,14 +32,21 @@ def test_a_wrong_token_is_asked_for_again(page):
     assert "$RAYMILL_TOKEN" in page.read(".command")
 
 
-
 def test_a_failed_jobs_message_stays_text_and_fits_a_phone(page, server):
     curl, path = server.curl, "/v1/drives/yard"
     curl.put(path).ok()
     curl.post(f"{path}/sweeps", {"world_from_lidar": np.eye(4)}, body=np.ones((9, 3), "f4")).ok()
     camera = {"width": 8, "height": 8, "K": np.eye(3), "camera_from_lidar": np.eye(4)}
-    params = {"camera": camera, "per_camera": {MARKUP: {}}}
+    params = {"camera": camera, "per_camera": {"nobody": {}}}
     curl.post(f"{path}/depth", params, headers={"Prefer": "respond-async"}).ok()
     page.show("server", PHONE)
+    page.wait_for("#jobs", "nobody")
+    # The server checks names too early for markup to get into a job's message, so this puts it in.
+    page.evaluate(f"""{{
+      const parse = Response.prototype.text;
+      Response.prototype.json = async function () {{
+        return JSON.parse((await parse.call(this)).replaceAll("nobody", "{MARKUP}"));
+      }};
+    }}""")
     page.wait_for("#jobs", MARKUP)
     page.wait_for("#holdings", "1 drive")
