@@ -27,7 +27,7 @@ def main() -> None:
             page.hover(".picture", 50, 40)
             page.readout()
             screenshot = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-            screenshot.save(folder / f"{view}.jpg", quality=80, optimize=True)
+            screenshot.save(folder / f"{view}.jpg", quality=70, optimize=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 WAIT_SECONDS = 120
 
@@ -48,7 +48,7 @@ _KEY_CODES |= {"ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40
 class Browser:
     """Use it in a `with`. `events` gathers what the tab reports, such as errors and requests."""
 
-    def __enter__(self) -> "Browser":
+    def __enter__(self) -> Self:
         self._profile = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         # Chromium reads descriptor 3 and writes descriptor 4.
         shell = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "chromium"]

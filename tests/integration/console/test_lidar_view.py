@@ -82,6 +82,10 @@ def test_each_of_the_six_nudges_moves_the_points_its_own_way(page, wall, tmp_pat
     page.drag(".picture", 7 * scale, -5 * scale)
     page.wait_until_idle()
     assert list(page.readout_numbers(POINT)) == [9.99, 135, 123]
+    page.click("[name=unchanged]")
+    page.wait_for(".caption", "unchanged")
+    page.hover(".picture")
+    assert list(page.readout_numbers(POINT)) == [10, 128, 128]
     x, y, z = np.array(saved_camera(page, tmp_path)["camera_from_lidar"])[:3, 2]
     assert (200 * x / z, 200 * y / z) == pytest.approx((7, -5), abs=0.3)
 

@@ -103,6 +103,17 @@ def test_drags_move_the_ct_as_they_move_its_edges(study, page, tmp_path):
     right, down = project(projections[0] @ pose, [0, 0, 100]) - middle
     assert np.degrees(np.arctan2(right, -down)) == pytest.approx(30, abs=0.1)
 
+    # A tilt to the right is about the upright axis, here z. A saved pose is a start again.
+    turned = page.download("Pose", tmp_path)
+    page.click("#reset-pose")
+    page.click(".modes [value=tilt]")
+    page.drag(".picture", 100, 0, start=(-300, 0))
+    assert [page.read(f"[name=turn_{axis}]", "Math.abs(it.value)") for axis in "xyz"] == [0, 0, 30]
+    page.drop(".stage", turned)
+    page.wait_until(
+        lambda: page.read("[name=turn_y]", "Math.abs(it.value)") == 30, "the saved pose"
+    )
+
     page.fill("[name=shift_z]", 900)
     page.wait_for(".warnings", f"The CT is outside X-ray 1. 1 {MARKUP}")
     page.click("#center-pose")
@@ -144,11 +155,16 @@ def test_wrong_input_is_said_to_be_wrong(study, page, tmp_path):
     page.wait_for(".outdated")
 
 
-def test_the_samples_dicom_tags_are_shown_and_a_search_is_cancelled(page, server):
+def test_the_sample_shows_its_tags_and_labels_and_a_search_is_cancelled(page, server, tmp_path):
     page.click(".sample")
     page.wait_for(".caption", "Start pose")
     assert page.read("[name=primary_1]", "it.placeholder") == "60"
     assert "−ln" in page.read(".legend")
+    page.wait_until_idle()
+    of_all_bones = edge_pixels(page, tmp_path).sum()
+    page.click("[name=label_4]")
+    page.wait_for(".command", '"labels":[4]')
+    assert 0.05 < edge_pixels(page, tmp_path).sum() / of_all_bones < 0.5
     page.fill("[name=params]", json.dumps({"search_mm": 300, "search_degrees": 180}))
     page.click("#run-registration")
     page.click(".activity button")
