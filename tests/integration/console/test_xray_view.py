@@ -132,6 +132,7 @@ def test_bad_files_are_explained_and_names_stay_text(page, server, tmp_path):
 
 
 def test_the_sample_has_labels(page):
+    page.wait_until_idle()  # the button moves when a stored volume appears
     page.click(".sample")
     page.wait_for(".facts", "2 × 2 × 2 mm")
     page.wait_for("[name=label_6]")
