@@ -322,13 +322,20 @@ uint32_t (*rm_closed_loops(struct rm_task *task, const struct rm_history *histor
     uint32_t(*loops)[2] = rm_alloc(task, earlier.link_count + 1, sizeof *loops);
     struct rm_graph_route *routes = rm_alloc(task, earlier.node_count + 1, sizeof *routes);
     void *workspace = rm_history_workspace(task, history);
+    bool *is_linked = rm_alloc_zeroed(task, earlier.node_count + 1, sizeof *is_linked);
     *count = 0;
     for (size_t i = 0; i < history->graph.link_count && rm_may_go_on(task); i++) {
         const struct rm_pose_link *link = &history->graph.links[i];
+        /* Neighbours in time close no loop, though an eviction can put their link last. */
+        uint32_t apart = RM_MAX(link->from, link->to) - RM_MIN(link->from, link->to);
+        bool is_on_path = !is_linked[link->to] || apart <= 2;
+        is_linked[link->from] = is_linked[link->to] = true;
+        if (is_on_path)
+            continue;
         earlier.link_count = i;
         rm_pose_graph_routes(&earlier, link->from, workspace, routes);
         /* A new keyframe is one hop beyond the one from which rm_find_links counted. */
-        if (routes[link->to].hops <= LOOP_HOPS + 1 || routes[link->to].hops == RM_NO_NODE)
+        if (routes[link->to].hops <= LOOP_HOPS + 1)
             continue;
         uint32_t from = history->keyframes[link->from].frame,
                  to = history->keyframes[link->to].frame;

@@ -27,7 +27,8 @@ size_t rm_find_links(struct rm_task *task, struct rm_tracking *tracking,
                      struct rm_pose_link *links, uint32_t *loops);
 
 /* The loops that the graph holds, each as the frames that began its two keyframes, the earlier
- * first. They are the links whose ends were far apart by the links before them. */
+ * first. They are the links whose ends were far apart, or in two parts, by the links before them.
+ */
 uint32_t (*rm_closed_loops(struct rm_task *task, const struct rm_history *history,
                            size_t *count))[2];
 

@@ -2,7 +2,7 @@
 
 import { rounded } from "./dom.js";
 
-const MARGIN = { left: 56, right: 16, top: 24, bottom: 20 };
+const MARGIN = { left: 56, right: 26, top: 24, bottom: 20 };
 
 function shape(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -32,14 +32,19 @@ function stretches(samples, name) {
 /** Gives {sampleAt(x), mark(sample)}, where x is in CSS pixels from the chart's left. */
 export function drawChart(svg, samples) {
   const [right, bottom] = [svg.clientWidth - MARGIN.right, svg.clientHeight - MARGIN.bottom];
-  const heights = samples.flatMap((it) => [it.height, it.observed]).filter(Number.isFinite).sort((a, b) => a - b);
+  const heights = samples
+    .flatMap((it) => [it.height, it.observed])
+    .filter(Number.isFinite)
+    .sort((a, b) => a - b);
   const [least, most] = [heights[0] ?? 0, heights.at(-1) ?? 0];
   // The interval is cut off where it is far wider than the relief.
   const room = 0.15 * (most - least) || 1;
   const [low, high, length] = [least - room, most + room, samples.at(-1).distance || 1];
   const x = (distance) => MARGIN.left + (distance / length) * (right - MARGIN.left);
-  const y = (height) => bottom - Math.min(1, Math.max(0, (height - low) / (high - low))) * (bottom - MARGIN.top);
-  const points = (stretch, name) => stretch.map((it) => `${x(it.distance).toFixed(1)} ${y(it[name]).toFixed(1)}`);
+  const y = (height) =>
+    bottom - Math.min(1, Math.max(0, (height - low) / (high - low))) * (bottom - MARGIN.top);
+  const points = (stretch, name) =>
+    stretch.map((it) => `${x(it.distance).toFixed(1)} ${y(it[name]).toFixed(1)}`);
   const line = (name) => stretches(samples, name).map((it) => `M${points(it, name).join("L")}h0`);
   const band = (it) => `M${[...points(it, "high"), ...points(it, "low").reverse()].join("L")}Z`;
   const path = (name, parts) => shape("path", { class: name, d: parts.join("") });
@@ -48,16 +53,25 @@ export function drawChart(svg, samples) {
   const levels = ticks(low, high, 4);
   const cursor = path("cursor", []);
   svg.replaceChildren(
-    path("grid", levels.map((level) => `M${MARGIN.left} ${y(level)}H${right}`)),
-    ...levels.map((level) => label(level, { x: MARGIN.left - 6, y: y(level) + 4, "text-anchor": "end" })),
-    ...ticks(0, length, right / 90).map((at) => label(`${at} m`, { x: x(at), y: bottom + 14, "text-anchor": "middle" })),
+    path(
+      "grid",
+      levels.map((level) => `M${MARGIN.left} ${y(level)}H${right}`),
+    ),
+    ...levels.map((level) =>
+      label(level, { x: MARGIN.left - 6, y: y(level) + 4, "text-anchor": "end" }),
+    ),
+    ...ticks(0, length, right / 90).map((at) =>
+      label(`${at} m`, { x: x(at), y: bottom + 14, "text-anchor": "middle" }),
+    ),
     path("interval", stretches(samples, "low").map(band)),
     path("observed", line("observed")),
     path("height", line("height")),
     cursor,
   );
   return {
-    sampleAt: (at) => samples[Math.round(((at - MARGIN.left) / (right - MARGIN.left)) * (samples.length - 1))],
-    mark: (sample) => cursor.setAttribute("d", sample ? `M${x(sample.distance)} ${MARGIN.top}V${bottom}` : ""),
+    sampleAt: (at) =>
+      samples[Math.round(((at - MARGIN.left) / (right - MARGIN.left)) * (samples.length - 1))],
+    mark: (sample) =>
+      cursor.setAttribute("d", sample ? `M${x(sample.distance)} ${MARGIN.top}V${bottom}` : ""),
   };
 }

@@ -19,7 +19,13 @@ export class GridMap {
   constructor(parent, moved) {
     this.parent = parent;
     const options = { zoomControl: false, attributionControl: false, zoomSnap: 0, boxZoom: false };
-    this.leaflet = L.map(parent, { crs: L.CRS.Simple, ...options, inertia: false, zoomAnimation: false, trackResize: false });
+    this.leaflet = L.map(parent, {
+      crs: L.CRS.Simple,
+      ...options,
+      inertia: false,
+      zoomAnimation: false,
+      trackResize: false,
+    });
     this.leaflet.setView([0, 0], 0);
     L.control.scale({ imperial: false, position: "bottomright" }).addTo(this.leaflet);
     this.leaflet.on("moveend", () => {
@@ -30,7 +36,10 @@ export class GridMap {
   }
 
   latLng([x, y]) {
-    return L.latLng((y - this.#corner[1]) * this.#metres[1], (x - this.#corner[0]) * this.#metres[0]);
+    return L.latLng(
+      (y - this.#corner[1]) * this.#metres[1],
+      (x - this.#corner[0]) * this.#metres[0],
+    );
   }
 
   position({ lat, lng }) {
@@ -53,8 +62,12 @@ export class GridMap {
   /** The part of the heightmap that is in view, or null. */
   get visibleBox() {
     const view = this.leaflet.getBounds();
-    const [left, bottom] = this.position(view.getSouthWest()).map((at, axis) => Math.max(at, this.#box[axis]));
-    const [right, top] = this.position(view.getNorthEast()).map((at, axis) => Math.min(at, this.#box[2 + axis]));
+    const [left, bottom] = this.position(view.getSouthWest()).map((at, axis) =>
+      Math.max(at, this.#box[axis]),
+    );
+    const [right, top] = this.position(view.getNorthEast()).map((at, axis) =>
+      Math.min(at, this.#box[2 + axis]),
+    );
     return left < right && bottom < top ? [left, bottom, right, top] : null;
   }
 
@@ -81,7 +94,10 @@ export class GridMap {
     Object.assign(leaflet.options, { minZoom: -Infinity, maxZoom: Infinity });
     leaflet.fitBounds(this.#bounds(this.#box), { animate: false, padding: [8, 8] });
     const closest = Math.log2(LARGEST_CELL_PIXELS / this.cellMetres);
-    Object.assign(leaflet.options, { minZoom: leaflet.getZoom() - 2, maxZoom: Math.max(leaflet.getZoom() + 1, closest) });
+    Object.assign(leaflet.options, {
+      minZoom: leaflet.getZoom() - 2,
+      maxZoom: Math.max(leaflet.getZoom() + 1, closest),
+    });
     this.#isFitting = false;
     this.#showsAll = true;
   }
@@ -96,7 +112,8 @@ export class GridMap {
     this.#overlays.get(level)?.remove();
     this.#overlays.delete(level);
     // Despite its name, this overlay places any element.
-    const overlay = canvas && L.svgOverlay(canvas, this.#bounds(box), { pane: "tilePane", zIndex: level });
+    const overlay =
+      canvas && L.svgOverlay(canvas, this.#bounds(box), { pane: "tilePane", zIndex: level });
     if (overlay) this.#overlays.set(level, overlay.addTo(this.leaflet));
   }
 }

@@ -15,16 +15,26 @@ export async function observationIds(path) {
 
 /** Each file with those beside it that describe it. A folder may hold other files too. */
 function withSidecars(files) {
-  const isData = (file) => (pathOf(file) === file.name ? !SIDECAR.test(file.name) : ELEVATION.test(file.name));
+  const isData = (file) =>
+    pathOf(file) === file.name ? !SIDECAR.test(file.name) : ELEVATION.test(file.name);
   const describes = (sidecar, file) =>
     SIDECAR.test(sidecar.name) &&
-    [pathOf(file), pathOf(file).replace(/\.\w+$/, "")].includes(pathOf(sidecar).replace(SIDECAR, ""));
+    [pathOf(file), pathOf(file).replace(/\.\w+$/, "")].includes(
+      pathOf(sidecar).replace(SIDECAR, ""),
+    );
   const data = files.filter(isData);
-  if (!data.length) throw new Error(`${files[0].name} is no elevation model or cloud, nor is any other file here.`);
-  return data.map((file) => ({ file, sidecars: files.filter((sidecar) => describes(sidecar, file)) }));
+  if (!data.length)
+    throw new Error(`${files[0].name} is no elevation model or cloud, nor is any other file here.`);
+  return data.map((file) => ({
+    file,
+    sidecars: files.filter((sidecar) => describes(sidecar, file)),
+  }));
 }
 
-const partsOf = (name, { file, sidecars }) => [[name, file], ...sidecars.map((it) => ["sidecar", it])];
+const partsOf = (name, { file, sidecars }) => [
+  [name, file],
+  ...sidecars.map((it) => ["sidecar", it]),
+];
 
 export class Observations {
   /** The ids that the picture leaves out. */
@@ -47,6 +57,7 @@ export class Observations {
 
   async add(path, files) {
     const { bench } = this;
+    bench.notices.verdict(null);
     const taken = await observationIds(path);
     for (const input of withSidecars(files)) {
       const { name } = input.file;
@@ -74,7 +85,9 @@ export class Observations {
     if (!summary.verdict) return;
     const shift = summary.shift?.map((part) => part.toPrecision(3)).join(", ") ?? "none";
     // The other files' reasons stay in sight as warnings.
-    this.bench.notices.verdict(summary, `The alignment of ${name}`, { "Shift in x, y and z": shift });
+    this.bench.notices.verdict(summary, `The alignment of ${name}`, {
+      "Shift in x, y and z": shift,
+    });
   }
 
   show({ ids, mode }) {
@@ -90,8 +103,17 @@ export class Observations {
     const oninput = ({ target }) => this.hidden[target.checked ? "delete" : "add"](id);
     const box = element("input", { type: "checkbox", ariaLabel: `Show ${id}`, oninput });
     const onclick = () => this.bench.act(() => this.#delete(id));
-    const button = element("button", { type: "button", ariaLabel: `Delete ${id}`, onclick }, "Delete");
-    return element("li", {}, element("label", { title: "Untick to see the surface without it" }, box, id), button);
+    const button = element(
+      "button",
+      { type: "button", ariaLabel: `Delete ${id}`, onclick },
+      "Delete",
+    );
+    return element(
+      "li",
+      {},
+      element("label", { title: "Untick to see the surface without it" }, box, id),
+      button,
+    );
   }
 
   async #delete(id) {

@@ -18,8 +18,18 @@ function lineEnd(letter) {
 
 export class Profile {
   #ends = ["A", "B"].map(lineEnd);
-  #lines = [["#000", 5], ["#fff", 2]].map(([color, weight]) => L.polyline([], { color, weight, interactive: false }));
-  #dot = L.circleMarker([0, 0], { radius: 5, color: "#000", weight: 2, fillColor: "#fff", fillOpacity: 1, interactive: false });
+  #lines = [
+    ["#000", 5],
+    ["#fff", 2],
+  ].map(([color, weight]) => L.polyline([], { color, weight, interactive: false }));
+  #dot = L.circleMarker([0, 0], {
+    radius: 5,
+    color: "#000",
+    weight: 2,
+    fillColor: "#fff",
+    fillOpacity: 1,
+    interactive: false,
+  });
   #group = L.layerGroup([...this.#lines, ...this.#ends]);
   #chart = null;
   /** Each is {distance, position, height, low, high, observed}. */
@@ -57,7 +67,9 @@ export class Profile {
     if (!this.map.visibleBox) this.map.fit();
     const [left, bottom, right, top] = this.map.visibleBox;
     const across = [left, right].map((x) => [x, (bottom + top) / 2]);
-    this.#ends.forEach((end, at) => end.setLatLng(this.map.latLng(between(...across, [0.15, 0.85][at]))));
+    this.#ends.forEach((end, at) =>
+      end.setLatLng(this.map.latLng(between(...across, [0.15, 0.85][at]))),
+    );
     this.#joinEnds();
     this.#group.addTo(this.map.leaflet);
   }
@@ -75,20 +87,32 @@ export class Profile {
     const { cell_size: size, bounds: whole } = description;
     const cells = Math.hypot(...from.map((start, axis) => (to[axis] - start) / size[axis]));
     const stride = description.mode === "robot" ? 1 : Math.ceil(cells / MOST_CELLS) || 1;
-    const [count, metres] = [Math.min(MOST_CELLS, Math.ceil(cells / stride)) || 1, this.map.metresBetween(from, to)];
+    const [count, metres] = [
+      Math.min(MOST_CELLS, Math.ceil(cells / stride)) || 1,
+      this.map.metresBetween(from, to),
+    ];
     const samples = Array.from({ length: count + 1 }, (_, index) => {
-      return { distance: (metres * index) / count, position: between(from, to, index / count), height: NaN };
+      return {
+        distance: (metres * index) / count,
+        position: between(from, to, index / count),
+        height: NaN,
+      };
     });
-    const isOnMap = ({ position: [x, y] }) => x >= whole[0] && x < whole[2] && y > whole[1] && y <= whole[3];
+    const isOnMap = ({ position: [x, y] }) =>
+      x >= whole[0] && x < whole[2] && y > whole[1] && y <= whole[3];
     const onMap = samples.filter(isOnMap);
     for (let first = 0; first < onMap.length; first += PIECE_CELLS) {
       const piece = onMap.slice(first, first + PIECE_CELLS);
       const corner = (pick, sign) =>
-        [0, 1].map((axis) => pick(piece[0].position[axis], piece.at(-1).position[axis]) + sign * stride * size[axis]);
+        [0, 1].map(
+          (axis) =>
+            pick(piece[0].position[axis], piece.at(-1).position[axis]) + sign * stride * size[axis],
+        );
       const raster = await read([...corner(Math.min, -1), ...corner(Math.max, 1)], stride);
       if (!raster) return false;
       for (const sample of piece)
-        for (const name of SERIES) sample[name] = raster.arrays[name]?.[raster.cellAt(sample.position)] ?? NaN;
+        for (const name of SERIES)
+          sample[name] = raster.arrays[name]?.[raster.cellAt(sample.position)] ?? NaN;
     }
     Object.assign(this, { samples, units });
     this.#draw();
@@ -105,7 +129,8 @@ export class Profile {
     this.#chart?.mark(sample);
     if (sample) this.#dot.setLatLng(this.map.latLng(sample.position)).addTo(this.map.leaflet);
     else this.#dot.remove();
-    if (this.samples.length) setText(this.root.querySelector("output"), sample ? this.#sampleText(sample) : this.#title());
+    if (this.samples.length)
+      setText(this.root.querySelector("output"), sample ? this.#sampleText(sample) : this.#title());
   }
 
   #title() {
@@ -121,10 +146,19 @@ export class Profile {
   }
 
   get csv() {
-    const names = SERIES.filter((name) => name === "height" || this.samples.some((it) => Number.isFinite(it[name])));
+    const names = SERIES.filter(
+      (name) => name === "height" || this.samples.some((it) => Number.isFinite(it[name])),
+    );
     const field = (value) => (Number.isFinite(value) ? rounded(value, 7) : "");
-    const row = (sample) => [field(sample.distance), ...sample.position, ...names.map((name) => field(sample[name]))];
+    const row = (sample) => [
+      field(sample.distance),
+      ...sample.position,
+      ...names.map((name) => field(sample[name])),
+    ];
     const rows = [["distance_m", "x", "y", ...names], ...this.samples.map(row)];
-    return new Blob(rows.map((fields) => `${fields.join()}\n`), { type: "text/csv" });
+    return new Blob(
+      rows.map((fields) => `${fields.join()}\n`),
+      { type: "text/csv" },
+    );
   }
 }

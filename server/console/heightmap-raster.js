@@ -7,7 +7,8 @@ import { element } from "./dom.js";
 const HEAT = colorScale("#1c1540", "#6a1f6e", "#c43c4e", "#f68d2e", "#fbf3a4");
 const LEVEL_SHADE = 181; // of level ground, under a sun at 45 degrees
 
-function extent(values) {
+/** The least and the greatest value; NaN if there are none. */
+export function extent(values) {
   let [low, high] = [Infinity, -Infinity];
   for (let index = 0; index < values.length; index++) {
     if (values[index] < low) low = values[index];
@@ -16,10 +17,17 @@ function extent(values) {
   return low <= high ? [low, high] : [NaN, NaN];
 }
 
+/** The extent, unless a few stray heights would take a quarter of the colours. */
+function heightRange(values) {
+  const [whole, bulk] = [extent(values), quantiles(values, [0.001, 0.999])];
+  const share = (bulk[1] - bulk[0]) / (whole[1] - whole[0]);
+  return share > 0.05 && share < 0.75 ? bulk : whole;
+}
+
 // These ranges leave out the top 0.5%, since a few blunders would wash out all else.
 const fromZero = (values) => [0, quantiles(values, [0.995])[0] || extent(values)[1]];
-function aboutZero(values) {
-  const reach = fromZero(values.map(Math.abs))[1];
+function aboutZero(values, { decimals }) {
+  const reach = Math.max(fromZero(values.map(Math.abs))[1] || 0, 10 ** -decimals);
   return [-reach, reach];
 }
 
@@ -28,7 +36,7 @@ function aboutZero(values) {
  * map's heights if it `isLength`. One with `relief` is drawn over the hillshade.
  */
 export const LAYERS = {
-  height: { title: "Height", isLength: true, range: extent, relief: true },
+  height: { title: "Height", isLength: true, range: heightRange, relief: true },
   hillshade: { title: "Hillshade", range: () => [0, 255], scale: GREY, decimals: 0 },
   uncertainty: {
     title: "Uncertainty",
@@ -49,7 +57,11 @@ export const LAYERS = {
     range: aboutZero,
     scale: DIVERGING,
   },
-  count: { title: "Observations in a cell", range: (values) => [0, extent(values)[1]], decimals: 0 },
+  count: {
+    title: "Observations in a cell",
+    range: (values) => [0, extent(values)[1]],
+    decimals: 0,
+  },
   slope: { title: "Slope", unit: "°", range: fromZero, scale: HEAT, decimals: 1 },
   traversability: { title: "Traversability", range: () => [0, 1], decimals: 2 },
 };
@@ -64,6 +76,7 @@ export function strideFor(map, [left, bottom, right, top], cells) {
 
 export class Raster {
   #layers = new Map();
+  #painted = {};
 
   constructor({ arrays, summary }, request) {
     this.arrays = Object.fromEntries(Object.entries(arrays).map(([name, it]) => [name, it.values]));
@@ -103,6 +116,12 @@ export class Raster {
 
   /** A canvas with a pixel for each cell. */
   picture(name, colors) {
+    const key = [name, colors.low, colors.high].join();
+    if (this.#painted.key !== key) this.#painted = { key, canvas: this.#paint(name, colors) };
+    return this.#painted.canvas;
+  }
+
+  #paint(name, colors) {
     const { width, height } = this.summary;
     const image = paint(this.values(name), width, height, colors);
     const shades = LAYERS[name].relief ? this.arrays.hillshade : [];
@@ -123,7 +142,7 @@ export class Raster {
 /** The legend's ramp for a layer with these values. */
 export function rampOf(name, values, units) {
   const { title, legend, isLength, unit, range, scale = SEQUENTIAL } = LAYERS[name];
-  const [low, high] = range(values).map((end) => end || 0);
+  const [low, high] = range(values, units).map((end) => end || 0);
   return { title: legend ?? title, unit: isLength ? units.height : unit, low, high, scale };
 }
 
@@ -131,5 +150,10 @@ export function rampOf(name, values, units) {
 export function unitsOf({ height_unit: metres = 1 }, { dz }) {
   const name = metres === 1 ? "m" : Math.abs(metres - 0.3048) < 1e-5 ? "ft" : `× ${metres} m`;
   const decimals = Math.max(2, 1 - Math.floor(Math.log10(dz)));
-  return { height: name, metres, decimals, length: (value) => `${value.toFixed(decimals)} ${name}` };
+  return {
+    height: name,
+    metres,
+    decimals,
+    length: (value) => `${value.toFixed(decimals)} ${name}`,
+  };
 }

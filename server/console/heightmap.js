@@ -2,26 +2,28 @@
 // over it in as much detail as the zoom needs.
 
 import { readResult } from "./arrays.js";
-import { send } from "./client.js";
+import { curlCommand, send } from "./client.js";
 import { counted, element, rounded, showFacts } from "./dom.js";
 import { canvasBlob, chooseFiles } from "./files.js";
 import { GridMap } from "./heightmap-map.js";
 import { observationIds, Observations } from "./heightmap-observations.js";
 import { Profile } from "./heightmap-profile.js";
-import { LAYERS, rampOf, Raster, strideFor, unitsOf } from "./heightmap-raster.js";
+import { extent, LAYERS, rampOf, Raster, strideFor, unitsOf } from "./heightmap-raster.js";
 import { describeWithVersion, Picker } from "./picker.js";
 import { sampleFiles } from "./samples.js";
 import { Workbench } from "./workbench.js";
 
 const PICTURE_CELLS = 500_000;
 const RESTING_MS = 200;
+const SAVED_AS = "estimate.safetensors";
 
 const bench = new Workbench("heightmap", {
   draw,
   probe,
   downloads,
   open: (files) => observations.createMap(files),
-  sample: async () => observations.createMap([...(await sampleFiles("large/town/")).values()], "town"),
+  sample: async () =>
+    observations.createMap([...(await sampleFiles("large/town/")).values()], "town"),
   example: { path: "v1/heightmaps/NAME/estimate", params: { outputs: "hillshade", format: "png" } },
 });
 const { fields } = bench;
@@ -41,7 +43,10 @@ export const refresh = () => picker.refresh();
 async function describe(path) {
   const description = await describeWithVersion(path);
   const known = picker.chosen?.description;
-  return { ...description, ids: known?.etag === description.etag ? known.ids : await observationIds(path) };
+  return {
+    ...description,
+    ids: known?.etag === description.etag ? known.ids : await observationIds(path),
+  };
 }
 
 function facts(description, heights = "…") {
@@ -65,7 +70,10 @@ function estimateParams(layer) {
 }
 
 function requestFor({ path, params }, bounds, stride) {
-  const part = { ...(bounds && { bounds: bounds.map((at) => rounded(at, 12)).join() }), ...(stride > 1 && { stride }) };
+  const part = {
+    ...(bounds && { bounds: bounds.map((at) => rounded(at, 12)).join() }),
+    ...(stride > 1 && { stride }),
+  };
   return { path: `${path}/estimate`, params: { ...params, ...part } };
 }
 
@@ -77,8 +85,10 @@ async function read(request) {
 async function readPicture(kind, view, bounds, stride) {
   const request = requestFor(view, bounds, stride);
   const key = JSON.stringify([view.description.etag, request]);
-  if (kept[kind]?.key !== key)
-    kept[kind] = { key, raster: new Raster(await bench.fetch(request, "estimate.safetensors"), request) };
+  if (kept[kind]?.key !== key) {
+    kept[kind] = { key, raster: new Raster(await bench.fetch(request, SAVED_AS), request) };
+    kept.inCommand = kept[kind].raster;
+  }
   return kept[kind].raster;
 }
 
@@ -87,14 +97,17 @@ async function draw() {
   if (isAnother) {
     observations.hidden.clear();
     fields.profile.checked = false;
-    bench.notices.verdict(null);
   }
   if (!fields.profile.checked) profile.close();
   observations.show(picker.chosen?.description ?? { ids: [] });
-  const layer = fields.layer.value === "difference" && !fields.observation.value ? "height" : fields.layer.value;
+  const layer =
+    fields.layer.value === "difference" && !fields.observation.value
+      ? "height"
+      : fields.layer.value;
   bench.find("#compared").hidden = layer !== "difference";
   if (!picker.chosen) {
     shown = null;
+    bench.notices.verdict(null);
     return bench.showNothing();
   }
 
@@ -105,7 +118,10 @@ async function draw() {
   view.units = unitsOf(view.overview.summary, description);
   if (isAnother) {
     const sides = view.overview.summary.ground_cell_size;
-    map.reset(description, sides.map((side) => (side * view.units.metres) / stride));
+    map.reset(
+      description,
+      sides.map((side) => (side * view.units.metres) / stride),
+    );
   }
   if (view.overview !== shown?.overview) show(view);
   map.cover(description.bounds);
@@ -125,16 +141,19 @@ function show(view) {
   const ramp = rampOf(layer, box ? finest.valuesIn(layer, box) : overview.values(layer), units);
   for (const [level, raster] of [overview, detail].entries())
     map.setPicture(level, raster?.picture(layer, ramp), raster?.summary.bounds);
-  bench.legend((view.ramp = ramp));
+  const [low, high] = extent(overview.arrays.height);
+  const hasHeights = low <= high;
+  view.ramp = ramp;
+  bench.legend(...(hasHeights || detail ? [ramp] : []));
+  if (kept.inCommand !== finest) bench.command.show(curlCommand(finest.request, SAVED_AS));
+  kept.inCommand = finest;
 
-  const { low, high } = rampOf("height", overview.values("height"), units);
   const range = `${overview.stride > 1 ? "about " : ""}${low.toFixed(units.decimals)} to ${units.length(high)}`;
-  const hasHeights = overview.values("height").some(Number.isFinite);
   showFacts(bench.find(".resources .facts"), facts(description, hasHeights ? range : "none"));
   const total = counted(description.ids.length, "observation");
   const caption = [
     view.params.without ? `${finest.summary.observations} of ${total}` : total,
-    finest.stride > 1 && `preview, 1 cell in ${finest.stride}`,
+    finest.stride > 1 && `preview at 1/${finest.stride} resolution`,
   ];
   bench.show(caption.filter(Boolean).join(" · "), finest.summary.warnings);
 }
@@ -143,7 +162,8 @@ async function measureProfile(view) {
   if (profile.root.hidden) profile.open();
   const key = JSON.stringify([view.description.etag, view.params, profile.line]);
   if (kept.profile === key && profile.samples.length) return;
-  const readPiece = (bounds, stride) => (bench.stale ? null : read(requestFor(view, bounds, stride)));
+  const readPiece = (bounds, stride) =>
+    bench.stale ? null : read(requestFor(view, bounds, stride));
   kept.profile = null;
   profile.root.classList.add("measuring");
   if (await profile.measure(view.description, view.units, readPiece)) kept.profile = key;
@@ -158,15 +178,25 @@ function probe(x, y) {
   const decimals = Math.max(0, 1 - Math.floor(Math.log10(Math.min(...size))));
   const place = position.map((at, axis) => `${"xy"[axis]} ${at.toFixed(decimals)}`).join(", ");
   clearTimeout(kept.timer);
-  if (position.some((at, axis) => at < bounds[axis] || at >= bounds[2 + axis])) return `${place}: outside the map`;
-  const rasters = [kept.cell?.overview === shown.overview && kept.cell.raster, shown.detail, shown.overview];
+  if (position.some((at, axis) => at < bounds[axis] || at >= bounds[2 + axis]))
+    return `${place}: outside the map`;
+  const rasters = [
+    kept.cell?.overview === shown.overview && kept.cell.raster,
+    shown.detail,
+    shown.overview,
+  ];
   const raster = rasters.find((each) => each && each.cellAt(position) >= 0);
   if (raster?.stride !== 1) {
-    const middle = position.map((at, axis) => origin[axis] + (Math.floor((at - origin[axis]) / size[axis]) + 0.5) * size[axis]);
+    const middle = position.map(
+      (at, axis) =>
+        origin[axis] + (Math.floor((at - origin[axis]) / size[axis]) + 0.5) * size[axis],
+    );
     const around = [-1, 1].flatMap((sign) => middle.map((at, axis) => at + sign * size[axis]));
     kept.timer = setTimeout(() => readCell(shown, around), RESTING_MS);
   }
-  return raster ? `${place}: ${raster.stride > 1 ? "about " : ""}${cellText(raster, raster.cellAt(position))}` : place;
+  return raster
+    ? `${place}: ${raster.stride > 1 ? "about " : ""}${cellText(raster, raster.cellAt(position))}`
+    : place;
 }
 
 async function readCell(view, bounds) {
@@ -185,26 +215,41 @@ function cellText(raster, cell) {
   if (layer === "height" || layer === "hillshade") return surface;
   const { title, isLength, decimals, unit = "" } = LAYERS[layer];
   const value = raster.values(layer)[cell];
-  const text = Number.isNaN(value) ? "none" : isLength ? units.length(value) : value.toFixed(decimals) + unit;
+  const text = Number.isNaN(value)
+    ? "none"
+    : isLength
+      ? units.length(value)
+      : value.toFixed(decimals) + unit;
   return `${surface}, ${title.toLowerCase()} ${text}`;
 }
 
 function downloads() {
   const { path, params, layer, overview, detail, ramp } = shown;
   const name = path.split("/").at(-1);
-  const outputs = params.outputs.split(",").filter((it) => it !== "hillshade" || layer === it).join();
-  const tiff = (bounds) => requestFor({ path, params: { ...params, outputs, format: "tiff" } }, bounds, 1);
+  const outputs = params.outputs
+    .split(",")
+    .filter((it) => it !== "hillshade" || layer === it)
+    .join();
+  const tiff = (bounds) =>
+    requestFor({ path, params: { ...params, outputs, format: "tiff" } }, bounds, 1);
   const box = map.visibleBox;
   const picture = () => canvasBlob((detail ?? overview).picture(layer, ramp));
   return [
     { label: "Whole map (GeoTIFF)", name: `${name}.tif`, request: tiff(null) },
     box && { label: "Part in view (GeoTIFF)", name: `${name}-part.tif`, request: tiff(box) },
     { label: "Picture (PNG)", name: `${name}-${layer}.png`, blob: picture },
-    profile.samples.length && { label: "Profile (CSV)", name: `${name}-profile.csv`, blob: () => profile.csv },
+    profile.samples.length && {
+      label: "Profile (CSV)",
+      name: `${name}-profile.csv`,
+      blob: () => profile.csv,
+    },
   ].filter(Boolean);
 }
 
-fields.layer.append(...Object.entries(LAYERS).map(([value, { title }]) => element("option", { value }, title)));
+fields.layer.append(
+  ...Object.entries(LAYERS).map(([value, { title }]) => element("option", { value }, title)),
+);
+fields.resource.addEventListener("change", () => bench.notices.verdict(null));
 fields.beta.addEventListener("input", () => (fields.measured.checked = false));
 bench.find("#compared").hidden = true;
 bench.find(".zoom-in").onclick = () => map.leaflet.zoomIn();

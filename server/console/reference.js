@@ -18,7 +18,10 @@ function paragraph(text, properties = {}) {
 
 function routeWords({ method, path }) {
   const pieces = path.split(/(?=\/)/).flatMap((piece) => [piece, element("wbr")]);
-  return [element("span", { className: `method ${method}` }, method), element("span", {}, ...pieces)];
+  return [
+    element("span", { className: `method ${method}` }, method),
+    element("span", {}, ...pieces),
+  ];
 }
 
 function routeLink(route, link = route.id, ...more) {
@@ -27,6 +30,8 @@ function routeLink(route, link = route.id, ...more) {
 
 function fieldRow({ name, link, values, fallback, required, meaning, fields = [] }) {
   const head = element("div", { className: "head" }, element("a", { href: `#${link}` }, name));
+  const parents = link.split("/").at(-1).slice(0, -name.length);
+  head.firstChild.prepend(element("span", { className: "note" }, parents));
   head.append(element("span", {}, values));
   if (fallback !== undefined) head.append(element("span", {}, `default: ${fallback}`));
   if (required) head.append(element("span", { className: "required" }, "required"));
@@ -65,7 +70,12 @@ function fillOverview() {
 
 function fillRoute(route) {
   const link = (href, words) => element("a", { href }, words);
-  const common = ["See also the ", link("#/errors", "errors"), " and ", link("#/headers", "headers")];
+  const common = [
+    "See also the ",
+    link("#/errors", "errors"),
+    " and ",
+    link("#/headers", "headers"),
+  ];
   find("#route").dataset.id = route.id;
   find("#route").replaceChildren(
     element("a", { className: "back", href: "#" }, "← All routes"),
@@ -114,7 +124,12 @@ function searchEntries() {
   const inSections = (route, sections) =>
     sections.flatMap(({ unsearched, fields }) => (unsearched ? [] : within(route, fields)));
   return [
-    ...reference.routes.map((route) => ({ route, link: route.id, name: "", meaning: route.summary })),
+    ...reference.routes.map((route) => ({
+      route,
+      link: route.id,
+      name: "",
+      meaning: route.summary,
+    })),
     ...reference.common.flatMap((it) => inSections({ method: "", path: it.title }, [it])),
     ...reference.routes.flatMap((route) => inSections(route, route.sections)),
   ];

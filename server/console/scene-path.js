@@ -6,7 +6,7 @@ import { LineSegmentsGeometry } from "./LineSegmentsGeometry.js";
 import { element } from "./dom.js";
 import * as THREE from "./three.module.js";
 
-export const COLORS = { path: "#ffb454", lost: "#ff4d6a", loop: "#3ee6c4", camera: "#ffffff" };
+export const COLORS = { path: "#ffb454", lost: "#ff4d6a", loop: "#3ee6c4", camera: "#4da3ff" };
 // What is drawn of the path shows through walls.
 const ON_TOP = { depthTest: false, transparent: true };
 
@@ -87,9 +87,24 @@ export class Path {
     const placed = frames.flatMap(({ status }, index) => (status === "lost" ? [] : [index]));
     const steps = placed.slice(1).map((frame, index) => [placed[index], frame]);
     const runs = lostRuns(frames);
-    setPoints(this.#parts.path, steps.filter(([from, to]) => to === from + 1).flat().map(at));
-    setPoints(this.#parts.gaps, steps.filter(([from, to]) => to > from + 1).flat().map(at));
-    setPoints(this.#parts.losses, runs.map(({ first }) => at(first)));
+    setPoints(
+      this.#parts.path,
+      steps
+        .filter(([from, to]) => to === from + 1)
+        .flat()
+        .map(at),
+    );
+    setPoints(
+      this.#parts.gaps,
+      steps
+        .filter(([from, to]) => to > from + 1)
+        .flat()
+        .map(at),
+    );
+    setPoints(
+      this.#parts.losses,
+      runs.map(({ first }) => at(first)),
+    );
     setPoints(this.#parts.loops, loops.flat().map(at));
     setPoints(this.#parts.loopEnds, loops.flat().map(at));
     setPoints(this.#parts.camera, frames.length ? this.#cameraOutline(description) : []);
@@ -106,15 +121,21 @@ export class Path {
     this.events = [...runs.map(loss), ...loops.map(loop)].sort((a, b) => a.frames[0] - b.frames[0]);
   }
 
-  /** The latest frame's pyramid. A lidar has none, and gets its three axes. */
-  #cameraOutline({ camera, lidar, max_depth: reach }) {
+  /** The latest frame's pyramid. */
+  #cameraOutline({ camera, max_depth: reach }) {
     const placed = (point) =>
       new THREE.Vector3(...point).multiplyScalar(reach / 25).applyMatrix4(this.poses.at(-1));
     const apex = [0, 0, 0];
-    if (lidar) return [apex, [1, 0, 0], apex, [0, 1, 0], apex, [0, 0, 1]].map(placed);
     const [fx, , , , fy] = camera.K.flat();
     const [x, y] = [camera.width / fx / 2, camera.height / fy / 2];
-    const corners = [[-x, -y, 1], [x, -y, 1], [x, y, 1], [-x, y, 1]];
-    return corners.flatMap((corner, side) => [apex, corner, corner, corners.at(side - 1)]).map(placed);
+    const corners = [
+      [-x, -y, 1],
+      [x, -y, 1],
+      [x, y, 1],
+      [-x, y, 1],
+    ];
+    return corners
+      .flatMap((corner, side) => [apex, corner, corner, corners.at(side - 1)])
+      .map(placed);
   }
 }

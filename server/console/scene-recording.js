@@ -42,10 +42,20 @@ export async function readRecording(files) {
   const images = files.filter(({ name }) => /\.(png|jpe?g)$/i.test(name));
   const kinds = await Promise.all(images.map(isDepth));
   const warnings = [];
-  const depths = mainFolder(images.filter((_, at) => kinds[at]), "depth frames", warnings);
-  const photos = mainFolder(images.filter((_, at) => !kinds[at]), "photos", warnings);
+  const depths = mainFolder(
+    images.filter((_, at) => kinds[at]),
+    "depth frames",
+    warnings,
+  );
+  const photos = mainFolder(
+    images.filter((_, at) => !kinds[at]),
+    "photos",
+    warnings,
+  );
   if (!depths.length)
-    throw new Error(`${files[0].name} is no depth frame, nor is any other file here. Depth frames are 16-bit grey PNGs.`);
+    throw new Error(
+      `${files[0].name} is no depth frame, nor is any other file here. Depth frames are 16-bit grey PNGs.`,
+    );
 
   const numbers = depths.map(numberOf);
   const isTimed = numbers.every(Number.isFinite) && !numbers.every(Number.isInteger);
@@ -53,10 +63,13 @@ export async function readRecording(files) {
   const colors = photosOf(depths, photos, isTimed);
   const bare = colors.filter((color) => !color).length;
   if (photos.length && bare)
-    warnings.push(`No photo has the number or time of ${counted(bare, "frame")}, which got no colour.`);
+    warnings.push(
+      `No photo has the number or time of ${counted(bare, "frame")}, which got no colour.`,
+    );
 
   const calibrations = files.filter(({ name }) => CALIBRATION.test(name));
-  if (calibrations.length > 1) warnings.push(`The camera is taken from ${pathOf(calibrations[0])}.`);
+  if (calibrations.length > 1)
+    warnings.push(`The camera is taken from ${pathOf(calibrations[0])}.`);
   const frames = depths.map((depth, index) => {
     return { depth, color: colors[index], timestamp: isTimed ? numberOf(depth) : undefined };
   });

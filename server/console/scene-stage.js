@@ -8,6 +8,7 @@ import * as THREE from "./three.module.js";
 const SLOW_FRAME_MS = 70;
 const REST_MS = 250;
 const RADIANS_A_KEY = Math.PI / 24;
+const FILLED_SHARE = 0.85;
 const ZOOM_A_STEP = 1.25;
 const ZOOM_KEYS = { "+": 1, "=": 1, "-": -1 };
 export const UP = new THREE.Vector3(0, 1, 0);
@@ -35,7 +36,7 @@ export class Stage {
     const context = this.canvas.getContext("webgl2", { preserveDrawingBuffer: true, alpha: false });
     if (!context) throw new Error("This view needs WebGL 2, which this browser has turned off.");
     this.renderer = new THREE.WebGLRenderer({ canvas: this.canvas, context });
-    this.#scene.background = new THREE.Color("#0a0d12");
+    this.#scene.background = new THREE.Color("#1c2430");
     this.#scene.add(this.world);
     parent.append(this.canvas);
     parent.classList.add("steerable");
@@ -58,16 +59,23 @@ export class Stage {
     return this.draw();
   }
 
-  /** Looks at a point from `direction`, from just so far that all the `corners` are in sight. */
-  frame(target, corners, direction) {
-    const turn = new THREE.Matrix4().lookAt(direction, new THREE.Vector3(), UP).transpose();
-    const tangent = Math.tan(THREE.Math.degToRad(this.camera.fov / 2));
+  /** Looks from `direction`, from the nearest place that has all the points in sight. */
+  frame(points, direction) {
+    const turn = new THREE.Matrix4().lookAt(direction, new THREE.Vector3(), UP);
+    const back = turn.clone().transpose();
+    const seen = points.map((point) => point.clone().applyMatrix4(back));
+    const tangent = FILLED_SHARE * Math.tan(THREE.Math.degToRad(this.camera.fov / 2));
     const aspect = this.parent.clientWidth / this.parent.clientHeight || 1;
-    const distance = corners.reduce((most, corner) => {
-      const { x, y, z } = corner.clone().sub(target).applyMatrix4(turn);
-      return Math.max(most, z + Math.max(Math.abs(x) / aspect, Math.abs(y)) / tangent);
-    }, 1e-3);
-    return this.look(direction.clone().setLength(distance).add(target), target);
+    // Two opposite sides of the view, each pushed against the points, meet at the eye.
+    const meet = (axis, slope) => {
+      const push = (sign) =>
+        seen.reduce((most, it) => Math.max(most, sign * it[axis] + slope * it.z), -Infinity);
+      return [(push(1) - push(-1)) / 2, (push(1) + push(-1)) / 2 / slope];
+    };
+    const [[x, zForWidth], [y, zForHeight]] = [meet("x", tangent * aspect), meet("y", tangent)];
+    const eye = new THREE.Vector3(x, y, Math.max(zForWidth, zForHeight));
+    const target = eye.clone().setZ(seen.reduce((sum, { z }) => sum + z, 0) / seen.length);
+    return this.look(eye.applyMatrix4(turn), target.applyMatrix4(turn));
   }
 
   /** Moves the camera sideways until it orbits a point. */
@@ -143,10 +151,17 @@ export class Stage {
     const { clientWidth: width, clientHeight: height } = this.parent;
     if (!width || !height) return;
     const ratio = Math.min(devicePixelRatio, 2);
-    if (this.canvas.width !== Math.floor(width * ratio) || this.canvas.height !== Math.floor(height * ratio))
+    if (
+      this.canvas.width !== Math.floor(width * ratio) ||
+      this.canvas.height !== Math.floor(height * ratio)
+    )
       this.renderer.setDrawingBufferSize(width, height, ratio);
     const distance = this.camera.position.distanceTo(this.controls.target);
-    Object.assign(this.camera, { aspect: width / height, near: distance / 100, far: distance * 1e4 });
+    Object.assign(this.camera, {
+      aspect: width / height,
+      near: distance / 100,
+      far: distance * 1e4,
+    });
     this.camera.updateProjectionMatrix();
     this.view.prepare(draft, width, height);
     this.renderer.render(this.#scene, this.camera);

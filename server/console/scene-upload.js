@@ -29,7 +29,11 @@ async function stream(bench, picker, path, frames) {
   for (const batch of batches(frames)) {
     if (isStopped) break;
     bench.say(`Fusing frame ${sent + 1} of ${frames.length}…`, () => (isStopped = true));
-    const { warnings } = await json({ method: "POST", path: `${path}/frames`, ...requestFor(batch) });
+    const { warnings } = await json({
+      method: "POST",
+      path: `${path}/frames`,
+      ...requestFor(batch),
+    });
     // Batches repeat a warning with other numbers in it.
     const kindOf = (text) => text.replace(/[\d.]+/g, "");
     for (const text of warnings) if (!warned.has(kindOf(text))) warned.set(kindOf(text), text);
@@ -41,7 +45,10 @@ async function stream(bench, picker, path, frames) {
 }
 
 function typedCamera(text) {
-  const numbers = text.trim().split(/[\s,;]+/).map(Number);
+  const numbers = text
+    .trim()
+    .split(/[\s,;]+/)
+    .map(Number);
   if (numbers.length !== 4 || !numbers.every(Number.isFinite))
     throw new Error("The camera needs four numbers, in pixels: fx fy cx cy.");
   const [fx, fy, cx, cy] = numbers;

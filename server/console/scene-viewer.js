@@ -8,7 +8,9 @@ import { guessUp } from "./scene-up.js";
 import * as THREE from "./three.module.js";
 
 const NEAR_PIXELS = 9;
-const FRAMED_POINTS = 500;
+const FRAMED_POINTS = 2000;
+const RAISED_BY = Math.PI / 18;
+const STEEPEST = Math.PI / 5; // from straight above
 // Stray pieces of surface must decide neither the view nor the colour scale.
 const BULK = [0.01, 0.99];
 
@@ -42,14 +44,16 @@ export class Viewer {
     this.description = description;
     const { position, normal } = this.surface.points.geometry.attributes;
     if (up !== undefined)
-      this.#up = up ? new THREE.Vector3(...up) : guessUp(this.path.poses, normal, description.lidar);
+      this.#up = up ? new THREE.Vector3(...up) : guessUp(this.path.poses, normal);
     this.stage.world.quaternion.setFromUnitVectors(this.#up, UP);
     this.stage.world.updateMatrixWorld(true);
     const sample = position.clone();
     this.stage.world.matrixWorld.applyToBufferAttribute(sample);
     const along = (axis) => sample.array.filter((_, index) => index % 3 === axis);
     const ranges = [0, 1, 2].map((axis) => quantiles(along(axis), BULK));
-    const box = new THREE.Box3(...[0, 1].map((end) => new THREE.Vector3(...ranges.map((it) => it[end]))));
+    const box = new THREE.Box3(
+      ...[0, 1].map((end) => new THREE.Vector3(...ranges.map((it) => it[end]))),
+    );
     const count = Math.min(FRAMED_POINTS, sample.count);
     const spread = (_, index) =>
       new THREE.Vector3().fromBufferAttribute(sample, Math.floor((index * sample.count) / count));
@@ -66,28 +70,33 @@ export class Viewer {
   #sight(frame) {
     const pose = this.stage.world.matrixWorld.clone();
     pose.multiply(this.path.poses.at(frame) ?? new THREE.Matrix4());
-    return [column(pose, 3), column(pose, this.description.lidar ? 0 : 2)];
+    return [column(pose, 3), column(pose, 2)];
   }
 
   /** From a little behind and above a frame's camera. */
   lookOver(frame) {
     const [position, forward] = this.#sight(frame);
     const length = this.description.max_depth / 4;
-    const eye = position.clone().addScaledVector(forward, -length).addScaledVector(UP, length / 3);
+    const eye = position
+      .clone()
+      .addScaledVector(forward, -length)
+      .addScaledVector(UP, length / 3);
     this.stage.look(eye, position.addScaledVector(forward, length));
   }
 
-  /** Shows all of the scene, from behind the first frame, at so many degrees above the level. */
-  lookAtAll(degrees) {
-    const onPath = this.path.poses.map((_, frame) => this.#sight(frame)[0]);
-    const points = [...this.#bulk, ...onPath];
+  /** Shows all of the scene: from straight above, or from behind and above its cameras. */
+  lookAtAll(fromAbove) {
     if (!this.#bulk.length) return this.lookOver(-1);
-    const { x, z } = this.#sight(0)[1];
-    const polar = THREE.Math.degToRad(90 - degrees);
-    const direction = new THREE.Vector3().setFromSphericalCoords(1, polar, Math.atan2(-x, -z));
-    const centre = new THREE.Box3().setFromPoints(points).getCenter(new THREE.Vector3());
-    const roomier = points.map((point) => point.clone().lerp(centre, -0.15));
-    this.stage.frame(centre, roomier, direction);
+    const sights = this.path.poses.map((_, frame) => this.#sight(frame));
+    const back = sights.reduce((sum, [, forward]) => sum.sub(forward), new THREE.Vector3());
+    const direction = new THREE.Spherical().setFromVector3(back);
+    // A camera that looked all round has walls on every side, which must be looked over.
+    const roundness = 1 - back.clone().setY(0).length() / sights.length;
+    const polar = Math.min(direction.phi, Math.PI / 2) - RAISED_BY;
+    direction.phi = fromAbove ? 1e-3 : Math.max(STEEPEST, polar - (roundness * Math.PI) / 4);
+    direction.radius = 1;
+    const points = [...this.#bulk, ...sights.map(([position]) => position)];
+    this.stage.frame(points, new THREE.Vector3().setFromSpherical(direction));
   }
 
   /** The point of the surface at a place on the screen, in the stage's axes. */

@@ -55,7 +55,10 @@ async function draw() {
   listEvents();
   const last = shown.frames.at(-1);
   bench.notices.verdict(last?.status === "lost" ? last : null, "The latest frame is lost.");
-  const counts = [counted(shown.frames.length, "frame"), counted(viewer.surface.triangles, "triangle")];
+  const counts = [
+    counted(shown.frames.length, "frame"),
+    counted(viewer.surface.triangles, "triangle"),
+  ];
   bench.show(counts.join(" · "), shown.warnings);
   await applySettings();
 }
@@ -111,16 +114,22 @@ function applySettings() {
   const coloring = lacksPhotos ? "shaded" : fields.coloring.value;
   viewer.surface.setColoring(coloring, heights);
   viewer.path.group.visible = fields.path.checked;
-  showLegend(coloring, heights.map((height) => height + viewer.originHeight));
+  showLegend(
+    coloring,
+    heights.map((height) => height + viewer.originHeight),
+  );
   if (viewpoint === "follow") viewer.lookOver(-1);
-  else if (viewpoint !== "free") viewer.lookAtAll(viewpoint === "above" ? 89.9 : 35);
+  else if (viewpoint !== "free") viewer.lookAtAll(viewpoint === "above");
   return viewer.stage.draw();
 }
 
 function showLegend(coloring, [low, high]) {
   const ofSurface = {
     height: [{ title: "Height", unit: "m", low, high, scale: SEQUENTIAL }],
-    normals: Object.entries(AXIS_COLORS).map(([axis, color]) => ({ title: `faces ${axis}`, color })),
+    normals: Object.entries(AXIS_COLORS).map(([axis, color]) => ({
+      title: `faces ${axis}`,
+      color,
+    })),
   };
   const marks = [
     { title: "lost", color: COLORS.lost },
@@ -142,7 +151,11 @@ function positionText(position) {
 function probe(x, y) {
   if (!shown || (viewer.stage.isHeld && bench.picture.ariaBusy === "true")) return null;
   const { events, poses } = viewer.path;
-  const marked = viewer.frameAt(x, y, events.flatMap(({ frames }) => frames));
+  const marked = viewer.frameAt(
+    x,
+    y,
+    events.flatMap(({ frames }) => frames),
+  );
   if (marked !== undefined) return events.find(({ frames }) => frames.includes(marked)).text;
   const frame = viewer.frameAt(x, y, poses.keys());
   if (frame !== undefined) {
@@ -178,7 +191,8 @@ bench.find(".fit").onclick = () => {
   fields.viewpoint.value = "whole";
   applySettings();
 };
-bench.find(".choose-folder").onclick = () => chooseFiles((files) => bench.open(files), { folder: true });
+bench.find(".choose-folder").onclick = () =>
+  chooseFiles((files) => bench.open(files), { folder: true });
 bench.picture.ondblclick = ({ offsetX, offsetY }) => {
   const point = viewer.pointAt(offsetX, offsetY);
   if (point) viewer.stage.centreOn(point);

@@ -4,8 +4,10 @@ With RAYMILL_SCREENSHOTS set to a folder, it leaves screenshots there. `pytest -
 the large cases take, in a Chromium that draws in software.
 """
 
+import itertools
 import os
 import re
+import shutil
 import time
 from pathlib import Path
 
@@ -15,6 +17,12 @@ from harness import DATA, Server
 from harness.console import DESKTOP, PHONE, Console
 
 SURVEYS = sorted(DATA.glob("elevation/patterson_branch_*.tif"))
+WIDTHS = {"desktop": DESKTOP, "phone": PHONE}
+RECORDINGS = {
+    "desk_loop": (193, {"intrinsics": "615 615 320 240"}),
+    "fr1_rpy": (722, {"intrinsics": "517.3 516.5 318.6 255.3", "depth_scale": 5000}),
+    "realsense_loop": (827, {"voxel_size": 0.02}),
+}
 # Frames that the canvas has finished, and the page's longest pause, since this was last run.
 WATCH = """(() => {
   const seen = window.watched ?? {};
@@ -58,53 +66,52 @@ def timed(page, label, action):
     print(f"{label}: {time.perf_counter() - start:.2f} s")
 
 
-def drop_recording(page, server, name, frames, **settings):
+def thinned(folder, copy, step):
+    """A copy of a recording with every so many frames."""
+    for images in "depth", "color":
+        (copy / images).mkdir(parents=True)
+        for file in sorted((folder / images).iterdir())[::step]:
+            shutil.copy(file, copy / images)
+    shutil.copy(folder / "camera_intrinsic.json", copy)
+    return copy
+
+
+def check_position(page, curl, scene):
+    """What the cursor reads lies on the server's surface."""
+    gaps = []
+    for right, down in itertools.product(range(-120, 121, 40), repeat=2):
+        page.hover(".picture", right, down)
+        if found := re.match(r"x (\S+), y (\S+), z (\S+) m", page.read(".readout")):
+            query = {"points": [[float(part) for part in found.groups()]]}
+            gaps.append(abs(curl.post(f"{scene}/query", query).arrays["distance"][0]))
+    assert len(gaps) > 5 and np.nanmedian(gaps) < 0.002
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_a_dropped_recording_grows_into_the_servers_mesh(page, server, name, tmp_path):
+    (frames, settings), folder, scene = RECORDINGS[name], recording(name), f"/v1/scenes/{name}"
     page.show("scene")
     for field, value in settings.items():
         page.fill(f"[name={field}]", value)
-    page.drop(".stage", recording(name))
+    is_long = name == "realsense_loop"
+    page.drop(".stage", thinned(folder, tmp_path / name, 3) if is_long else folder)
     page.wait_for(".caption", "triangles")
     page.wait_until(lambda: int(page.read(".caption").split()[0]) > frames / 3, "growth")
     page.keep_screenshot(f"scene-{name}-growing")
     page.wait_for(".caption", f"{frames} frames")
     page.wait_until_idle()
-    whole = server.curl.get(f"/v1/scenes/{name}/mesh?outputs=vertices").ok().summary
+    whole = server.curl.get(f"{scene}/mesh?outputs=vertices").ok().summary
     assert f"{whole['triangles']:,} triangles" in page.read(".caption")
-    assert server.curl.get(f"/v1/scenes/{name}").json["colored"]
-
-
-def check_position(page, server, name):
-    """What the cursor reads lies on the server's surface."""
-    page.click("[name=path]")
-    page.wait_until_idle()
-    for right in range(0, 150, 10):
-        page.hover(".picture", right, 10)
-        if found := re.match(r"x (\S+), y (\S+), z (\S+) m", page.read(".readout")):
-            break
-    query = {"points": [[float(part) for part in found.groups()]]}
-    assert abs(server.curl.post(f"/v1/scenes/{name}/query", query).arrays["distance"][0]) < 0.005
-    page.click("[name=path]")
-    page.wait_until_idle()
-
-
-@pytest.mark.parametrize(
-    "name, frames, settings",
-    [
-        ("desk_loop", 193, {"intrinsics": "615 615 320 240"}),
-        ("fr1_rpy", 722, {"intrinsics": "517.3 516.5 318.6 255.3", "depth_scale": 5000}),
-        ("realsense_loop", 2480, {"voxel_size": 0.02}),
-    ],
-    ids=["desk_loop", "fr1_rpy", "realsense_loop"],
-)
-def test_a_dropped_recording_grows_into_the_servers_mesh(page, server, name, frames, settings):
-    drop_recording(page, server, name, frames, **settings)
-    loops = server.curl.get(f"/v1/scenes/{name}/trajectory?loops=true&count=1").json["loops"]
-    print(name, page.read(".caption"), loops, server.curl.get(f"/v1/scenes/{name}").json["loops"])
+    assert server.curl.get(scene).json["colored"]
+    loops = server.curl.get(f"{scene}/trajectory?loops=true&count=1").json["loops"]
     assert (page.read("#scene-events") or "").count("Loop from frame") == len(loops)
-    for width, size in ("desktop", DESKTOP), ("phone", PHONE):
+    assert loops or not is_long
+
+    for width, size in WIDTHS.items():
         page.show("scene", size)
         page.wait_for(".caption", "triangles")
-        check_position(page, server, name)
+        page.wait_until_idle()
+        check_position(page, server.curl, scene)
         page.hover(".picture", 0, 10)
         page.keep_screenshot(f"scene-{name}-{width}")
         page.fill("[name=coloring]", "height")
@@ -115,23 +122,23 @@ def test_a_dropped_recording_grows_into_the_servers_mesh(page, server, name, fra
 
 
 def test_a_mesh_of_two_million_triangles(page, server):
-    folder, scene = recording("desk_loop"), "/v1/scenes/fine"
-    camera = {"width": 640, "height": 480, "K": [615, 0, 320, 0, 615, 240, 0, 0, 1]}
-    server.curl.put(scene, {"camera": camera, "voxel_size": 0.006, "durable": False}).ok()
+    folder, scene = recording("fr1_rpy"), "/v1/scenes/fine"
+    camera = {"width": 640, "height": 480, "K": [517.3, 0, 318.6, 0, 516.5, 255.3, 0, 0, 1]}
+    settings = {"camera": camera, "depth_scale": 5000, "voxel_size": 0.005, "durable": False}
+    server.curl.put(scene, settings).ok()
+    frames = np.genfromtxt(folder / "rgbd_assoc.txt", str)[::2].tolist()
 
-    def add(depths):
-        photos = [folder / "rgb" / path.name.replace("depth", "rgb") for path in depths]
-        parts = [("depth", path) for path in depths] + [("color", path) for path in photos]
+    def add(count):
+        parts = [("depth", folder / row[3]) for row in frames[:count]]
+        parts += [("color", folder / row[1]) for row in frames[:count]]
         server.curl.post(f"{scene}/frames", parts=parts).ok()
+        del frames[:count]
 
     def triangles():
         return server.curl.get(f"{scene}/mesh?outputs=vertices").ok().summary["triangles"]
 
-    depths = sorted((folder / "depths").iterdir())
     while triangles() < 2e6:
-        assert depths
-        add(depths[:10])
-        del depths[:10]
+        add(10)
     caption = f"{triangles():,} triangles"
     timed(
         page, f"{caption} shown", lambda: (page.show("scene"), page.wait_for(".caption", caption))
@@ -151,17 +158,15 @@ def test_a_mesh_of_two_million_triangles(page, server):
     timed(page, "a reading", lambda: page.hover(".picture", 5, 5))
     page.keep_screenshot("scene-two-million")
 
-    add(depths[:1])
+    add(1)
     caption = f"{triangles():,} triangles"
     timed(page, "one more frame, with the poll", lambda: page.wait_for(".caption", caption))
     print(page.read(".timing"), "· longest pause", page.evaluate(WATCH)["pause"], "ms")
 
 
-@pytest.mark.parametrize(
-    "width, size", [("desktop", DESKTOP), ("phone", PHONE)], ids=["desktop", "phone"]
-)
-def test_real_surveys_are_compared(page, server, tmp_path, width, size):
-    page.show("heightmap", size)
+@pytest.mark.parametrize("width", WIDTHS)
+def test_real_surveys_are_compared(page, server, tmp_path, width):
+    page.show("heightmap", WIDTHS[width])
     page.drop(".stage", *SURVEYS)
     page.wait_for(".caption", "3 observations")
     page.wait_until_idle()

@@ -82,6 +82,8 @@ def test_a_new_part_is_joined_on_and_repeats_through_restarts(curl, name, lap):
     corrected = trajectory(curl, scene)
     assert [frame["status"] for frame in corrected[1:]] == ["tracked"] * (len(live) - 1)
     assert misses(corrected, true)[0].max() < 0.03 and curl.get(scene).json["lost_frames"] == 0
+    [[known, found]] = curl.get(f"{scene}/trajectory?loops=true").json["loops"]
+    assert known < 4 < found <= join
     assert len(curl.get(f"{scene}/trajectory?format=tum").body.splitlines()) == len(live)
     whole = vertices(curl, scene)
     assert share_astray(whole) < 0.02 and np.sum(whole[:, 0] < -1) > 1000

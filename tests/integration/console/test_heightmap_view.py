@@ -140,7 +140,7 @@ def test_a_large_map_is_previewed_and_sharpens(page, server):
     path = "/v1/heightmaps/large"
     server.curl.put(path, {"width": 1000, "height": 750, "z_min": -1, "z_max": 10}).ok()
     server.curl.put(f"{path}/observations/a", body=heights).ok()
-    page.wait_for(".caption", "preview, 1 cell in 2")
+    page.wait_for(".caption", "preview at 1/2 resolution")
     page.wait_until_idle()
     # The preview holds only odd columns, so an even one's height comes from the cell itself.
     even = next(it for right in range(9) if 0.1 < (it := reading(page, right))[0] % 2 < 0.9)

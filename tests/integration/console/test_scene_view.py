@@ -33,11 +33,20 @@ def wait_for_mesh(page, curl, scene):
     page.wait_until_idle()
 
 
-def change_after(page, action):
+def wait_for_change(page, action):
     before = page.pixels()
     action()
+    page.wait_until(lambda: np.abs(page.pixels() - before).mean() > 1, "another picture")
     page.wait_until_idle()
-    return np.abs(page.pixels() - before).mean()
+
+
+def height_range(page):
+    page.fill("[name=coloring]", "height")
+    page.wait_until_idle()
+    return [
+        float(end)
+        for end in re.match(r"(\S+)\s+Height \(m\)\s+(\S+)", page.read(".legend")).groups()
+    ]
 
 
 def position(page):
@@ -51,11 +60,11 @@ def test_the_sample_is_steered_and_saved(page, server, tmp_path):
     wait_for_mesh(page, server.curl, "/v1/scenes/room")
     whole = page.pixels()
     assert np.ptp(whole, axis=2).mean() > 5  # in colour
-    assert change_after(page, lambda: page.drag(".picture", -80, 40)) > 3
+    wait_for_change(page, lambda: page.drag(".picture", -80, 40))
     assert page.read("[name=viewpoint]", "it.value") == "free"
-    assert change_after(page, lambda: page.scroll(".picture", -200)) > 1
-    assert change_after(page, lambda: page.press("ArrowLeft")) > 1
-    change_after(page, lambda: page.click(".fit"))
+    wait_for_change(page, lambda: page.scroll(".picture", -200))
+    wait_for_change(page, lambda: page.press("ArrowLeft"))
+    wait_for_change(page, lambda: page.click(".fit"))
     assert np.array_equal(page.pixels(), whole)
 
     assert np.array_equal(png_pixels(page.download("PNG", tmp_path).read_bytes()), whole)
@@ -73,11 +82,11 @@ def test_the_mesh_grows_by_patches_and_follows_a_loop(page, server, lap):
     send(server.curl, scene, depth[8:14], color[8:14])
     wait_for_mesh(page, server.curl, scene)
     assert int(re.search(r"since=(\d+)", page.read(".command pre"))[1]) > 0
-    change_after(page, lambda: page.fill("[name=viewpoint]", "follow"))
+    wait_for_change(page, lambda: page.fill("[name=viewpoint]", "follow"))
     patched = page.pixels()
     page.show("scene")
     wait_for_mesh(page, server.curl, scene)
-    change_after(page, lambda: page.fill("[name=viewpoint]", "follow"))
+    wait_for_change(page, lambda: page.fill("[name=viewpoint]", "follow"))
     assert np.abs(page.pixels() - patched).mean() < 0.05 < patched.std()
 
     send(server.curl, scene, depth[14:16] * 0, color[14:16])
@@ -105,16 +114,14 @@ def test_a_far_scene_is_read_by_touch_on_a_phone(page, server, lap):
     page.show("scene", PHONE)
     wait_for_mesh(page, server.curl, scene)
     page.fill("[name=viewpoint]", "follow")
-    page.fill("[name=coloring]", "height")
-    page.wait_until_idle()
-    low, high = re.search(r"(\S+)\s+Height \(m\)\s+(\S+)", page.read(".legend")).groups()
-    assert float(low) == pytest.approx(100, abs=0.1) and 101 < float(high) < 102.7
+    low, high = height_range(page)
+    assert low == pytest.approx(100, abs=0.1) and 101 < high < 102.7
 
     page.touch(".picture", [(20, -20)])
     assert abs(distance(SOLIDS, position(page)[None] - FAR)[0]) < 0.04
     pinch = [[(-gap, 0), (gap, 0)] for gap in (20, 25, 30)]
-    assert change_after(page, lambda: page.touch(".picture", *pinch)) > 1
-    assert change_after(page, lambda: page.touch(".picture", [(0, 0)], [(20, 0)], [(40, 0)])) > 1
+    wait_for_change(page, lambda: page.touch(".picture", *pinch))
+    wait_for_change(page, lambda: page.touch(".picture", [(0, 0)], [(20, 0)], [(40, 0)]))
 
 
 def test_a_dropped_recording_gets_its_photos_and_times(page, server, lap, tmp_path):
@@ -142,6 +149,7 @@ def test_a_dropped_recording_gets_its_photos_and_times(page, server, lap, tmp_pa
     assert described["colored"] and described["lost_frames"] == 0
     assert np.allclose(np.ravel(described["camera"]["K"]), np.ravel(CAMERA["K"]))
     assert [frame["timestamp"] for frame in frames["frames"]] == times
+    assert height_range(page)[0] == pytest.approx(-1.3, abs=0.1)  # the floor, from a tilted camera
 
     (tmp_path / f"{MARKUP}.png").write_text("a shopping list")
     page.drop(".stage", tmp_path / f"{MARKUP}.png")
