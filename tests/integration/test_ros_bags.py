@@ -23,7 +23,7 @@ from tests.integration.client_support import EMPTY_JSON, closed_port, scripted_s
 from tests.integration.ros_support import COMMAND, environment_of, pictures_in, raymill_ros
 
 # isort: split
-from harness.bags import FORMATS, BagWriter
+from harness.bags import FORMATS, BagWriter, png_of
 from raymill.ros.tasks import drive
 
 from demo.ros_bags import street_bag
@@ -168,7 +168,9 @@ def test_bags_as_robots_record_them(ros, differences, warning):
 )
 def test_one_line_names_the_cause_and_the_flag_that_cures_it(ros, differences, cause, cures):
     Path("k.txt").write_text(" ".join(map(str, CAMERA["K"])))
-    (line,) = ros("project", bag_of(**differences), "-q", "-o", "out", code=1).stderr.splitlines()
+    quiet = ["-q"] if "none of" in cause else []  # which is found out only at the end
+    done = ros("project", bag_of(**differences), *quiet, "-o", "out", code=1)
+    (line,) = done.stderr.splitlines()
     assert re.search(cause, line) and not Path("out").exists()
     for number, cure in enumerate(cures):
         assert cure[0] in line
@@ -223,6 +225,7 @@ def test_every_camera_gets_its_folder_and_its_place_in_the_video(ros):
 def test_a_drive_that_starts_afresh_gives_the_same_depth(ros, curl, name, monkeypatch):
     words = "project", bag_of(scans=12), "--before", 1, "--after", 1, "--outputs", "depth,overlay"
     ros(*words, "--name", name, "-o", "kept")
+    assert "among its drives already" in ros(*words, "--name", name, "-o", "out", code=1).stderr
     described = curl.get(f"/v1/drives/{name}").json
     curl.delete(f"/v1/drives/{name}").ok()
     assert (described["sweeps"], described["photos"]) == (12, 12)
@@ -300,6 +303,53 @@ def test_depth_frames_are_fused_at_the_bags_poses(ros, format, encoding):
     for words_of_warning in ("stamps repeat or go back", "1 of 6 depth frames", "resized"):
         assert words_of_warning in done.stderr
     assert "no frame could be tracked" in ros(*words, code=1).stderr
+
+
+def test_a_damaged_picture_costs_only_its_own_frame(ros):
+    points, gray = np.float32([[0, 0, 3, 1]]), png_of(np.full((64, 96, 3), 90, np.uint8))
+    wall = png_of(np.full((64, 96), 2000, np.uint16))
+    with BagWriter(Path("bag"), "mcap") as bag:
+        for number in range(4):
+            stamp = START + number * 10**8
+            bag.write(
+                "/tf", stamp, bag.tf(stamp, [("map", "eye", (number / 99, 0, 0, 0, 0, 0, 1))])
+            )
+            bag.write("/points", stamp, bag.cloud(stamp, "eye", points))
+            for name, file, cut in (("depth", wall, number == 1), ("rgb", gray, number == 2)):
+                bag.write(f"/{name}/camera_info", stamp, bag.camera_info(stamp, "eye", CAMERA))
+                image = bag.compressed(stamp, "eye", "png", file[: 60 if cut else None])
+                bag.write(f"/{name}/image/compressed", stamp, image)
+    words = "fuse", "bag", "--poses", "--voxel-size", 0.1, "-o", "mesh.ply"
+    assert "--depth /depth/image/compressed or --lidar /points" in ros(*words, code=1).stderr
+    said = ros(*words, "--depth", "/depth/image/compressed").stderr
+    assert "1 of 4 depth frames" in said and "no colour" in said and "from 3 depth" in said
+    for more in ([], ["--before", 1]):
+        assert "warning" in ros("project", "bag", "--outputs", "overlay", *more, "-o", "out").stderr
+        assert pictures_in(Path("out/rgb/overlay"))[:, 0, 0, 0].tolist() == [90, 90, 0, 90]
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_stereo_baseline_counts_once(ros, shared):
+    """P has it. The frames in tf may have it too."""
+    with BagWriter(Path("bag"), "mcap") as bag:
+        bag.write(
+            "/tf_static",
+            START,
+            bag.tf(0, [("left_optical", "right_optical", (0.5, 0, 0, 0, 0, 0, 1))]),
+        )
+        for side, shift in (("left", 0), ("right", -40)):
+            frame = "left_optical" if shared else f"{side}_optical"
+            projection = np.column_stack([np.reshape(CAMERA["K"], (3, 3)), [shift, 0, 0]])
+            bag.write(
+                f"/{side}/camera_info", START, bag.camera_info(START, frame, CAMERA, P=projection)
+            )
+        bag.write(
+            "/points", START, bag.cloud(START, "left_optical", np.float32([[0.02, 0.02, 4, 1]]))
+        )
+    ros("project", "bag", "--rectified", "--format", "npy", "-o", "out")
+    for side, column in (("left", 48), ("right", 38)):
+        depth = np.load(f"out/{side}/depth/0000000000.npy")
+        assert depth[32, column] == depth.sum() == 4
 
 
 def test_the_sample_street_is_fused_and_calibrated(ros, curl):

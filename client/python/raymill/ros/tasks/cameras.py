@@ -41,15 +41,16 @@ def _name_of(topic: str) -> str:
     return "_".join(plain or words or ["camera"])[-56:].lstrip("_")
 
 
-def _size_of(image: Any, topic: str) -> tuple[int, int]:
+def _size_of(image: Any, topic: str) -> tuple[int, int] | None:
+    """None if it cannot be decoded, which does not matter to a depth image of a scan."""
     if hasattr(image, "width"):
         return int(image.width), int(image.height)
-    content = depth_of(image) if is_depth(image, topic) else photo_of(image)
-    if isinstance(content, bytes):
-        try:
+    try:
+        content = depth_of(image) if is_depth(image, topic) else photo_of(image)
+        if isinstance(content, bytes):
             return Image.open(io.BytesIO(content)).size
-        except OSError as error:
-            raise BadMessage(f"the first image of {topic} is damaged") from error
+    except (BadMessage, OSError):
+        return None
     return content.shape[1], content.shape[0]
 
 
@@ -234,6 +235,8 @@ class Cameras:
             except DataError:
                 if not given["calibration"]:
                     raise
+        elif given["intrinsics"]:
+            raise DataError(f"the size of {topic} cannot be read; give --calibration FILE")
         elif not given["calibration"]:
             others = f"--camera-info {' or '.join(self._infos)}, " if self._infos else ""
             raise DataError(

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import raymill
 from raymill.ros.errors import BadMessage
 from raymill.ros.messages import photo_of
 from raymill.ros.poses import inverse
@@ -18,8 +19,8 @@ _BATCH = 8
 _MOST_SWEEPS = 256
 
 
-def _pose_at_photo(scan: Scan, view: View) -> Any:
-    return scan.pose @ view.motion
+def _world_from_camera(scan: Scan, view: View) -> Any:
+    return scan.pose @ inverse(view.camera_from_scan)
 
 
 class _Drive:
@@ -27,6 +28,7 @@ class _Drive:
         self._session = session
         self.stored = session.client.drive(session.resource_name())
         self.sweeps = 0
+        self.cameras: dict[str, Any] = {}  # each with its first extrinsic
         self._photo_stamps: dict[str, int] = {}
         session.create(self.stored)
 
@@ -45,20 +47,26 @@ class _Drive:
             self.stored.add_sweeps([s.cloud.points for s in batch], index=self.sweeps, **params)
             self.sweeps += len(batch)
 
+    def camera(self, view: View) -> dict[str, Any]:
+        own = {**view.camera.params, "camera_from_lidar": view.mounting}
+        return self.cameras.setdefault(view.camera.name, own)
+
     def add_photos(self, name: str, seen: list[tuple[Scan, View]]) -> None:
-        photos, times, poses = [], [], []
         for scan, view in seen:
             if view.image is not None and view.stamp != self._photo_stamps.get(name):
                 self._photo_stamps[name] = view.stamp
+                # The pose makes up for a camera that has moved on its mounting since the first.
+                pose = _world_from_camera(scan, view) @ self.camera(view)["camera_from_lidar"]
+                params: dict[str, Any] = {
+                    "timestamps": [scan.seconds + view.delay],
+                    "world_from_lidar": [pose],
+                }
                 try:
-                    photos.append(photo_of(view.image))
-                except BadMessage as error:
-                    self._session.report.warn(f"{view.camera.topic}: {error}")
-                    continue
-                times.append(scan.seconds + view.delay)
-                poses.append(_pose_at_photo(scan, view))
-        if photos:
-            self.stored.add_photos(photos, name, timestamps=times, world_from_lidar=poses)
+                    self.stored.add_photos(photo_of(view.image), name, **params)
+                except (BadMessage, raymill.InvalidRequest) as error:
+                    self._session.report.warn(
+                        f"a photo of {view.camera.topic} is left out: {error}"
+                    )
 
 
 def _by_camera(scans: Sequence[Scan]) -> dict[str, list[tuple[Scan, View]]]:
@@ -67,10 +75,6 @@ def _by_camera(scans: Sequence[Scan]) -> dict[str, list[tuple[Scan, View]]]:
         for view in scan.views:
             seen.setdefault(view.camera.name, []).append((scan, view))
     return seen
-
-
-def _cameras(view: View) -> dict[str, Any]:
-    return {view.camera.name: {**view.camera.params, "camera_from_lidar": view.mounting}}
 
 
 def depth_images(
@@ -87,9 +91,9 @@ def depth_images(
             if is_kept or "overlay" in outputs:
                 drive.add_photos(name, seen)
             params: dict[str, Any] = {
-                "cameras": _cameras(seen[0][1]),
+                "cameras": {name: drive.camera(seen[0][1])},
                 "timestamps": [scan.seconds + view.delay for scan, view in seen],
-                "world_from_camera": [s.pose @ inverse(v.camera_from_scan) for s, v in seen],
+                "world_from_camera": [_world_from_camera(scan, view) for scan, view in seen],
                 "before": before,
                 "after": after,
                 "outputs": outputs,
@@ -123,18 +127,19 @@ def save_map(session: Session, format: str) -> None:
     cameras = finder.on_lidar(topics, scans.topic)
     session.report.note(f"{scans.topic}, coloured from {', '.join(topics) or 'no camera'}")
     scans.trajectory = session.frames.needed_trajectory(scans.topic, scans.frame, ["map", "odom"])
-    drive, rig = _Drive(session), dict[str, Any]()
+    drive = _Drive(session)
 
     def store(batch: list[Scan]) -> None:
         drive.add_sweeps(batch)
         for name, seen in _by_camera(batch).items():
             drive.add_photos(name, seen)
-            rig.update(_cameras(seen[0][1]))
 
     for _ in in_order(store, batches(scans.read(cameras, "storing", options.frames), _BATCH)):
         pass
     count = scans.conclude()
     session.report.step("joining the scans")
-    result = drive.stored.map(**{"format": format, "cameras": rig or None, **options.params})
+    result = drive.stored.map(
+        **{"format": format, "cameras": drive.cameras or None, **options.params}
+    )
     save(options.output, result.content)
     session.finish(result.summary, f"wrote {options.output}, from {count} scans")

@@ -10,6 +10,7 @@ Depth frames are tracked unless --poses is given. Scans always take the bag's po
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -132,9 +133,8 @@ def _depth_frames(session: Session, scene: Scene, finder: Cameras) -> Iterator[_
         else:
             plain += colors not in frame.photos
             yield reading
-    used = topics.conclude("depth frames")
     if colors and plain:
-        session.report.warn(f"for {plain} of {used} depth frames, {topics.no_photo(colors)}")
+        session.report.warn(f"for {plain} depth frames, {topics.no_photo(colors)}")
 
 
 def _lidar_scans(session: Session, scene: Scene, finder: Cameras) -> Iterator[_Reading]:
@@ -157,7 +157,7 @@ def _lidar_scans(session: Session, scene: Scene, finder: Cameras) -> Iterator[_R
                 reading.photo = photo
                 reading.params["color_camera"] = view.camera.params | extrinsic
         yield reading
-    scans.conclude()
+    scans.warn_of_photos()
 
 
 def _send(scene: Scene, are_scans: bool, batch: list[_Reading]) -> None:
@@ -170,6 +170,31 @@ def _send(scene: Scene, are_scans: bool, batch: list[_Reading]) -> None:
     else:
         params["world_from_camera"] = [pose for each in batch for _, pose in each.path] or None
         scene.add_frames([each.content for each in batch], photos, **params)
+
+
+def _send_what_is_whole(
+    session: Session, scene: Scene, are_scans: bool, batch: list[_Reading]
+) -> list[str]:
+    """The server refuses a whole request for one damaged file, so its frames then go one by one.
+    Gives the refusals of those that are left out."""
+    try:
+        _send(scene, are_scans, batch)
+        return []
+    except raymill.InvalidRequest as error:
+        refusal = error.detail
+    again = partial(_send_what_is_whole, session, scene, are_scans)
+    if len(batch) > 1:
+        refusals = [why for each in batch for why in again([each])]
+        if len(refusals) == len(batch):  # which is no one frame's fault
+            raise DataError(refusal)
+        return refusals
+    if batch[0].photo is None:
+        return [refusal]
+    batch[0].photo = None
+    batch[0].params.pop("color_camera", None)
+    if not (refusals := again(batch)):
+        session.report.warn(f"a frame gets no colour: {refusal}")
+    return refusals
 
 
 def _takes_scans(session: Session, finder: Cameras) -> bool:
@@ -216,8 +241,12 @@ def run(session: Session) -> None:
     scene = session.client.scene(session.resource_name())
     readings = (_lidar_scans if are_scans else _depth_frames)(session, scene, finder)
     size = _BATCH_SCANS if are_scans else _BATCH_FRAMES
-    for _ in in_order(lambda b: _send(scene, are_scans, b), batches(readings, size, _Reading.kind)):
-        pass
+    send = partial(_send_what_is_whole, session, scene, are_scans)
+    for refusals in in_order(send, batches(readings, size, _Reading.kind)):
+        for refusal in refusals:
+            session.topics.leave_out(NOT_VALID, refusal)
+    what = "scans" if are_scans else "depth frames"
+    count = session.topics.conclude(what)
     lost = _check_tracking(session, scene)
 
     session.report.step("rendering" if format == "png" else "meshing")
@@ -229,6 +258,5 @@ def run(session: Session) -> None:
     if path := options.trajectory:
         is_json = path.suffix.lower() == ".json"
         save(path, scene.trajectory(format="json" if is_json else "tum").content)
-    count = session.topics.counts()["frames"]
-    note = f"wrote {options.output}, from {count} {'scans' if are_scans else 'depth frames'}"
+    note = f"wrote {options.output}, from {count} {what}"
     session.finish({**result.summary, "lost_frames": lost}, note)

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import raymill
 from raymill.ros.errors import BadMessage
 from raymill.ros.messages import photo_of
 from raymill.ros.tasks import drive
@@ -64,14 +65,13 @@ def _project(session: Session, outputs: list[str], scan: Scan) -> list[Pictures]
     }
     if scan.twist is not None:
         params |= {**scan.cloud.time_params, "twist": scan.twist, "photo_time": 0}
-    photos = {}
-    for view in scan.views if "overlay" in outputs else []:
-        try:
-            if view.image is not None:
-                photos[view.camera.name] = photo_of(view.image)
-        except BadMessage as error:
-            session.report.warn(f"{view.camera.topic}: {error}, so overlays are on black")
-    arrays = session.client.project(scan.cloud.points, photo=photos, **params)
+    shown = [view for view in scan.views if view.image is not None and "overlay" in outputs]
+    try:
+        photos = {view.camera.name: photo_of(view.image) for view in shown}
+        arrays = session.client.project(scan.cloud.points, photo=photos, **params)
+    except (BadMessage, raymill.InvalidRequest) as error:
+        arrays = session.client.project(scan.cloud.points, **params)  # unless this fails too
+        session.report.warn(f"the overlay of scan {scan.number} is on black: {error}")
     return [
         Pictures(scan, view, {name: arrays[f"{view.camera.name}/{name}"] for name in outputs})
         for view in scan.views

@@ -18,6 +18,8 @@ class Report:
         self._lock = threading.Lock()
         self._kinds: set[str] = set()
         self._ignored: tuple[str, ...] = ()
+        self._notes: list[str] = []
+        self._has_begun = False
         self.warnings: list[str] = []
 
     def __enter__(self) -> "Report":
@@ -36,8 +38,16 @@ class Report:
         print(f"raymill-ros: {printable(text)}", file=sys.stderr, flush=True)
 
     def note(self, text: str) -> None:
+        """Notes wait for `begin`, so that a bag which is refused gets only its one line."""
         if not self._quiet:
-            self.say(text)
+            self._notes.append(text)
+        if self._has_begun:
+            self.begin()
+
+    def begin(self) -> None:
+        self._has_begun = True
+        while self._notes:
+            self.say(self._notes.pop(0))
 
     def warn(self, text: str) -> None:
         """Of warnings that differ only in their numbers, the first is shown."""

@@ -101,13 +101,15 @@ class Scans:
                 self._missed.update(topic for topic in others if topic not in frame.photos)
                 yield scan
 
+    def warn_of_photos(self) -> None:
+        for topic, count in self._missed.items():
+            self._session.report.warn(f"for {count} scans, {self._topics.no_photo(topic)}")
+
     def conclude(self, needs_view: bool = False) -> int:
         """The number of scans that were used."""
         used = self._topics.conclude("scans")
         for topic, count in self._missed.items():
             if needs_view and count == used:
                 raise DataError(f"no scan has a photo: {self._topics.no_photo(topic)}")
-            self._session.report.warn(
-                f"for {count} of {used} scans, {self._topics.no_photo(topic)}"
-            )
+        self.warn_of_photos()
         return used

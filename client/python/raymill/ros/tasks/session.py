@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import raymill
-from raymill.operations import Resource
 from raymill.ros.bag.reader import Bag
 from raymill.ros.errors import DataError
 from raymill.ros.headers import SECOND
@@ -20,6 +19,11 @@ from raymill.ros.tasks.options import UsageError
 from raymill.ros.tasks.report import Report
 from raymill.ros.tasks.topics import Topics
 
+Stored = (
+    raymill.Drive[raymill.Result]
+    | raymill.Scene[raymill.Result]
+    | raymill.Heightmap[raymill.Result]
+)
 _PROBE_SECONDS = 3
 
 
@@ -76,15 +80,19 @@ class Session:
     def resource_name(self) -> str:
         return self.options.name or f"ros-{secrets.token_hex(6)}"
 
-    def create(self, resource: Resource[raymill.Result], **params: Any) -> None:
-        """It replaces any other of its name. Without --name, it goes when the task ends."""
+    def create(self, resource: Stored, **params: Any) -> None:
+        """Without --name, it goes when the task ends."""
+        params |= self.options.creation
         if not self.options.name:
             self.stack.callback(_delete, resource)
-        self.client.request(
-            "PUT",
-            f"/v1/{resource.collection}/{raymill.message.segment(resource.name)}",
-            {**params, **self.options.creation, "replace": True},
-        )
+        elif not params.get("replace"):
+            with suppress(raymill.NotFound):
+                resource.describe()
+                raise DataError(
+                    f"the server has {resource.name} among its {resource.collection} already; "
+                    "give another --name, or --create replace=true"
+                )
+        resource.put(**params)
 
     def finish(self, summary: dict[str, Any], note: str) -> None:
         self.report.note(note)
@@ -94,7 +102,7 @@ class Session:
             print(json.dumps(summary, indent=2))
 
 
-def _delete(resource: Resource[raymill.Result]) -> None:
+def _delete(resource: Stored) -> None:
     with suppress(raymill.Error):
         resource.delete()
 

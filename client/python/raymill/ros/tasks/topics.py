@@ -195,6 +195,7 @@ class Topics:
             pairing.add(stamp, message)
             share = (recorded - start) / (end - start)
             self._report.step(stage, max(share, self._taken / most if most else 0))
+            self._report.begin()
             self._taken += 1
             yield Frame(number, stamp, message, next(pairing.matches(flush=True)).partners)
 
