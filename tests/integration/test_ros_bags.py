@@ -259,6 +259,11 @@ def test_the_heightmap_has_the_posts_heights(ros):
     assert "outside the map" in done.stderr and not Path("far.tif").exists()
 
 
+def test_a_recorders_clock_may_jump_by_years(ros):
+    ros("heightmap", bag_of(mounting="late", late={"/tf_static": 3e8}), "-o", "h.npy")
+    assert np.isfinite(np.load("h.npy")).sum() >= len(robot.POSTS)
+
+
 def test_scans_before_the_first_pose_are_counted(ros):
     done = ros("heightmap", bag_of(clocks={"/tf": 0.15}), "-o", "h.npy")
     assert "2 of 4 scans are left out: there is no pose for their time" in done.stderr

@@ -26,7 +26,7 @@ class Db3Storage(Storage):
         try:
             with closing(self._connect()) as database:
                 self._survey(database)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError, TypeError) as error:
             if not self.is_cut and not self._last_row:
                 raise DataError(f"{path} cannot be read as a ROS 2 bag: {error}") from error
             self.is_cut = True
@@ -44,7 +44,7 @@ class Db3Storage(Storage):
         for number, *names in database.execute(
             "SELECT id, name, type, serialization_format FROM topics"
         ):
-            self.channels[number] = Channel(*names)
+            self.channels[number] = Channel(*map(str, names))
         # In a cut-off file, the first message that cannot be read whole ends the query. The one
         # before it may end in half a page, which reads as zeros, so each waits for the next.
         query = f"SELECT id, topic_id, timestamp, {'data' if self.is_cut else 0} FROM messages"
@@ -57,12 +57,12 @@ class Db3Storage(Storage):
 
     def records(self, wanted: Collection[int]) -> Iterator[Record]:
         query = (
-            "SELECT topic_id, timestamp, data FROM messages "
+            "SELECT topic_id, CAST(timestamp AS INTEGER), CAST(data AS BLOB) FROM messages "
             f"WHERE id <= ? AND topic_id IN ({', '.join('?' * len(wanted))}) ORDER BY id"
         )
         try:
             with closing(self._connect()) as database:
                 yield from database.execute(query, [self._last_row, *wanted])
-        except sqlite3.Error:
+        except (sqlite3.Error, UnicodeDecodeError):
             if not self.is_cut:
                 self.warn(f"{self.path} is damaged, so some of its messages are left out")

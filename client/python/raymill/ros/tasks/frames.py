@@ -2,7 +2,7 @@
 
 import math
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -65,6 +65,7 @@ class Trajectory:
     world: str
     source: str  # for the user
     at: Callable[[int], np.ndarray]  # world_from_sensor. Raises NoPose
+    readings: Callable[[], Iterable[tuple[int, StampedPose]]] = tuple  # that it is made of
 
     def motion(self, stamp: int, seconds: float) -> np.ndarray:
         """The sensor's pose `seconds` after `stamp`, in its frame at `stamp`. At the ends of the
@@ -214,7 +215,9 @@ class Frames:
         else:
             return self._from_odometry(frame, clock) if self._odometry_topics() else None
         self.check_link(world, frame, clock, "--odometry TOPIC, or ")
-        return Trajectory(world, "tf", lambda stamp: self._lookup(world, frame, stamp, _AHEAD))
+        return Trajectory(
+            world, "tf", lambda stamp: self._lookup(world, frame, stamp, _AHEAD), self._moving
+        )
 
     def _odometry_topics(self) -> list[str]:
         bag = self._topics.bag
@@ -260,7 +263,7 @@ class Frames:
                 raise NoPose(f"{topic} has no valid pose yet") from error
             return world_from_child @ self.mounting(child, frame, stamp)
 
-        return Trajectory(world, topic, at)
+        return Trajectory(world, topic, at, poses)
 
     def needed_trajectory(self, topic: str, frame: str, preferred: Sequence[str]) -> Trajectory:
         """For a task that joins scans. A robot with no poses is taken to stand still."""

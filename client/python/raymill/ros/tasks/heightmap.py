@@ -8,7 +8,7 @@ variance, confidence and count; a .png is a hillshade; .npy and .safetensors are
 """
 
 import math
-from itertools import count
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -82,13 +82,17 @@ def _path_box(session: Session, scans: Scans) -> np.ndarray:
         period = (bag.end - clock.recorded) / max(bag.topics[scans.topic].count - 1, 1)
         end = min(end, start + options.frames * options.every * period + 1)
     box, fault = np.array([[math.inf] * 3, [-math.inf] * 3]), "--start and --duration leave none"
-    for recorded in count(start, min(_PATH_STEP, max(int(end - start) // 16, 1))):
-        if recorded >= end:
+    first, last, due = start - clock.lag, end - clock.lag, -math.inf
+    for stamp in chain([first], (pose.stamp for _, pose in trajectory.readings())):
+        if last <= stamp < last + _PATH_STEP:
             break
-        session.report.step("measuring the path", (recorded - start) / (end - start))
+        if not max(first, due) <= stamp < last:
+            continue
+        session.report.step("measuring the path", (stamp - first) / (last - first))
         try:
-            place = trajectory.at(recorded - clock.lag)[:3, 3]
+            place = trajectory.at(stamp)[:3, 3]
             box = np.array([np.minimum(box[0], place), np.maximum(box[1], place)])
+            due = stamp + _PATH_STEP
         except NoPose as error:
             fault = f"{error}; see --time-offset and --no-poses"
     if not np.isfinite(box).all():
