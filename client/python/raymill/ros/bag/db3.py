@@ -41,10 +41,10 @@ class Db3Storage(Storage):
         return database
 
     def _survey(self, database: sqlite3.Connection) -> None:
-        for number, *names in database.execute(
+        for number, topic, type, encoding in database.execute(
             "SELECT id, name, type, serialization_format FROM topics"
         ):
-            self.channels[number] = Channel(*map(str, names))
+            self.channels[number] = Channel(str(topic), str(type), encoding)
         # In a cut-off file, the first message that cannot be read whole ends the query. The one
         # before it may end in half a page, which reads as zeros, so each waits for the next.
         query = f"SELECT id, topic_id, timestamp, {'data' if self.is_cut else 0} FROM messages"
