@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from decimal import Decimal
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from raymill.ros.bag.reader import Bag
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from tests.integration.ros_support import COMMAND, environment_of, pictures_in, raymill_ros
+from tests.integration.ros_support import environment_of, pictures_in, raymill_ros
 
 pytestmark = pytest.mark.filterwarnings("ignore::raymill.RaymillWarning")
 
@@ -299,10 +300,15 @@ def test_the_real_ouster_recording_makes_a_heightmap(root, url):
 
 
 def peak_megabytes(url, *words):
-    process = subprocess.Popen([COMMAND, *map(str, words), "-q"], env=environment_of(url))
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    return usage.ru_maxrss / 1024
+    """By the process's own account, since ru_maxrss would start at this process's size."""
+    script = (
+        "from raymill.ros.command import main; code = main(); "
+        "print(open('/proc/self/status').read()); raise SystemExit(code)"
+    )
+    environment = environment_of(url, PYTHONPATH=os.pathsep.join(sys.path))
+    command = [sys.executable, "-c", script, *map(str, words), "-q"]
+    status = subprocess.check_output(command, env=environment, text=True)
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -313,9 +319,9 @@ def test_a_bag_ten_times_as_long_takes_no_more_memory(kitti, url, format):
         "neighbours": ["project", "--camera", LEFT, "--before", 1, "--after", 1, "-o", "depth"],
         "heightmap": ["heightmap", "--cell-size", 0.5, "-o", "map.tif"],
         "fuse": ["fuse", "--camera", LEFT, "--voxel-size", 0.5, "-o", "mesh.ply"],
-        "calibrate": ["calibrate", "--camera", LEFT, "--check-only"],
+        "calibrate": ["calibrate", "--camera", LEFT, "--frames", 7],
     }
     for name, words in tasks.items() if format == "mcap" else [("project", tasks["project"])]:
         short, long = (peak_megabytes(url, *words, bag) for bag in bags)
         print(f"\n{format}, {name}: {short:.0f} MiB for 51 scans, {long:.0f} MiB for 510", end="")
-        assert long < 1.1 * short
+        assert long < short + 25  # the allocator alone varies by 15, and the bag grows by 1,900
