@@ -33,7 +33,8 @@ function aboutZero(values, { decimals }) {
 
 /**
  * A layer is the `output` of that name, unless it has `values(arrays)`. Its `unit` is that of the
- * map's heights if it `isLength`. One with `relief` is drawn over the hillshade.
+ * map's heights if it `isLength`. One with `relief` is drawn over the hillshade. `inPreview` says how
+ * one that depends on the neighbouring cells differs when those lie further apart.
  */
 export const LAYERS = {
   height: { title: "Height", isLength: true, range: heightRange, relief: true },
@@ -46,8 +47,14 @@ export const LAYERS = {
     isLength: true,
     range: fromZero,
     scale: HEAT,
+    inPreview: "the interval can be several times too wide",
   },
-  confidence: { title: "Confidence", range: () => [0, 1], decimals: 2 },
+  confidence: {
+    title: "Confidence",
+    inPreview: "confidence can be too low",
+    range: () => [0, 1],
+    decimals: 2,
+  },
   difference: {
     title: "Difference",
     legend: "Observation − surface",
@@ -62,8 +69,20 @@ export const LAYERS = {
     range: (values) => [0, extent(values)[1]],
     decimals: 0,
   },
-  slope: { title: "Slope", unit: "°", range: fromZero, scale: HEAT, decimals: 1 },
-  traversability: { title: "Traversability", range: () => [0, 1], decimals: 2 },
+  slope: {
+    title: "Slope",
+    inPreview: "slopes look gentler than they are",
+    unit: "°",
+    range: fromZero,
+    scale: HEAT,
+    decimals: 1,
+  },
+  traversability: {
+    title: "Traversability",
+    inPreview: "small obstacles are missed",
+    range: () => [0, 1],
+    decimals: 2,
+  },
 };
 
 /** The stride at which a box of the map has at most so many cells. */

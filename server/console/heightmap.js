@@ -138,7 +138,9 @@ function show(view) {
   const { description, layer, units, overview, detail } = (shown = view);
   const finest = detail ?? overview;
   const box = fields.span.value === "view" && !bench.picture.hidden && map.visibleBox;
-  const ramp = rampOf(layer, box ? finest.valuesIn(layer, box) : overview.values(layer), units);
+  const { inPreview } = LAYERS[layer];
+  const spanned = box ? finest.valuesIn(layer, box) : (inPreview ? finest : overview).values(layer);
+  const ramp = rampOf(layer, spanned, units);
   for (const [level, raster] of [overview, detail].entries())
     map.setPicture(level, raster?.picture(layer, ramp), raster?.summary.bounds);
   const [low, high] = extent(overview.arrays.height);
@@ -155,7 +157,10 @@ function show(view) {
     view.params.without ? `${finest.summary.observations} of ${total}` : total,
     finest.stride > 1 && `preview at 1/${finest.stride} resolution`,
   ];
-  bench.show(caption.filter(Boolean).join(" · "), finest.summary.warnings);
+  const warnings = [...finest.summary.warnings];
+  if (inPreview && finest.stride > 1)
+    warnings.push(`In a preview, ${inPreview}. Zoom in, or rest the cursor on a cell to read it.`);
+  bench.show(caption.filter(Boolean).join(" · "), warnings);
 }
 
 async function measureProfile(view) {
@@ -211,16 +216,14 @@ function cellText(raster, cell) {
   const { layer, units } = shown;
   const [height, low, high] = ["height", "low", "high"].map((name) => raster.arrays[name][cell]);
   if (Number.isNaN(height)) return "no data";
-  const surface = `${units.length(height)} (${low.toFixed(units.decimals)} to ${high.toFixed(units.decimals)})`;
-  if (layer === "height" || layer === "hillshade") return surface;
-  const { title, isLength, decimals, unit = "" } = LAYERS[layer];
+  const isPreview = raster.stride > 1;
+  const interval = `(${low.toFixed(units.decimals)} to ${high.toFixed(units.decimals)})`;
+  const surface = units.length(height) + (isPreview ? "" : ` ${interval}`);
+  const { title, isLength, decimals, unit = "", inPreview } = LAYERS[layer];
+  if (layer === "height" || layer === "hillshade" || (isPreview && inPreview)) return surface;
   const value = raster.values(layer)[cell];
-  const text = Number.isNaN(value)
-    ? "none"
-    : isLength
-      ? units.length(value)
-      : value.toFixed(decimals) + unit;
-  return `${surface}, ${title.toLowerCase()} ${text}`;
+  const text = isLength ? units.length(value) : value.toFixed(decimals) + unit;
+  return `${surface}, ${title.toLowerCase()} ${Number.isNaN(value) ? "none" : text}`;
 }
 
 function downloads() {
@@ -257,3 +260,6 @@ bench.find(".zoom-out").onclick = () => map.leaflet.zoomOut();
 bench.find(".fit").onclick = () => map.fit();
 bench.find("#add-observations").onclick = () =>
   chooseFiles((files) => bench.act(() => observations.add(picker.chosen.path, files)));
+bench.picture.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
+  if (key === "0" && !ctrlKey && !metaKey) bench.find(".fit").click();
+});

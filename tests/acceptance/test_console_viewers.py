@@ -81,7 +81,7 @@ def check_position(page, curl, scene):
     gaps = []
     for right, down in itertools.product(range(-120, 121, 40), repeat=2):
         page.hover(".picture", right, down)
-        if found := re.match(r"x (\S+), y (\S+), z (\S+) m", page.read(".readout")):
+        if found := re.match(r"x (\S+), y (\S+), z (\S+) m", page.readout()):
             query = {"points": [[float(part) for part in found.groups()]]}
             gaps.append(abs(curl.post(f"{scene}/query", query).arrays["distance"][0]))
     assert len(gaps) > 5 and np.nanmedian(gaps) < 0.002
@@ -171,7 +171,7 @@ def test_real_surveys_are_compared(page, server, tmp_path, width):
     page.wait_for(".caption", "3 observations")
     page.wait_until_idle()
     page.hover(".picture", 20, 20)
-    x, y, height = map(float, re.match(r"x (\S+), y (\S+): (\S+)", page.read(".readout")).groups())
+    x, y, height = map(float, re.match(r"x (\S+), y (\S+): (\S+)", page.readout()).groups())
     near = {"bounds": [x - 0.1, y - 0.1, x + 0.1, y + 0.1], "outputs": "height"}
     cells = server.curl.get("/v1/heightmaps/patterson_branch_2004/estimate", near).arrays["height"]
     assert np.abs(cells - height).min() < 0.006

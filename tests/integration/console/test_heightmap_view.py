@@ -146,7 +146,10 @@ def test_a_large_map_is_previewed_and_sharpens(page, server):
     even = next(it for right in range(9) if 0.1 < (it := reading(page, right))[0] % 2 < 0.9)
     assert even[2] == pytest.approx(-even[1] / 100, abs=0.02)
 
+    choose(page, "uncertainty", "interval")
+    page.wait_for(".warning", "too wide")
     page.click(".zoom-in")
     page.wait_for(".caption", "preview", gone=True)
     page.wait_until_idle()
     assert "bounds=" in page.read(".command pre") and "stride" not in page.read(".command pre")
+    assert page.read(".warning") is None
