@@ -82,6 +82,7 @@ function fillRoute(route) {
     element("h2", { className: "route" }, ...routeWords(route)),
     paragraph(route.summary),
     element("h3", {}, "Example"),
+    paragraph("Run it in the folder that `raymill samples DIR` writes.", { className: "note" }),
     exampleOf(route.id),
     ...route.sections.flatMap(section),
     element("p", { className: "note" }, ...common, " that all routes share."),
@@ -154,7 +155,7 @@ function showResults() {
   const scored = entries.map((entry) => ({ ...entry, score: relevance(entry, words) }));
   const found = scored.filter(({ score }) => score).sort((a, b) => b.score - a.score);
   const row = ({ route, link, name, meaning }) => {
-    const words = paragraph(meaning);
+    const words = paragraph(link.includes("/summary/") ? `In the summary. ${meaning}` : meaning);
     if (name) words.prepend(element("strong", {}, name), " ");
     return routeLink(route, link, words);
   };

@@ -133,6 +133,10 @@ def test_a_profile_in_degrees_is_measured_on_the_ground_on_a_phone(page, server,
     assert np.ptp(cells[1]) > 0
     assert np.abs(table["height"] - (100 + cells[0] - cells[1] / 2)).max() < 0.01
 
+    page.touch(".picture", *([(-gap, 40), (gap, 40)] for gap in range(20, 70, 10)))
+    width = "it.getBoundingClientRect().width"
+    page.wait_until(lambda: page.read(".picture canvas", width) > 1.5 * box["width"], "a pinch")
+
 
 def test_a_large_map_is_previewed_and_sharpens(page, server):
     rows, columns = np.mgrid[:750, :1000]

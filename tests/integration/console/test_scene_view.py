@@ -64,7 +64,7 @@ def test_the_sample_is_steered_and_saved(page, server, tmp_path):
     assert page.read("[name=viewpoint]", "it.value") == "free"
     wait_for_change(page, lambda: page.scroll(".picture", -200))
     wait_for_change(page, lambda: page.press("ArrowLeft"))
-    wait_for_change(page, lambda: page.click(".fit"))
+    wait_for_change(page, lambda: page.press("0"))
     assert np.array_equal(page.pixels(), whole)
 
     assert np.array_equal(png_pixels(page.download("PNG", tmp_path).read_bytes()), whole)
@@ -122,6 +122,8 @@ def test_a_far_scene_is_read_by_touch_on_a_phone(page, server, lap):
     pinch = [[(-gap, 0), (gap, 0)] for gap in (20, 25, 30)]
     wait_for_change(page, lambda: page.touch(".picture", *pinch))
     wait_for_change(page, lambda: page.touch(".picture", [(0, 0)], [(20, 0)], [(40, 0)]))
+    pan = [[(-20, down), (20, down)] for down in (0, 15, 30)]
+    wait_for_change(page, lambda: page.touch(".picture", *pan))
 
 
 def test_a_dropped_recording_gets_its_photos_and_times(page, server, lap, tmp_path):
