@@ -159,8 +159,8 @@ def test_a_mesh_of_two_million_triangles(page, server):
     page.keep_screenshot("scene-two-million")
 
     add(1)
-    caption = f"{triangles():,} triangles"
-    timed(page, "one more frame, with the poll", lambda: page.wait_for(".caption", caption))
+    timed(page, "one more frame", lambda: page.wait_for(".caption", caption, gone=True))
+    assert f"{triangles():,} triangles" in page.read(".caption")
     print(page.read(".timing"), "· longest pause", page.evaluate(WATCH)["pause"], "ms")
 
 
