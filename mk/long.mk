@@ -3,6 +3,7 @@
 #
 #   test-acceptance    tests/acceptance: long runs, and comparisons with other tools.
 #   test-systems       tests/systems: the packages and the source, in fresh Debians. It needs root.
+#   test-ros           see ros.mk.
 #   test-drivers       see drivers.mk.
 #   test-sweeps        `make test` with every fault tried at every step, not at a sample.
 #   check-everything   every test under ASan and UBSan, and under TSan.
@@ -10,7 +11,7 @@
 
 .PHONY: long test-acceptance test-systems test-sweeps
 
-LONG_STEPS ?= test-acceptance test-systems test-drivers test-sweeps check-everything fuzz
+LONG_STEPS ?= test-acceptance test-systems test-ros test-drivers test-sweeps check-everything fuzz
 ACCEPTANCE ?= $(BUILD)/acceptance
 
 long: data
