@@ -10,6 +10,8 @@ from PIL import Image
 CLICKS = {
     "xray": ["[name=label_1]", "[name=label_2]"],
     "register": ["#run-registration"],
+    "scene": [],
+    "heightmap": [],
     "lidar": ["#calibrate"],
 }
 

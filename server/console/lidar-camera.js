@@ -16,6 +16,9 @@ function offer(select, values, title = (value) => value, fewest = 2) {
   return select.value || values[0];
 }
 
+/** A folder's own name, which in KITTI's raw data is the one above "data". */
+const albumTitle = (album) => album.split("/").findLast((name) => name !== "data") || "No name";
+
 export class CameraChoice {
   #files = [];
   #rigs = [];
@@ -61,7 +64,7 @@ export class CameraChoice {
   async read(source, sizePhoto) {
     const rig = this.fields.rig.value;
     this.fileList.hidden = rig !== DROPPED;
-    let album = offer(this.fields.photos, source.albums, (name) => name || "No name");
+    let album = offer(this.fields.photos, source.albums, albumTitle);
     const given = rig
       ? await json({ path: `v1/rigs/${rig}` })
       : await this.#readFiles(source.cameraParams(album), sizePhoto(album));

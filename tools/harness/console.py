@@ -74,10 +74,6 @@ class Console(Browser):
         subprocess.run(command, shell=True, cwd=folder, env=environment, check=True)
         return folder / re.findall(r" -o (\S+)", command)[-1]
 
-    def check_png_command(self, folder: Path) -> None:
-        assert np.array_equal(png_pixels(self.run_command(folder).read_bytes()), self.pixels())
-        assert self.pixels().std() > 10
-
     def download(self, label: str, folder: Path) -> Path:
         """Chooses the entry of the Download menu that has these words. Gives the saved file."""
         saved = Path(tempfile.mkdtemp(dir=folder))
