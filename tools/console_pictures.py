@@ -11,7 +11,7 @@ CLICKS = {
     "xray": ["[name=label_1]", "[name=label_2]"],
     "register": ["#run-registration"],
     "scene": [],
-    "heightmap": [],
+    "heightmap": ["[name=profile]"],
     "lidar": ["#calibrate"],
 }
 
