@@ -7,6 +7,7 @@ import { canvasOf, drawPixels } from "./panes.js";
 
 const NEAR_TO_FAR = colorScale("#ff2d20", "#ffd21f", "#3be05a", "#19d3e6", "#3d5bff");
 const SHADES = 64;
+const USUAL_GAP = 5; // screen pixels
 const PROBE_REACH = 10; // screen pixels
 
 /** A camera's array, whether or not the camera has a name. */
@@ -75,12 +76,15 @@ export class FramePicture {
     this.shades.reverse(); // near points lie over far ones
   }
 
-  /** `side` is a point's, in the photo's pixels. */
-  paint(context, side, opacity) {
+  /** `pointSize` is in screen pixels, for points that lie USUAL_GAP apart. */
+  paint(context, scale, pointSize, opacity) {
     if (this.photo) drawPixels(context, this.photo);
     context.globalAlpha = opacity;
     if (this.dense) return drawPixels(context, this.denseCanvas);
-    const [width] = this.size;
+    const [width, height] = this.size;
+    // Dense points would hide the photo, and sparse ones would be lost in it.
+    const gap = scale * Math.sqrt((width * height) / this.points.pixels.length);
+    const side = (pointSize * Math.min(Math.sqrt(gap / USUAL_GAP), 2)) / scale;
     for (const { color, pixels } of this.shades) {
       context.fillStyle = color;
       for (const pixel of pixels)

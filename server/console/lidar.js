@@ -252,9 +252,7 @@ function repaint() {
 }
 
 function paint(context, _, scale) {
-  // Points shrink with the picture, which they would otherwise hide.
-  const side = (bench.number("point") * Math.min(Math.sqrt(scale), 1.5)) / scale;
-  shown.picture.paint(context, side, bench.number("opacity") / 100);
+  shown.picture.paint(context, scale, bench.number("point"), bench.number("opacity") / 100);
 }
 
 function probe(x, y) {
