@@ -277,7 +277,8 @@ def test_a_lost_frame_gets_no_pose(client, name, film):
             fuse(bench, source, index, *on_wheels(index))
     assert [link.stamp for link in published_links(bench)] == [2 * TICK, 4 * TICK]
     assert np.allclose(published_links(bench)[-1].matrix, np.eye(4), atol=0.02)
-    assert any("tracking is lost" in line for line in bench.lines)
+    states = [line.split()[3] for line in bench.lines if line.startswith("fuse: tracking")]
+    assert states == ["lost,", "resumed"]  # the same fault again is held back, and so is its end
 
 
 def test_a_scene_that_the_server_lost_begins_again_where_the_robot_is(client, name, film):

@@ -76,7 +76,7 @@ class DepthFusion(Fusion):
 
     def __init__(self, context: Context):
         self._localizer = Localizer(context) if context.settings.track else None
-        self._is_lost = False
+        self._is_lost = False  # as far as the log says
         super().__init__(context)
 
     def _can_place(self, message: Any) -> bool:
@@ -106,16 +106,16 @@ class DepthFusion(Fusion):
 
         (answer,) = self.scene.add_frames(depth, photo, **params).summary["frames"]
         self.stored.note_change(stamp)
-        was_lost, self._is_lost = self._is_lost, answer["status"] == "lost"
-        if self._is_lost:
+        if answer["status"] == "lost":
             self.doubt = (
                 f"tracking is lost, so no pose is published: {'; '.join(answer['reasons'])}"
             )
-            context.log.warning(f"fuse: {self.doubt}")
+            self._is_lost |= context.log.warning(f"fuse: {self.doubt}")
             return
         self._is_empty, self.doubt = False, ""
-        if was_lost:
-            context.log.info("fuse: tracking has resumed")
+        if self._is_lost:
+            self._is_lost = False
+            context.log.all_clear("fuse: tracking has resumed")
         # The frame that starts a scene is "given", and says nothing of where the camera is.
         if localizer and answer["status"] == "tracked":
             try:

@@ -27,7 +27,7 @@ class Worker(ABC):
         self.context = context
         self.done = self.failed = 0
         self.problem = ""  # of the last step
-        self._is_cut_off = False
+        self._is_cut_off = False  # as far as the log says
 
     @abstractmethod
     def work(self) -> bool:
@@ -43,8 +43,8 @@ class Worker(ABC):
             if not self.work():
                 return
         except (errors.Unreachable, errors.Timeout, errors.Busy) as error:
-            self._is_cut_off = True
-            self._fail(f"the server cannot be used, so frames are dropped until it can: {error}")
+            problem = f"the server cannot be used, so frames are dropped until it can: {error}"
+            self._is_cut_off |= self._fail(problem)
         except (DataError, errors.Error) as error:
             self._fail(str(error))
         except Exception:
@@ -53,11 +53,11 @@ class Worker(ABC):
             self.done, self.problem = self.done + 1, ""
             if self._is_cut_off:
                 self._is_cut_off = False
-                log.info(f"{self.name}: the server at {url} answers again")
+                log.all_clear(f"{self.name}: the server at {url} answers again")
 
-    def _fail(self, problem: str) -> None:
+    def _fail(self, problem: str) -> bool:
         self.failed, self.problem = self.failed + 1, problem
-        self.context.log.error(f"{self.name}: {problem}")
+        return self.context.log.error(f"{self.name}: {problem}")
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
