@@ -43,11 +43,12 @@ def _log_of(node: Node) -> Log:
         else:
             logger.error(text)
 
+    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        log.warning(f"{threading.current_thread().name}: {message}")
+
     log = Log(write)
     warnings.simplefilter("always", RaymillWarning)
-    warnings.showwarning = lambda message, *_, **__: log.warning(
-        f"{threading.current_thread().name}: {message}"
-    )
+    warnings.showwarning = show_warning
     return log
 
 

@@ -108,7 +108,7 @@ def _put(group: dict[str, Any], name: str, value: Any) -> None:
     group[last] = value
 
 
-def read(given: Mapping[str, Any], warn: Callable[[str], None]) -> Settings:
+def read(given: Mapping[str, Any], warn: Callable[[str], object]) -> Settings:
     """An unknown name is no error, since one file's /** section serves every node."""
     own, groups = {}, dict[str, dict[str, Any]]()
     for name, value in given.items():
