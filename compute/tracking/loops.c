@@ -327,8 +327,8 @@ uint32_t (*rm_closed_loops(struct rm_task *task, const struct rm_history *histor
     for (size_t i = 0; i < history->graph.link_count && rm_may_go_on(task); i++) {
         const struct rm_pose_link *link = &history->graph.links[i];
         /* Neighbours in time close no loop, though an eviction can put their link last. */
-        uint32_t apart = RM_MAX(link->from, link->to) - RM_MIN(link->from, link->to);
-        bool is_on_path = !is_linked[link->to] || apart <= 2;
+        uint32_t newer = RM_MAX(link->from, link->to);
+        bool is_on_path = !is_linked[newer] || newer - RM_MIN(link->from, link->to) <= 2;
         is_linked[link->from] = is_linked[link->to] = true;
         if (is_on_path)
             continue;
