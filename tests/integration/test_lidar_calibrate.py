@@ -148,6 +148,15 @@ def test_motion_during_a_sweep_is_allowed_for(curl, params):
     np.testing.assert_allclose(found["skew"], [skew, 0, 0], atol=0.05)
 
 
+def test_sweeps_that_are_moved_as_a_whole_have_their_skew_estimated(curl):
+    scans, photos = streets()
+    scans = [driven(scan) * np.float32([1, 1, 1, 1, 0]) for scan in scans]
+    params = {**ROUGH, "twist": [SPEED, 0, 0, 0, 0, 0], "time_field": "time", "photo_time": 0}
+    found = curl.post(ROUTE, params, parts=parts_of(scans, photos)).ok().json
+    assert_good(found, TRUTH, 0.2, 0.04)
+    np.testing.assert_allclose(found["skew"], [-SPEED * SWEEP_S / (2 * np.pi), 0, 0], atol=0.05)
+
+
 def test_a_drive_is_calibrated_from_its_own_times_and_poses(curl, name):
     """Each photo is taken 20 ms after its sweep's time, and so 0.3 m farther on."""
     client, (scans, photos) = raymill.Client(curl.url, token=token_of(curl)), streets()

@@ -159,6 +159,16 @@ static struct api_cost cost(const struct api_job *job) {
                   : (struct api_cost){0};
 }
 
+/* A twist only shifts a sweep whose points all have one time, so that one keeps its skew. */
+static bool twist_removes_skew(const struct uploads *uploads) {
+    for (size_t i = 0; i < uploads->count; i++) {
+        const struct rm_cloud *cloud = &uploads->sweeps[i].cloud;
+        if (!cloud->times || cloud->first_time < cloud->last_time)
+            return true;
+    }
+    return false;
+}
+
 static bool run(struct api_job *job) {
     struct uploads *uploads = job->decoded;
     const json_t *params = job->params;
@@ -168,7 +178,7 @@ static bool run(struct api_job *job) {
         .mounted = lidar_find_camera(rig_of(job), uploads->camera)->mounted,
         .frames = uploads->count,
         .sweeps = uploads->sweeps,
-        .estimates_skew = !api_has(params, "twist")};
+        .estimates_skew = !api_has(params, "twist") || !twist_removes_skew(uploads)};
     if (api_has(params, "twist"))
         request.seconds_a_radian = (api_is(params, "spin", "counterclockwise") ? 1 : -1) *
                                    api_number_or(params, "sweep_duration", 0.1) / (2 * M_PI);
