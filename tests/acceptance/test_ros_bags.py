@@ -198,18 +198,19 @@ def test_kitti_gives_what_its_folder_gives(kitti, url, format):
 
 
 def test_kitti_with_the_photos_own_stamps(kitti, url):
-    """They are 10 to 17 ms after the sweeps, though the lidar triggers the cameras."""
+    """They are 10.5 ms after the sweeps, though the lidar triggers the cameras."""
     bag = kitti.write(Path("kitti"), "mcap", photo_times=True)
-    errors = {}
-    for name, flags in {"stamps": [], "synchronized": ["--synchronized"]}.items():
-        found = raymill_ros(url, "calibrate", bag, "--camera", LEFT, "--json", *flags).stdout
-        change = json.loads(found)["change"]
+    errors, nearly = {}, ["--time-offset", f"{LEFT}=-0.009"]
+    for name, flags in {"stamps": [], "synchronized": ["--synchronized"], "nearly": nearly}.items():
+        found = raymill_ros(url, "calibrate", bag, "--camera", LEFT, "--json", *flags)
+        assert ("depends on the stamps" in found.stderr) == (name == "stamps")
+        change = json.loads(found.stdout)["change"]
         errors[name] = [
             np.linalg.norm(change[key]) for key in ("rotation_degrees", "translation_m")
         ]
         print(f"\n{name}: {{:.2f}} degrees and {{:.3f}} m".format(*errors[name]), change)
-    assert errors["synchronized"][0] < 0.2 and errors["synchronized"][1] < 0.06
-    assert errors["stamps"][0] < 0.5 and errors["stamps"][1] < 0.2
+    for name, (degrees, metres) in errors.items():
+        assert degrees < 0.2 and metres < (0.1 if name == "stamps" else 0.06)
 
 
 def write_tum(folder, path, format):
@@ -273,7 +274,12 @@ def test_fr1_rpy_gives_what_its_folder_gives(root, url, tum_results, format):
             f"\n{format}, {name}: {len(ours)} poses within {apart:.1g}; {near:.3%} of the mesh "
             f"within 1 mm, colours within {color:.3f}"
         )
-        assert apart < 1e-3 and near > 0.995 and color < 0.5
+        assert near > 0.995 and color < 0.5
+        # Between two poses, tf goes along a line and the server along a screw. That shows only
+        # where the ground truth has a gap.
+        truth = np.loadtxt(root / "fr1_rpy/groundtruth.txt")[:, 0]
+        in_gap = np.diff(truth)[np.searchsorted(truth, ours[:, 0]) - 1] > 0.015
+        assert abs(ours - theirs)[~in_gap].max() < 2e-5 and apart < 1.5e-4
 
 
 def test_the_real_ouster_recording_makes_a_heightmap(root, url):

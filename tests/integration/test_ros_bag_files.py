@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -86,6 +87,23 @@ def test_damage_costs_only_the_messages_near_it(tmp_path, format, compression):
     numbers, faults, warnings = read(file)
     assert 0 < numbers[0] < COUNT and numbers == [*range(numbers[0], COUNT)]
     assert not faults and "left out" in warnings[0]
+    assert f"only {len(numbers)} of the {COUNT} messages" in warnings[-1]
+
+
+def test_a_plain_chunks_checksum_is_checked(tmp_path):
+    """rosbags writes none, so the test adds it to the first chunk."""
+    file = write(tmp_path / "bag", "mcap", "")
+    content, at = bytearray(file.read_bytes()), 8
+    while content[at] != 6:
+        at += 9 + struct.unpack_from("<Q", content, at + 1)[0]
+    end = at + 9 + struct.unpack_from("<Q", content, at + 1)[0]
+    struct.pack_into("<I", content, at + 33, zlib.crc32(content[at + 49 : end]))
+    file.write_bytes(content)
+    assert read(file) == ([*range(COUNT)], [], [])
+    content[end - 20] ^= 1
+    file.write_bytes(content)
+    numbers, _, warnings = read(file)
+    assert 0 not in numbers and "is damaged" in warnings[0]
 
 
 def test_the_bag_of_a_recorder_that_was_killed(tmp_path):

@@ -1,26 +1,22 @@
 """raymill-ros on small generated bags, whose right results are known."""
 
-import io
 import json
 import os
 import re
-import signal
 import subprocess
 import time
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import raymill
 from harness import read_safetensors
 from PIL import Image
-from raymill.ros.command import main
 from raymill.ros.poses import matrix_of, pose_from
 
 from tests.integration.client_support import EMPTY_JSON, closed_port, scripted_server, token_of
 from tests.integration.ros_support import COMMAND, environment_of, pictures_in, raymill_ros
+from tests.integration.ros_support import ros as ros
 
 # isort: split
 from harness.bags import FORMATS, BagWriter, png_of
@@ -29,28 +25,6 @@ from raymill.ros.tasks import drive
 from demo.ros_bags import street_bag
 from tests.integration import ros_robot as robot
 from tests.integration.ros_robot import CAMERA, START, Robot
-
-
-@pytest.fixture
-def ros(curl, tmp_path, monkeypatch):
-    """Runs the command in this process, which saves its start. It must leave nothing stored."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("RAYMILL_URL", curl.url)
-    monkeypatch.setenv("RAYMILL_TOKEN", token_of(curl))
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-
-    def run(*words, code=0):
-        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as errors:
-            try:
-                status = main([*map(str, words)])
-            except SystemExit as exit:
-                status = exit.code
-        assert status == code, errors.getvalue()
-        return SimpleNamespace(stdout=out.getvalue(), stderr=errors.getvalue())
-
-    yield run
-    for kind in ("drives", "scenes", "heightmaps"):
-        assert not [each for each in curl.get(f"/v1/{kind}").json[kind] if "ros-" in each["name"]]
 
 
 def bag_of(**differences):
@@ -259,6 +233,53 @@ def test_the_heightmap_has_the_posts_heights(ros):
     assert "outside the map" in done.stderr and not Path("far.tif").exists()
 
 
+def test_a_world_whose_z_is_not_up_is_noticed(ros):
+    words = (
+        "heightmap",
+        bag_of(scans=8),
+        "--bounds",
+        "-20,-20,20,20",
+        "--cell-size",
+        1,
+        "-o",
+        "h.npy",
+    )
+    assert "may not be up" not in ros(*words).stderr
+    sideways = "--transform", f"start,odom={text_of(robot.OPTICAL_FROM_BODY)}"
+    assert "z of start may not be up" in ros(*words, *sideways, "--world-frame", "start").stderr
+
+
+def test_what_a_folder_lacks_or_kept_is_named(ros):
+    ros("project", bag_of(), "-o", "out")
+    assert "warning" not in ros("project", "bag", "-o", "out").stderr
+    assert "still has 2 files of an" in ros("project", "bag", "--every", 2, "-o", "out").stderr
+    far = matrix_of((0, 0, 300, 0, 0, 0, 1)) @ robot.CAMERA_FROM_LIDAR
+    done = ros("project", "bag", "--camera-from-lidar", text_of(far), "-o", "far")
+    assert "256 m or more" in done.stderr and not pictures_in(Path("far/eye/depth")).any()
+
+
+def test_a_calibration_that_depends_on_the_stamps_says_so(ros):
+    words = "calibrate", bag_of(), "--check-only", "--frames", 2
+    done = ros(*words, code=1)
+    assert "30 ms from their scans, in which the robot moves 15 cm" in done.stderr
+    assert "in the stamps adds 0.0050 m" in done.stdout
+    assert "depends on the stamps" not in ros(*words, "--synchronized", code=1).stderr
+
+
+def test_a_joint_in_tf_does_not_hide_the_odometry(ros):
+    """The lidar rises on a mast, while the robot drives."""
+    with BagWriter(Path("bag"), "mcap") as bag:
+        for step in range(3):
+            stamp, level = START + step * 10**8, (0, 0, 0, 1)
+            bag.write("/tf", stamp, bag.tf(stamp, [("chassis", "top", (0, 0, step, *level))]))
+            bag.write("/odom", stamp, bag.odometry(stamp, "odom", "chassis", (step, 0, 0, *level)))
+            bag.write(
+                "/points", stamp, bag.cloud(stamp, "top", np.array([[5 - step, 0, -step, 0]]))
+            )
+    ros("fuse", "bag", "--trajectory", "path.txt", "-o", "mesh.ply")
+    assert np.allclose(np.loadtxt("path.txt")[:, 1:4], np.outer(range(3), [1, 0, 1]))
+
+
 def test_a_recorders_clock_may_jump_by_years(ros):
     ros("heightmap", bag_of(mounting="late", late={"/tf_static": 3e8}), "-o", "h.npy")
     assert np.isfinite(np.load("h.npy")).sum() >= len(robot.POSTS)
@@ -333,30 +354,6 @@ def test_a_damaged_picture_costs_only_its_own_frame(ros):
         assert pictures_in(Path("out/rgb/overlay"))[:, 0, 0, 0].tolist() == [90, 90, 0, 90]
 
 
-@pytest.mark.parametrize("shared", [True, False])
-def test_a_stereo_baseline_counts_once(ros, shared):
-    """P has it. The frames in tf may have it too."""
-    with BagWriter(Path("bag"), "mcap") as bag:
-        bag.write(
-            "/tf_static",
-            START,
-            bag.tf(0, [("left_optical", "right_optical", (0.5, 0, 0, 0, 0, 0, 1))]),
-        )
-        for side, shift in (("left", 0), ("right", -40)):
-            frame = "left_optical" if shared else f"{side}_optical"
-            projection = np.column_stack([np.reshape(CAMERA["K"], (3, 3)), [shift, 0, 0]])
-            bag.write(
-                f"/{side}/camera_info", START, bag.camera_info(START, frame, CAMERA, P=projection)
-            )
-        bag.write(
-            "/points", START, bag.cloud(START, "left_optical", np.float32([[0.02, 0.02, 4, 1]]))
-        )
-    ros("project", "bag", "--rectified", "--format", "npy", "-o", "out")
-    for side, column in (("left", 48), ("right", 38)):
-        depth = np.load(f"out/{side}/depth/0000000000.npy")
-        assert depth[32, column] == depth.sum() == 4
-
-
 def test_the_sample_street_is_fused_and_calibrated(ros, curl):
     Path("street.mcap").write_bytes(street_bag())
     ros("fuse", "street.mcap", "--voxel-size", 0.3, "--max-depth", 15, "-o", "mesh.safetensors")
@@ -371,6 +368,7 @@ def test_the_sample_street_is_fused_and_calibrated(ros, curl):
     rough = f"lidar,front_optical={text_of(truth @ matrix_of((0.03, 0, 0, 0, 0.008, 0, 1)))}"
     words = "calibrate", "street.mcap", "--transform", rough, "--search-degrees", 2, "--frames", 3
     found = json.loads(ros(*words, "--json", "--save", "camera.json", "-o", "check.png").stdout)
+    assert 0.001 < found["shift_per_millisecond_m"] < 0.02
     assert found["moved"] and np.allclose(matrix_of(found["transform"]["pose"]), truth, 0, 0.02)
     assert Image.open("check.png").size == (480, 320)
     assert json.loads(Path("camera.json").read_text()) == found["camera"]

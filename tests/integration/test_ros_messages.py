@@ -78,8 +78,16 @@ def test_point_times_become_seconds_after_the_stamp(name, code, values, seconds)
     message = ROS.cloud(STAMP, "top", records(dtype, **{name: values}))
     cloud = messages.cloud_of(message)
     assert cloud.is_timed == (seconds is not None)
+    assert cloud.has_unusable_times == (seconds is None and values.any())
     assert seconds is None or np.allclose(cloud.points[:, 4], seconds.ravel(), 0, 2e-6)
     assert not messages.cloud_of(message, time_field="none").is_timed
+
+
+def test_point_times_may_be_in_two_fields():
+    whole, part = np.divmod(STAMP - np.rint(SWEEP * 1e9).astype(int), 10**9)
+    dtype = [("x", "f4"), ("y", "f4"), ("z", "f4"), ("time_sec", "u4"), ("time_nsec", "u4")]
+    message = ROS.cloud(STAMP, "top", records(dtype, time_sec=whole, time_nsec=part))
+    assert np.allclose(messages.cloud_of(message).points[:, 4], -SWEEP.ravel(), 0, 2e-6)
 
 
 def test_a_cloud_that_contradicts_itself_is_refused():

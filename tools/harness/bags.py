@@ -156,11 +156,12 @@ class BagWriter(Messages):
     def __exit__(self, *_: object) -> None:
         self._writer.close()
 
-    def write(self, topic: str, recorded: int, message: Any) -> None:
+    def write(self, topic: str, recorded: int, message: Any, trailer: bytes = b"") -> None:
         type = message.__msgtype__
         if topic not in self._connections:
             self._connections[topic] = self._writer.add_connection(
                 topic, type, typestore=self.store
             )
         serialize = self.store.serialize_ros1 if self.is_ros1 else self.store.serialize_cdr
-        self._writer.write(self._connections[topic], int(recorded), serialize(message, type))
+        content = bytes(serialize(message, type)) + trailer
+        self._writer.write(self._connections[topic], int(recorded), content)

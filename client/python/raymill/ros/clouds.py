@@ -22,6 +22,7 @@ class Cloud:
     frame: str
     # Rows of x, y, z and intensity, and perhaps the point's time in seconds after `stamp`.
     points: np.ndarray
+    has_unusable_times: bool = False
 
     @property
     def is_timed(self) -> bool:
@@ -108,7 +109,10 @@ def cloud_of(
     wanted = [columns["x"], columns["y"], columns["z"]]
     intensity = _named(columns, intensity_field, _INTENSITIES)
     times = _named(columns, time_field, _TIMES)
+    if times is None and time_field is None and {"time_sec", "time_nsec"} <= set(columns):
+        times = columns["time_sec"] + 1e-9 * columns["time_nsec"].astype(np.float64)  # Luminar
     seconds = None if times is None else _seconds_after(stamp, times)
+    is_unusable = times is not None and seconds is None and bool(times.any())
 
     layout = [(field.name, field.offset, field.datatype) for field in message.fields]
     if layout == _PLAIN and intensity is columns["intensity"] and seconds is None:
@@ -122,4 +126,4 @@ def cloud_of(
     )
     for index, column in enumerate([*wanted, intensity, seconds][: points.shape[2]]):
         points[..., index] = 0 if column is None else column
-    return Cloud(stamp, frame_of(message), points.reshape(-1, points.shape[2]))
+    return Cloud(stamp, frame_of(message), points.reshape(-1, points.shape[2]), is_unusable)

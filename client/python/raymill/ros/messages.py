@@ -25,6 +25,7 @@ __all__ = [
     "photo_of",
     "pose_of",
     "stamp_of",
+    "transform_of",
     "transforms_of",
 ]
 
@@ -33,6 +34,10 @@ _LENSES = {
     "": ("plumb_bob", (4, 5)),
     "plumb_bob": ("plumb_bob", (4, 5)),
     "radtan": ("plumb_bob", (4, 5)),
+    # RealSense's SDK projects with nearly one formula for these three.
+    "brown conrady": ("plumb_bob", (4, 5)),
+    "modified brown conrady": ("plumb_bob", (4, 5)),
+    "inverse brown conrady": ("plumb_bob", (4, 5)),
     "rational_polynomial": ("rational_polynomial", (8, 12, 14)),
     "equidistant": ("equidistant", (4,)),
     "fisheye": ("equidistant", (4,)),
@@ -91,6 +96,8 @@ def _lens(info: Any) -> dict[str, Any]:
 def camera_of(info: Any, rectified: bool = False) -> Camera:
     """The camera of a CameraInfo: K and D for a raw image, or P and R for a rectified one."""
     raw, projection = _numbers(info, "k").reshape(3, 3), _numbers(info, "p").reshape(3, 4)
+    if not all(np.isfinite(_numbers(info, name)).all() for name in "krpd"):
+        raise BadMessage("the camera is not calibrated: its CameraInfo has NaN or infinity")
     if not (raw[0, 0] and raw[1, 1]) and not (projection[0, 0] and projection[1, 1]):
         raise BadMessage("the camera is not calibrated: its CameraInfo has no focal length")
     camera_from_frame = np.eye(4)
@@ -113,18 +120,24 @@ def camera_of(info: Any, rectified: bool = False) -> Camera:
     return Camera(frame_of(info), {**size, "K": matrix.ravel().tolist(), **lens}, camera_from_frame)
 
 
-def _stamped(message: Any, place: Any, turn: Any) -> StampedPose:
-    pose = (place.x, place.y, place.z, turn.x, turn.y, turn.z, turn.w)
-    child = plain_frame(getattr(message, "child_frame_id", ""))
-    return StampedPose(stamp_of(message), frame_of(message), child, pose)
+def _pose(place: Any, turn: Any) -> Pose:
+    return place.x, place.y, place.z, turn.x, turn.y, turn.z, turn.w
+
+
+def transform_of(transform: Any) -> Pose:
+    """Of a Transform, which has no header."""
+    return _pose(transform.translation, transform.rotation)
 
 
 def pose_of(message: Any) -> StampedPose:
     """Of an Odometry, PoseStamped, PoseWithCovarianceStamped or TransformStamped."""
     if hasattr(message, "transform"):
-        return _stamped(message, message.transform.translation, message.transform.rotation)
-    pose = getattr(message.pose, "pose", message.pose)
-    return _stamped(message, pose.position, pose.orientation)
+        pose = transform_of(message.transform)
+    else:
+        inner = getattr(message.pose, "pose", message.pose)
+        pose = _pose(inner.position, inner.orientation)
+    child = plain_frame(getattr(message, "child_frame_id", ""))
+    return StampedPose(stamp_of(message), frame_of(message), child, pose)
 
 
 def transforms_of(message: Any) -> list[StampedPose]:

@@ -27,6 +27,7 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
 }
 # Each topic is read on its own, and the topics' chunks are mostly the same ones.
 _CACHE_BYTES = 16 << 20
+_CRC_BYTES = 1 << 18
 DAMAGE = (struct.error, KeyError, ValueError, IndexError)
 
 
@@ -60,6 +61,7 @@ class ChunkedStorage(Storage):
         super().__init__(path, warn)
         self.size = path.stat().st_size
         self._cache: OrderedDict[int, memoryview] = OrderedDict()
+        self._intact: dict[int, bool] = {}  # by the chunk's start
         with path.open("rb", buffering=0) as file:
             try:
                 if self.read_summary(self._reader(file.fileno())):
@@ -110,7 +112,7 @@ class ChunkedStorage(Storage):
                 yield entry.channel, entry.recorded, content
             at = end
         if at != size and not self.is_cut:
-            self.warn(f"{self.path} is damaged, so some of its messages are left out")
+            self.warn_of_damage()
 
     def _may_hold(self, read: Read, at: int, wanted: Collection[int]) -> bool:
         """By the index records from `at` on. A cut-off file may lack the last of them."""
@@ -130,12 +132,24 @@ class ChunkedStorage(Storage):
         self, read: Read, chunk: Chunk, end: int, wanted: Collection[int] | None
     ) -> Iterator[Record]:
         if not chunk.compression:
+            if not self._is_intact(read, chunk, end):
+                self.warn_of_damage()
+                return iter(())
             return self._run(read, chunk.start, min(end, self.size), wanted, inner=True)
         if (content := self._cache.get(chunk.start)) is None:
             content = self._cache[chunk.start] = self._unpack(read, chunk, end)
             while len(self._cache) > 2 and sum(map(len, self._cache.values())) > _CACHE_BYTES:
                 self._cache.popitem(last=False)
         return self._run(lambda at, count: content[at : at + count], 0, len(content), wanted, True)
+
+    def _is_intact(self, read: Read, chunk: Chunk, end: int) -> bool:
+        """For a chunk that is not compressed. Each is checked once, however many topics it has."""
+        if chunk.crc and end <= self.size and chunk.start not in self._intact:
+            crc = 0
+            for at in range(chunk.start, end, _CRC_BYTES):
+                crc = zlib.crc32(read(at, min(_CRC_BYTES, end - at)), crc)
+            self._intact[chunk.start] = crc == chunk.crc
+        return self._intact.get(chunk.start, True)
 
     def _unpack(self, read: Read, chunk: Chunk, end: int) -> memoryview:
         if chunk.compression not in _DECOMPRESSORS:
@@ -147,7 +161,7 @@ class ChunkedStorage(Storage):
                 return memoryview(content)
         except (OSError, RuntimeError, zstandard.ZstdError):
             pass
-        self.warn(f"{self.path} is damaged, so some of its messages are left out")
+        self.warn_of_damage()
         return memoryview(b"")
 
     def release(self) -> None:

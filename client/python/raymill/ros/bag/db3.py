@@ -65,4 +65,4 @@ class Db3Storage(Storage):
                 yield from database.execute(query, [self._last_row, *wanted])
         except (sqlite3.Error, UnicodeDecodeError):
             if not self.is_cut:
-                self.warn(f"{self.path} is damaged, so some of its messages are left out")
+                self.warn_of_damage()

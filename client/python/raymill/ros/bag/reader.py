@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,16 @@ def _decoder(encoding: str, type: str) -> Callable[[bytes | memoryview], Any]:
     if type in TF_TYPES and name not in store.types:
         store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))
     decode = store.deserialize_ros1 if encoding == "ros1" else store.deserialize_cdr
-    return lambda content: decode(memoryview(content), name)
+
+    def decoded(content: bytes | memoryview) -> Any:
+        try:
+            return decode(memoryview(content), name)
+        except SerdeError:
+            if (encoding, type) != ("ros1", "sensor_msgs/Image"):
+                raise
+            return decode(memoryview(content)[:-4], name)  # RealSense's SDK appends a float
+
+    return decoded
 
 
 def _listed_files(folder: Path) -> list[str]:
@@ -71,7 +81,9 @@ class Bag:
                     self.faults.append(f"{folder} lacks its file {name}")
         files = dict.fromkeys(file for path in paths for file in _files_of(path))
         opened = [storage for file in files if (storage := self._open(file, file))]
-        self._files = sorted((each for each in opened if each.start <= each.end), key=_start_of)
+        self._files = sorted(
+            (each for each in opened if each.start <= each.end), key=attrgetter("start")
+        )
 
         self.topics: dict[str, Channel] = {}
         for channel in (each for file in self._files for each in file.channels.values()):
@@ -136,15 +148,22 @@ class Bag:
                 if channel.topic == topic and (channel.type == type or channel.type in TF_TYPES)
             }
             # Counting spares the rest of the file, as for /tf_static.
-            count = sum(channel.count for channel in wanted.values())
+            count, whole = sum(channel.count for channel in wanted.values()), 0
             for number, recorded, content in islice(file.records(wanted), count):
                 encoding = wanted[number].encoding
                 try:
                     if encoding == "cdr" and content[:4] == _ZSTD:
                         content = zstandard.ZstdDecompressor().decompressobj().decompress(content)
-                    yield recorded, _decoder(encoding, type)(content)
+                    message = _decoder(encoding, type)(content)
                 except (SerdeError, zstandard.ZstdError):
                     self._warn(f"{topic} has messages that are no valid {type}; they are left out")
+                else:
+                    whole += 1
+                    yield recorded, message
+            if whole < count and not file.is_cut:
+                self._warn(
+                    f"only {whole} of the {count} messages of {topic} in {file.path} are read"
+                )
             file.release()
 
     def messages(self, topic: str) -> Iterator[tuple[int, Any]]:
@@ -156,7 +175,3 @@ class Bag:
                 runs.append(run := [])
             run.append(file)
         return heapq.merge(*(self._decoded(run, topic) for run in runs), key=lambda each: each[0])
-
-
-def _start_of(file: Storage) -> float:
-    return file.start

@@ -36,6 +36,9 @@ class Storage:
             self.channels[channel].count += 1
             self.start, self.end = min(self.start, recorded), max(self.end, recorded)
 
+    def warn_of_damage(self) -> None:
+        self.warn(f"{self.path} is damaged, so some of its messages are left out")
+
     def records(self, wanted: Collection[int]) -> Iterator[Record]:
         """Those of some channels, in the file's order."""
         raise NotImplementedError

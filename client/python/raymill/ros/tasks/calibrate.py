@@ -23,7 +23,8 @@ from raymill.ros.tasks.scans import Scan, Scans
 from raymill.ros.tasks.session import Session, check_writable, format_of, save
 
 _MOST_FRAMES = 64
-_NOTICEABLE_DELAY = 0.001  # seconds; a centimetre at 10 m/s
+_NOTICEABLE_DELAY = 0.01  # seconds; a centimetre at a walk
+_NOTICEABLE_SHIFT, _NOTICEABLE_TURN = 0.02, 0.1  # metres and degrees: a good answer's uncertainty
 
 
 def add_options(parser: Parser) -> None:
@@ -61,14 +62,32 @@ def _spread(session: Session, scans: Scans, camera: Camera) -> list[tuple[Scan, 
     return [(scan, twist) for _, scan, twist in chosen.values()]
 
 
+def _warn_of_stamps(session: Session, twists: np.ndarray, delays: np.ndarray) -> None:
+    """At a steady speed, a false delay fits the photos as well as a shift of the camera does, so
+    neither the verdict nor the uncertainty can show it."""
+    metres, degrees = np.linalg.norm((delays @ twists / len(delays)).reshape(2, 3), axis=1)
+    if metres > _NOTICEABLE_SHIFT or degrees > _NOTICEABLE_TURN:
+        session.report.warn(
+            f"the answer depends on the stamps: they put the photos {1000 * delays.mean():.0f} ms "
+            f"from their scans, in which the robot moves {100 * metres:.0f} cm and turns "
+            f"{degrees:.2f} degrees. The uncertainty does not cover an error in them. If the lidar "
+            "triggers the camera, give --synchronized; or use frames at a standstill"
+        )
+
+
+def _shift_per_millisecond(chosen: list[tuple[Scan, Any]]) -> float | None:
+    """How many metres an error in the photos' stamps moves the answer. None without poses."""
+    if chosen[0][1] is None:
+        return None
+    return float(np.linalg.norm(np.mean([twist[:3] for _, twist in chosen], axis=0))) / 1000
+
+
 def _with_motion(session: Session, chosen: list[tuple[Scan, Any]]) -> tuple[list[Any], dict]:
     """The clouds, and the parameters that move their points to the photos' times."""
     clouds = [scan.cloud.points for scan, _ in chosen]
     delays = [scan.views[0].delay for scan, _ in chosen]
-    is_timed = any(scan.cloud.is_timed for scan, _ in chosen)
-    longest = max(map(abs, delays))
     if chosen[0][1] is None:
-        if longest > 10 * _NOTICEABLE_DELAY:
+        if (longest := max(map(abs, delays))) > _NOTICEABLE_DELAY:
             session.report.warn(
                 f"photos are up to {longest:.3f} s from their scans, and there are no poses, so "
                 "the answer is right only if the robot stood still"
@@ -77,8 +96,7 @@ def _with_motion(session: Session, chosen: list[tuple[Scan, Any]]) -> tuple[list
     twists = [twist.tolist() for _, twist in chosen]
     if "spin" in session.options.params:
         return [points[:, :4] for points in clouds], {"twist": twists}
-    if not is_timed and longest < _NOTICEABLE_DELAY:
-        return clouds, {}
+    _warn_of_stamps(session, np.array(twists), np.abs(delays))
     clouds = [np.pad(points, ((0, 0), (0, 5 - points.shape[1]))) for points in clouds]
     return clouds, {"twist": twists, "time_field": "time", "photo_time": delays}
 
@@ -100,6 +118,8 @@ def _print(found: dict[str, Any]) -> None:
     print("moved:", {None: "cannot tell", True: "yes", False: "no"}[found["moved"]])
     print("change:", _axes(found["change"]))
     print("uncertainty:", _axes(found["uncertainty"]))
+    if (shift := found["shift_per_millisecond_m"]) is not None:
+        print(f"timing: each millisecond of error in the stamps adds {shift:.4f} m")
     print("camera_from_lidar:", np.round(found["camera_from_lidar"], 6).tolist())
     link = found["transform"]
     pose = ",".join(f"{each:.6f}" for each in link["pose"])
@@ -137,6 +157,8 @@ def run(session: Session) -> None:
         **result.summary,
         "transform": {"parent": scans.frame, "child": camera.frame, "pose": link},
         "timestamps": [scan.cloud.stamp / SECOND for scan, _ in chosen],
+        "shift_per_millisecond_m": _shift_per_millisecond(chosen),
+        "warnings": session.report.warnings,
     }
 
     session.report.clear()

@@ -13,7 +13,8 @@ from raymill.ros.errors import BadMessage, DataError
 from raymill.ros.headers import frame_of
 from raymill.ros.messages import camera_of, depth_of, is_depth, is_rectified, photo_of
 from raymill.ros.poses import OPTICAL_FROM_BODY, inverse, is_body_frame
-from raymill.ros.rigs import has_own_frames, is_body_name
+from raymill.ros.rigs import is_body_name
+from raymill.ros.tasks import realsense, stereo
 from raymill.ros.tasks.session import Session
 
 IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
@@ -69,8 +70,13 @@ class Cameras:
         return [name for name in self._images if is_depth(self._topics.first(name), name) == depth]
 
     def _distinct(self, topics: list[str]) -> list[str]:
-        """Without the compressed copies of raw ones."""
-        return [name for name in topics if _TRANSPORT.sub("", name) not in set(topics) - {name}]
+        """One of each set of copies, as `rosbag record -a` makes them: the raw one, or else
+        compressedDepth. A depth image that is only compressed is usually a JPEG, or empty."""
+        best: dict[str, str] = {}
+        for name in sorted(topics, key=lambda name: name.endswith("/compressed")):
+            raw = _TRANSPORT.sub("", name)
+            best.setdefault(raw, raw if raw in topics else name)
+        return sorted(best.values())
 
     def _given(self, flag: str, topic: str, plain: bool = True) -> list[Any]:
         names = {topic, topic[1:], _name_of(topic), *([""] if plain else [])}
@@ -91,6 +97,8 @@ class Cameras:
         if topic in self._infos:
             return topic
         folder = _TRANSPORT.sub("", topic).rpartition("/")[0]
+        if stream := realsense.stream_of(topic):
+            folder = f"/{stream}/info"
         beside = [name for name in self._infos if name.rpartition("/")[0] == folder]
         frame = frame_of(self._topics.first(topic))
         framed = [name for name in self._infos if frame == frame_of(self._topics.first(name)) != ""]
@@ -115,7 +123,8 @@ class Cameras:
             among = self._images + (self._infos if blind else [])
             named = (self._topics.named(name, "--camera", among) for name in self._options.camera)
             return list(dict.fromkeys(named))
-        topics = self._distinct(self._images_of(depth=False))
+        photos = self._images_of(depth=False)
+        topics = self._distinct([name for name in photos if not name.endswith("/compressedDepth")])
         known = [
             topic
             for topic in topics
@@ -152,15 +161,19 @@ class Cameras:
 
     def _from_info(self, camera: Camera, topic: str, info: str) -> None:
         message, rectified = self._topics.first(info), self._options.rectified
+        is_flat = is_rectified(topic) if rectified is None else rectified
         try:
-            found = camera_of(message, is_rectified(topic) if rectified is None else rectified)
+            found = camera_of(message, is_flat)
         except BadMessage as error:
             raise DataError(f"{info}: {error}; give --calibration FILE") from error
         camera.params = found.params
-        if not has_own_frames(map(self._topics.first, self._infos)):
-            camera.camera_from_frame = found.camera_from_frame
         if self._session.frames.knows(found.frame) or not camera.frame:
             camera.frame = found.frame
+        if camera.given is None:
+            others = map(self._topics.first, self._infos)
+            camera.camera_from_frame = stereo.camera_from_frame(
+                self._session, info, camera.frame, others, is_flat
+            )
         # Converters of data sets, such as KITTI's, call rectified images raw.
         size = np.array([found.params["width"], found.params["height"]])
         raw, flat = (
@@ -212,18 +225,19 @@ class Cameras:
         camera.params = answer.summary["camera"]
         extrinsic = np.array(camera.params.pop("camera_from_lidar"))
         if "camera_from_lidar" not in extra:
-            camera.given = extrinsic
-        elif "K" not in extra:
+            camera.given = extrinsic if camera.given is None else camera.given
+        elif "K" not in extra and self._options.stereo_frame != "own":
             camera.camera_from_frame = extrinsic  # the identity, or a rectified camera's R and P
 
     def _camera(self, topic: str, plain: bool) -> Camera:
         """If `plain`, the options that name no camera are this one's."""
         first, is_blind = self._topics.first(topic), topic in self._infos
-        camera = Camera(
-            _name_of(topic), None if is_blind else topic, frame_of(first), {}, np.eye(4)
-        )
+        frame = realsense.stream_of(topic) or frame_of(first)
+        camera = Camera(_name_of(topic), None if is_blind else topic, frame, {}, np.eye(4))
         size = None if is_blind else _size_of(first, topic)
         given = {flag: self._given(flag, topic, plain) for flag in _OWN_FLAGS}
+        for pose in given["camera_from_lidar"] + [inverse(m) for m in given["lidar_from_camera"]]:
+            camera.given = pose
         info = self._info_of(topic)
         for name in given["camera_info"]:
             info = self._topics.named(name, "--camera-info", self._infos)
@@ -248,8 +262,6 @@ class Cameras:
             self._from_files(camera, given["calibration"], sides)
         if size:
             self._fit_size(camera, size)
-        for pose in given["camera_from_lidar"] + [inverse(m) for m in given["lidar_from_camera"]]:
-            camera.given = pose
         return camera
 
     def _settle_axes(self, camera: Camera, seems_body: bool) -> None:

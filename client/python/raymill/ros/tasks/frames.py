@@ -13,6 +13,7 @@ from raymill.ros.headers import SECOND, frame_of, plain_frame
 from raymill.ros.messages import StampedPose, pose_of, transforms_of
 from raymill.ros.poses import inverse, pose_from
 from raymill.ros.sweeps import twist_of
+from raymill.ros.tasks import realsense
 from raymill.ros.tasks.options import UsageError
 from raymill.ros.tasks.report import Report
 from raymill.ros.tasks.topics import Clock, Topics
@@ -107,7 +108,7 @@ class Frames:
 
     def _read_fixed(self) -> dict[str, StampedPose]:
         """They hold for the whole bag, wherever in it they are."""
-        fixed: dict[str, StampedPose] = {}
+        fixed = {pose.child: pose for pose in realsense.links(self._topics.bag)}
         if (topic := self._topic + "_static") in self._topics.bag.of_type(*TF_TYPES):
             for _, message in self._topics.bag.messages(topic):
                 for pose in transforms_of(message):
@@ -179,6 +180,14 @@ class Frames:
         """Some value that it has early in the bag."""
         return self._survey.tree.lookup(target, source, 0, math.inf)
 
+    def places_around(self, frame: str) -> list[np.ndarray]:
+        """Where the other frames of its tree are, in this one."""
+        return [
+            self.first_mounting(frame, other)[:3, 3]
+            for other in self._survey.tree.frames()
+            if other != frame and self.root(other) == self.root(frame)
+        ]
+
     def _lookup(self, target: str, source: str, stamp: int, still_slack: float) -> np.ndarray:
         self._feed.reach(stamp, self._lag)
         still_slack = math.inf if self._feed.has_ended else still_slack
@@ -210,7 +219,8 @@ class Frames:
             worlds = self._worlds(frame)
             world = next((name for name in preferred if name in worlds), worlds[0])
             # Such a root is the robot, and what moves is a joint.
-            if world.startswith("base") and self._odometry_topics():
+            robots = {pose_of(self._topics.first(name)).child for name in self._odometry_topics()}
+            if robots and (world.startswith("base") or world in robots):
                 return self._from_odometry(frame, clock)
         else:
             return self._from_odometry(frame, clock) if self._odometry_topics() else None

@@ -19,9 +19,10 @@ import numpy as np
 import raymill
 from raymill.ros.errors import BadMessage, DataError, NoPose
 from raymill.ros.headers import SECOND
-from raymill.ros.messages import DEPTH_SCALE, depth_of, photo_of
+from raymill.ros.messages import depth_of, photo_of
 from raymill.ros.poses import inverse
 from raymill.ros.rigs import color_params
+from raymill.ros.tasks import realsense
 from raymill.ros.tasks.cameras import Camera, Cameras
 from raymill.ros.tasks.frames import NO_POSE
 from raymill.ros.tasks.options import (
@@ -82,11 +83,6 @@ def _photo(session: Session, topic: str | None, image: Any) -> Any:
         return None
 
 
-def _rounded(pose: np.ndarray) -> list[Any]:
-    """So that poses which differ by rounding alone go in one request."""
-    return pose.round(9).tolist()
-
-
 def _color_camera(session: Session, depth: Camera, color: Camera, stamp: int) -> dict[str, Any]:
     between = np.eye(4)
     if color.frame != depth.frame:
@@ -113,7 +109,8 @@ def _depth_frames(session: Session, scene: Scene, finder: Cameras) -> Iterator[_
     frames = topics.frames(topic, [colors] if colors else [], "fusing", options.frames)
     poses = f"poses in {trajectory.world}, from {trajectory.source}" if trajectory else "tracked"
     session.report.note(f"{topic}, coloured from {colors or 'no camera'}; {poses}")
-    session.create(scene, camera=depth.params, depth_scale=DEPTH_SCALE, durable=bool(options.name))
+    scale = realsense.depth_scale(session.bag, topic)
+    session.create(scene, camera=depth.params, depth_scale=scale, durable=bool(options.name))
 
     plain = 0
     for frame in frames:
@@ -153,7 +150,8 @@ def _lidar_scans(session: Session, scene: Scene, finder: Cameras) -> Iterator[_R
             reading.path.append((scan.seconds + step, pose))
         for view in scan.views:
             if (photo := _photo(session, colors, view.image)) is not None:
-                extrinsic = {"camera_from_lidar": _rounded(view.camera_from_scan)}
+                # Poses that differ by rounding alone can then share a request.
+                extrinsic = {"camera_from_lidar": view.camera_from_scan.round(9).tolist()}
                 reading.photo = photo
                 reading.params["color_camera"] = view.camera.params | extrinsic
         yield reading

@@ -100,8 +100,20 @@ def _path_box(session: Session, scans: Scans) -> np.ndarray:
     return box
 
 
+def _check_up(session: Session, scans: Scans, box: np.ndarray) -> None:
+    """The world of a visual odometry is often its first camera's frame, whose z is forward."""
+    world, (*across, rise) = scans.trajectory.world if scans.trajectory else "", box[1] - box[0]
+    if "optical" in world or rise > max(2, math.hypot(*across)):
+        cause = "it is an optical frame" if "optical" in world else "the lidar travels along it"
+        session.report.warn(
+            f"the z of {world} may not be up, as {cause}; if it is not, add a level frame with "
+            f"--transform level,{world}=POSE --world-frame level"
+        )
+
+
 def _grid(session: Session, scans: Scans) -> dict[str, Any]:
     options, reach, box = session.options, _reach(session, scans.topic), _path_box(session, scans)
+    _check_up(session, scans, box)
     bounds = options.bounds or [*(box[0, :2] - reach), *(box[1, :2] + reach)]
     low, high = np.reshape(bounds, (2, 2))
     cell = options.cell_size or (0.05 if reach < 15 else 0.1 if reach < 25 else 0.2)

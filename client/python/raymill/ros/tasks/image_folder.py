@@ -1,9 +1,10 @@
 """A folder of each camera's images, with a table of their stamps."""
 
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
 from io import BytesIO
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -26,15 +27,6 @@ class Pictures:
     arrays: dict[str, np.ndarray]
 
 
-def _png(array: np.ndarray) -> bytes:
-    if array.dtype == np.float32:
-        units = array * np.float32(_KITTI_SCALE)
-        units += 0.5
-        units[units >= 65536] = 0
-        array = units.astype(np.uint16)
-    return pictures.png(array)
-
-
 def _npy(array: np.ndarray) -> bytes:
     np.save(file := BytesIO(), array)
     return file.getvalue()
@@ -55,8 +47,33 @@ class ImageFolder(ExitStack):
     def __init__(self, session: Session, outputs: list[str]):
         super().__init__()
         self._path, self._format = session.options.output, session.options.format
-        self._outputs = outputs
+        self._outputs, self._warn = outputs, session.report.warn
         self._tables: dict[str, TextIO] = {}
+        self._counts: Counter[str] = Counter()
+
+    def __exit__(self, kind: Any, *details: Any) -> None:
+        super().__exit__(kind, *details)
+        for name, count in self._counts.items() if kind is None else ():
+            for folder in (self._path / name / output for output in self._outputs):
+                if (stale := sum(1 for _ in folder.glob("[0-9]*")) - count) > 0:
+                    self._warn(
+                        f"{folder} still has {stale} files of an earlier run; frames.csv lists "
+                        "the new ones"
+                    )
+
+    def _png(self, array: np.ndarray) -> bytes:
+        if array.dtype == np.float32:
+            units = np.minimum(array, np.float32(256))
+            units *= _KITTI_SCALE
+            units += 0.5
+            if (is_far := units >= 65536).any():
+                units[is_far] = 0
+                self._warn(
+                    "a PNG cannot hold depths of 256 m or more, so those are left out; give "
+                    "--format npy, and check that the points are in metres"
+                )
+            array = units.astype(np.uint16)
+        return pictures.png(array)
 
     def prepare(self, made: list[Pictures]) -> list[tuple[str, str]]:
         """Writes the images, in any thread. Gives each camera's line for its table."""
@@ -65,7 +82,7 @@ class ImageFolder(ExitStack):
             name, number = each.view.camera.name, f"{each.scan.number:010}"
             for output in self._outputs:
                 if output != "photo":
-                    encode = _png if self._format == "png" else _npy
+                    encode = self._png if self._format == "png" else _npy
                     ending, content = self._format, encode(each.arrays[output])
                 elif each.view.image is not None:
                     ending, content = _photo_file(each.view)
@@ -85,3 +102,4 @@ class ImageFolder(ExitStack):
                 table.write("frame,scan_stamp,photo_stamp\n")
                 self._tables[name] = table
             self._tables[name].write(line)
+            self._counts[name] += 1

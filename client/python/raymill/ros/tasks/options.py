@@ -130,6 +130,11 @@ def add_cameras(parser: Parser) -> None:
         help="whether the images are; by default, if the topic's name says so",
     )
     add("--camera-axes", choices=["optical", "body"], help="of its frame in tf (found out)")
+    add(
+        "--stereo-frame",
+        choices=["shared", "own"],
+        help="whether a stereo camera has the first camera's frame, or its own (found out)",
+    )
     add("--synchronized", action="store_true", help="take each photo to be of its scan's time")
     add(
         "--max-delay",

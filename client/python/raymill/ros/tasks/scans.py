@@ -9,7 +9,7 @@ import numpy as np
 
 from raymill.ros.errors import BadMessage, DataError, NoPose
 from raymill.ros.headers import SECOND, frame_of
-from raymill.ros.messages import Cloud
+from raymill.ros.messages import Cloud, cloud_of
 from raymill.ros.poses import inverse
 from raymill.ros.tasks.cameras import Camera, camera_from
 from raymill.ros.tasks.frames import NO_POSE, Trajectory
@@ -70,11 +70,20 @@ class Scans:
     def _scan(self, frame: Frame, cameras: Sequence[Camera]) -> Scan:
         if frame_of(frame.message) != self.frame:
             raise BadMessage(f"their frame is {frame_of(frame.message)}, not {self.frame}")
-        scan = Scan(frame.number, self._topics.cloud(frame))
+        options = self._session.options
+        scan = Scan(
+            frame.number, cloud_of(frame.message, options.intensity_field, options.time_field)
+        )
+        scan.cloud.stamp = frame.stamp
         if not len(scan.cloud.points):
             raise BadMessage("a cloud has no points")
         if self.trajectory:
             scan.pose = self.trajectory.at(frame.stamp)
+            if scan.cloud.has_unusable_times:
+                self._session.report.warn(
+                    f"the times of the points of {self.topic} fit no scan, so the motion during "
+                    "a scan is not corrected; see --time-field"
+                )
             if scan.cloud.is_timed:
                 times = scan.cloud.points[:, 4]
                 span = float(times.min()), float(times.max())

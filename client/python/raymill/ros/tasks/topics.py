@@ -10,7 +10,6 @@ from typing import Any
 from raymill.ros.bag.reader import Bag
 from raymill.ros.errors import DataError
 from raymill.ros.headers import SECOND, stamp_of
-from raymill.ros.messages import Cloud, cloud_of
 from raymill.ros.pairing import Pairing, Stamped
 from raymill.ros.tasks.report import Report
 
@@ -91,11 +90,6 @@ class Topics:
     def lidar(self) -> str:
         among = self.bag.of_type(CLOUD)
         return self.choose(self._options.lidar, "--lidar", among, "PointCloud2 topics")
-
-    def cloud(self, frame: Frame) -> Cloud:
-        cloud = cloud_of(frame.message, self._options.intensity_field, self._options.time_field)
-        cloud.stamp = frame.stamp
-        return cloud
 
     def _first(self, topic: str) -> tuple[int, Any]:
         if topic not in self._firsts:
