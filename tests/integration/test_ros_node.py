@@ -176,6 +176,21 @@ def test_nothing_is_computed_for_nobody(name):
         assert "the server cannot be used" in project(bench)
 
 
+@pytest.mark.parametrize("frame, knows_both", [("right", True), ("left", True), ("left", False)])
+def test_a_lone_stereo_cameras_baseline_counts_once(client, name, frame, knows_both):
+    bench = Bench(client, name, jobs="project", rectified=True)
+    left, right = BODY_FROM_OPTICAL, BODY_FROM_OPTICAL @ shift(0.5)
+    links = [("lidar", "left", left), ("lidar", "right", right)]
+    bench.send("/tf_static", sent.links(0, *links[: 1 + knows_both]))
+    info = sent.camera_info(frame, CAMERA)
+    info["p"][3] = -0.5 * info["p"][0]
+    bench.send("camera/camera_info", info)
+    assert not project(bench, points=np.float32([[5, -0.5, 0, 1]]))
+    (image,) = bench.topics["~/camera/depth"]
+    assert np.nanargmin(image.data) % CAMERA["width"] == pytest.approx(info["p"][2], abs=0.5)
+    assert any("stereo_frame" in line for line in bench.lines) == (not knows_both)
+
+
 def test_with_odometry_the_points_move_to_the_photos_time(client, name):
     """The car drives at the wall at 10 m/s, and each point is seen at a time of its own."""
     bench = Bench(client, name, jobs="project", odom_frame="odom")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from raymill.client import Client
+from raymill.ros import stereo
 from raymill.ros.errors import DataError, NoLink, NoPose
 from raymill.ros.headers import SECOND, stamp_of
 from raymill.ros.messages import Camera, Cloud, camera_of, is_rectified
@@ -19,7 +20,7 @@ from raymill.ros.node.ports import Ports
 from raymill.ros.node.settings import Settings
 from raymill.ros.pairing import Match
 from raymill.ros.poses import OPTICAL_FROM_BODY, inverse, is_body_frame
-from raymill.ros.rigs import has_own_frames, is_body_name
+from raymill.ros.rigs import is_body_name
 from raymill.ros.sweeps import twist_of
 
 CLOUD, IMAGE, INFO = (f"sensor_msgs/{name}" for name in ("PointCloud2", "Image", "CameraInfo"))
@@ -113,8 +114,18 @@ class Context:
         if self.settings.rectified == "auto":
             rectified = is_rectified(self.ports.resolve(f"{name}/image"))
         camera = camera_of(info, rectified)
-        if camera.camera_from_frame[:3, 3].any() and has_own_frames([*self._infos.values()]):
-            camera.camera_from_frame = np.eye(4)
+        camera.camera_from_frame = stereo.camera_from_frame(
+            info,
+            [*self._infos.values()],
+            rectified,
+            self.settings.stereo_frame,
+            lambda: self.frames.places_around(camera.frame, stamp_of(info)),
+            lambda offset: self.log.warning(
+                f"{self.ports.resolve(topic)} puts the rectified camera {offset} from the frame "
+                f"{camera.frame}; set stereo_frame to own if that frame is the rectified camera's, "
+                "or else to shared"
+            ),
+        )
         if self._is_body(camera.frame, lidar, stamp):
             camera.camera_from_frame = camera.camera_from_frame @ OPTICAL_FROM_BODY
         return camera

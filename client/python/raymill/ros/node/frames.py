@@ -1,7 +1,9 @@
 """tf for several threads, and the one link that the node adds to it."""
 
+import math
 import threading
 from collections import deque
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -51,6 +53,17 @@ class Frames:
         """target_from_source"""
         with self._lock:
             return self._tree.lookup(target, source, stamp)
+
+    def places_around(self, frame: str, stamp: int) -> list[np.ndarray]:
+        """Where the other frames that are fixed to this one are, in it."""
+        places = []
+        with self._lock:
+            for other in set(self._tree.frames()) - {frame}:
+                with suppress(DataError):
+                    if not self._tree.moved(frame, other):
+                        pose = self._tree.lookup(frame, other, stamp, still_slack=math.inf)
+                        places.append(pose[:3, 3])
+        return places
 
     def is_settled(self, target: str, source: str, stamp: int) -> bool:
         """False while more of tf may still make the lookup succeed."""

@@ -42,6 +42,11 @@ class Settings:
         "Whether images are rectified. With auto, they are if their topic's name says so.",
         ("auto", "true", "false"),
     )
+    stereo_frame: str = _one(
+        "auto",
+        "Whether each camera of a stereo pair has its own frame in tf, or they share one.",
+        ("auto", "own", "shared"),
+    )
     camera_axes: str = _one(
         "auto",
         "Whether cameras' frames have z forward, as optical frames do, or x, as bodies do.",

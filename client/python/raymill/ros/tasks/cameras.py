@@ -9,12 +9,13 @@ import numpy as np
 from PIL import Image
 
 import raymill
+from raymill.ros import stereo
 from raymill.ros.errors import BadMessage, DataError
 from raymill.ros.headers import frame_of
 from raymill.ros.messages import camera_of, depth_of, is_depth, is_rectified, photo_of
 from raymill.ros.poses import OPTICAL_FROM_BODY, inverse, is_body_frame
 from raymill.ros.rigs import is_body_name
-from raymill.ros.tasks import realsense, stereo
+from raymill.ros.tasks import realsense
 from raymill.ros.tasks.session import Session
 
 IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
@@ -170,9 +171,16 @@ class Cameras:
         if self._session.frames.knows(found.frame) or not camera.frame:
             camera.frame = found.frame
         if camera.given is None:
-            others = map(self._topics.first, self._infos)
             camera.camera_from_frame = stereo.camera_from_frame(
-                self._session, info, camera.frame, others, is_flat
+                message,
+                map(self._topics.first, self._infos),
+                is_flat,
+                self._options.stereo_frame,
+                lambda: self._session.frames.places_around(camera.frame),
+                lambda offset: self._session.report.warn(
+                    f"{info} puts the rectified camera {offset} from the frame {camera.frame}; "
+                    "if that frame is the rectified camera's, give --stereo-frame own"
+                ),
             )
         # Converters of data sets, such as KITTI's, call rectified images raw.
         size = np.array([found.params["width"], found.params["height"]])
