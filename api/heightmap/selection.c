@@ -53,7 +53,7 @@ static bool leave_out(struct api_job *job, struct rm_heightmap *view) {
         if (!listed[i])
             view->observations[view->count++] = map.observations[i];
     if (!view->count)
-        api_warn(job, "the answer is empty, since without lists every observation");
+        api_warn(job, "the answer is empty, since every observation is left out");
     return rm_ok(&job->task) &&
            api_report(job, "observations", json_integer((json_int_t)view->count));
 }

@@ -4,6 +4,8 @@
 #include "api/heightmap/conversion.h"
 #include "compute/heightmap/cloud_grid.h"
 
+#include <string.h>
+
 const struct api_param heightmap_template_params[] = {
     {.name = "offset",
      .type = API_NUMBER,
@@ -166,17 +168,25 @@ static bool measure_cloud(struct adoption *adoption, const struct elevation *ele
     return rm_ok(task);
 }
 
+/* A format's reader says only that "the TIFF" is damaged, which may be any of many. */
+static bool name_refused_template(struct rm_task *task, const char *what) {
+    if (task->error.cause != RM_INVALID || strstr(task->error.detail, what))
+        return false;
+    struct rm_error error = rm_take_error(task);
+    return rm_fail_param(task, error.param, "%s: %s", what, error.detail);
+}
+
 static bool read_template(struct adoption *adoption, size_t index, struct rm_extent *extent) {
     struct api_job *job = adoption->job;
     struct rm_task *task = &job->task;
-    const char *what = api_file_count(job, "template") > 1
-                           ? rm_format(task, "template %zu", index + 1)
-                           : "the template";
+    bool is_one_of_many = api_file_count(job, "template") > 1;
+    const char *what = is_one_of_many ? rm_format(task, "template %zu", index + 1) : "the template";
     struct elevation elevation;
     adoption->is_first = index == 0;
-    if (!what ||
-        !elevation_read(job, api_file(job, "template", index), what, adoption->params, &elevation))
+    if (!what)
         return false;
+    if (!elevation_read(job, api_file(job, "template", index), what, adoption->params, &elevation))
+        return is_one_of_many && name_refused_template(task, what);
     if (!adopt_crs(adoption, &elevation) || !choose_side(adoption, &elevation) ||
         !(elevation.has_cloud ? measure_cloud : measure_raster)(adoption, &elevation, extent))
         return false;

@@ -49,6 +49,9 @@ function payload({ params, body, parts, method }) {
   return params && new Blob([JSON.stringify(params)], { type: "application/json" });
 }
 
+/** An error that says nothing against the request, which may succeed later. */
+const passing = (message) => Object.assign(new Error(message), { isPassing: true });
+
 /** Gives a successful Response, or throws an Error with the server's own explanation. */
 export async function send(request) {
   for (;;) {
@@ -61,12 +64,13 @@ export async function send(request) {
       cache: "no-store",
     }).catch(() => {
       request.signal?.throwIfAborted();
-      throw new Error("The server does not answer. Is raymilld still running?");
+      throw passing("The server does not answer. Is raymilld still running?");
     });
     if (response.ok) return response;
     if (response.status !== 401) {
       const problem = await response.json().catch(() => ({}));
-      throw new Error(problem.detail ?? `The server answered ${response.status}.`);
+      const message = problem.detail ?? `The server answered ${response.status}.`;
+      throw [429, 502, 503].includes(response.status) ? passing(message) : new Error(message);
     }
     if (sent === token()) await askForToken();
   }

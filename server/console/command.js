@@ -19,6 +19,10 @@ export class CommandBox {
     };
   }
 
+  prepend(command) {
+    this.text.prepend(`${command}\n`);
+  }
+
   show(command, timing = "") {
     setText(this.text, command);
     setText(this.root.querySelector(".timing"), timing);

@@ -52,7 +52,13 @@ export class Observations {
     this.bench.say("Reading the files' grids…");
     const parts = inputs.flatMap((input) => partsOf("template", input));
     const request = { parts, params: value ? { cell_size: Number(value) } : {} };
-    await this.add(await this.picker.create(name ?? inputs[0].file.name, request), files);
+    const path = await this.picker.create(name ?? inputs[0].file.name, request).catch((error) => {
+      // To the server these files are templates, which it counts from 1.
+      const fileOf = (words, number = 1) => inputs[number - 1]?.file.name ?? words;
+      const cause = error.message.replace(/\b(?:the template|template (\d+))\b/g, fileOf);
+      throw new Error(`No map was made: ${cause}`);
+    });
+    await this.add(path, files);
   }
 
   async add(path, files) {

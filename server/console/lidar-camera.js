@@ -3,7 +3,8 @@
 import { json, list } from "./client.js";
 import { element, keepChildren, typedJson } from "./dom.js";
 import { pathOf } from "./files.js";
-import { NO_POINTS } from "./lidar-files.js";
+import { NO_POINTS, stemOf } from "./lidar-files.js";
+import { describeWithVersion } from "./picker.js";
 
 const DROPPED = "";
 const MOST_FILES_LISTED = 40;
@@ -22,6 +23,10 @@ const albumTitle = (album) => album.split("/").findLast((name) => name !== "data
 export class CameraChoice {
   #files = [];
   #rigs = [];
+  /** The version of the rig that was last read. */
+  #rigVersion = null;
+  /** The album for which the files were last ticked. */
+  #tickedFor = null;
 
   constructor(bench) {
     this.fields = bench.fields;
@@ -36,16 +41,21 @@ export class CameraChoice {
       return element("li", { title: pathOf(file) }, element("label", {}, box, file.name));
     };
     this.fileList.replaceChildren(...this.#files.map(row));
+    this.#tickedFor = null;
     this.#offerRigs();
     this.fields.rig.selectedIndex = 0;
   }
 
-  /** True if the choice changed, as when the server got its first rig. */
+  /** True if the camera changed, as when the server got its first rig or the chosen one anew. */
   async refreshRigs() {
     const before = this.fields.rig.selectedOptions[0];
     this.#rigs = (await list("v1/rigs")).map((rig) => rig.name);
     this.#offerRigs();
-    return before !== this.fields.rig.selectedOptions[0];
+    if (before !== this.fields.rig.selectedOptions[0]) return true;
+    const read = this.#rigVersion;
+    if (!read || read.rig !== before?.value) return false;
+    const { etag } = await describeWithVersion(`v1/rigs/${read.rig}`);
+    return read === this.#rigVersion && etag !== read.etag;
   }
 
   preferRig(name) {
@@ -65,9 +75,11 @@ export class CameraChoice {
     const rig = this.fields.rig.value;
     this.fileList.hidden = rig !== DROPPED;
     let album = offer(this.fields.photos, source.albums, albumTitle);
+    this.#tickFilesOf(album, source.albums);
     const given = rig
-      ? await json({ path: `v1/rigs/${rig}` })
+      ? await describeWithVersion(`v1/rigs/${rig}`)
       : await this.#readFiles(source.cameraParams(album), sizePhoto(album));
+    this.#rigVersion = rig ? { rig, etag: given.etag } : null;
     const cameras = given?.cameras ?? {};
     const hasPhotos = (name) => source.albums.includes(name);
     const names = Object.keys(cameras).sort((a, b) => hasPhotos(b) - hasPhotos(a));
@@ -76,6 +88,17 @@ export class CameraChoice {
     if (!given) return null;
     const camera = given.camera ?? cameras[name].camera ?? cameras[name];
     return { camera, rig, album, warnings: given.warnings };
+  }
+
+  /** A file that is named after a folder of photos, as left.json after left/, is that camera's. */
+  #tickFilesOf(album, albums) {
+    if (album === this.#tickedFor) return;
+    this.#tickedFor = album;
+    const boxes = this.fileList.querySelectorAll("input");
+    const titles = albums.map(albumTitle);
+    this.#files.map(stemOf).forEach((stem, index) => {
+      if (titles.includes(stem)) boxes[index].checked = stem === albumTitle(album);
+    });
   }
 
   /** The server puts a camera together from the files, for a projection of nothing. */

@@ -15,7 +15,7 @@ const KITTI_CAMERA = /(?:^|\/)image_0?([0-3])(?:\/data)?$/;
 const CALIBRATION_FRAMES = 10;
 
 const folderOf = (file) => pathOf(file).split("/").slice(0, -1).join("/");
-const stemOf = ({ name }) => name.replace(/(\.[a-z]\w*)+$/i, "");
+export const stemOf = ({ name }) => name.replace(/(\.[a-z]\w*)+$/i, "");
 
 function kindOf(file) {
   if (PHOTO.test(file.name)) return "photos";
@@ -45,8 +45,9 @@ export class DroppedFrames {
 
   /** The calibration files that are used until the user chooses others. */
   get likelyCalibrations() {
-    const likely = this.calibrations.filter(({ name }) => LIKELY_CALIBRATION.test(name));
-    return likely.length ? likely : this.calibrations;
+    const likely = (textOf) => this.calibrations.filter((it) => LIKELY_CALIBRATION.test(textOf(it)));
+    const named = [likely((file) => file.name), likely(pathOf)];
+    return named.find((files) => files.length) ?? this.calibrations;
   }
 
   /** A folder of photos is one camera's. KITTI's left colour camera comes first. */

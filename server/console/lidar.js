@@ -156,7 +156,7 @@ async function prepare(drive) {
 /** A drive that grows keeps the change of its extrinsic, and another drive does not. */
 function prepared() {
   const drive = picker.chosen;
-  if (drive?.path !== preparedDrive?.path) {
+  if (drive?.description.lineage !== preparedDrive?.description.lineage) {
     cameras.preferRig(drive?.description.name);
     change.set(new DOMMatrix());
     forgetAnswer();

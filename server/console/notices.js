@@ -8,8 +8,9 @@ export class Notices {
   #warnings = { action: [], picture: [] };
   #reasons = [];
 
-  constructor(root) {
+  constructor(root, reword = (text) => text) {
     this.root = root;
+    this.reword = reword;
   }
 
   /** Replaces what `source`, "action" or "picture", has said. */
@@ -33,7 +34,8 @@ export class Notices {
     this.#show();
     if (!summary) return place.replaceChildren();
     const heading = element("p", {}, element("strong", {}, summary.verdict), " ", title);
-    const reasons = element("ul", {}, ...this.#reasons.map((text) => element("li", {}, text)));
+    const reason = (text) => element("li", {}, this.reword(text));
+    const reasons = element("ul", {}, ...this.#reasons.map(reason));
     const table = element("dl", { className: "facts" });
     showFacts(table, facts);
     const content = element("div", {}, heading, reasons, table);
@@ -61,7 +63,8 @@ export class Notices {
         this.#show();
       };
       const dismiss = { type: "button", className: "dismiss", ariaLabel: "Dismiss", onclick };
-      return element("div", { className }, element("p", {}, text), element("button", dismiss, "×"));
+      const words = element("p", {}, this.reword(text));
+      return element("div", { className }, words, element("button", dismiss, "×"));
     });
   }
 }

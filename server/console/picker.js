@@ -25,9 +25,11 @@ export class Picker {
   /** If set, the title of a first choice that stands for no resource, such as the user's files. */
   otherChoice = null;
   #turn = Promise.resolve();
+  /** The name that the user is deleting, whose loss is no news. */
+  #deleted = null;
 
   /** `describe(path)` fetches a description; `facts(description)` runs whenever that changes. */
-  constructor(bench, facts, describe = (path) => json({ path })) {
+  constructor(bench, facts, describe = describeWithVersion) {
     const group = bench.find(".resources");
     this.bench = bench;
     this.facts = facts;
@@ -61,6 +63,9 @@ export class Picker {
 
   async #refreshNow(wanted) {
     const names = (await list(this.collection)).map((item) => item.name);
+    const before = this.select.value;
+    if (before && !names.includes(before) && before !== this.#deleted)
+      this.bench.warn({ warnings: [`The ${this.noun} ${before} is no longer on the server.`] });
     const other = this.otherChoice ?? (names.length ? null : `No ${this.noun}s yet`);
     const option = (name) => element("option", { value: name }, name);
     const [first] = keepChildren(this.select, other ? ["", ...names] : names, option);
@@ -71,7 +76,10 @@ export class Picker {
 
     const path = `${this.collection}/${this.select.value}`;
     const chosen = this.select.value ? { path, description: await this.describe(path) } : null;
-    if (JSON.stringify(chosen) === JSON.stringify(this.chosen)) return;
+    if (JSON.stringify(chosen) === JSON.stringify(this.chosen)) {
+      if (this.bench.wasCutOff) this.bench.draw();
+      return;
+    }
     showFacts(this.bench.find(".resources .facts"), chosen ? this.facts(chosen.description) : {});
     this.chosen = chosen;
     this.bench.draw();
@@ -80,7 +88,12 @@ export class Picker {
   async #delete() {
     const name = this.select.value;
     if (!confirm(`Delete the ${this.noun} ${name} from the server, for good?`)) return;
-    await send({ method: "DELETE", path: `${this.collection}/${name}` });
-    await this.refresh();
+    this.#deleted = name;
+    try {
+      await send({ method: "DELETE", path: `${this.collection}/${name}` });
+      await this.refresh();
+    } finally {
+      this.#deleted = null;
+    }
   }
 }

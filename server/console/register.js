@@ -36,6 +36,8 @@ const bench = new Workbench("register", {
   sample,
   probe,
   downloads,
+  // The server counts from 0, and the page from 1.
+  reword: (text) => text.replace(/\b(?:view|image) (\d+)\b/g, (_, index) => `X-ray ${+index + 1}`),
   example: {
     method: "POST",
     path: "v1/volumes/NAME/register",

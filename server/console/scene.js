@@ -1,10 +1,10 @@
 // A fused scene: its mesh and its camera's path, which follow the server's as frames arrive.
 
-import { json } from "./client.js";
+import { curlCommand, json } from "./client.js";
 import { SEQUENTIAL } from "./colors.js";
 import { bytesText, counted, element, keepChildren, rounded } from "./dom.js";
 import { canvasBlob, chooseFiles } from "./files.js";
-import { describeWithVersion, Picker } from "./picker.js";
+import { Picker } from "./picker.js";
 import { COLORS } from "./scene-path.js";
 import { uploadRecording, uploadSample } from "./scene-upload.js";
 import { Viewer } from "./scene-viewer.js";
@@ -24,7 +24,7 @@ const bench = new Workbench("scene", {
   example: { method: "POST", path: "v1/scenes/NAME/render", params: { format: "png" } },
 });
 const { fields } = bench;
-const picker = new Picker(bench, facts, describeWithVersion);
+const picker = new Picker(bench, facts);
 /** Made when there is first a scene to show, so that a missing WebGL is told as any error is. */
 let viewer = null;
 /** What the viewer holds: {path, description, version, warnings, frames}. */
@@ -67,6 +67,9 @@ async function catchUp({ path, description }) {
   const earlier = shown?.description.lineage === description.lineage ? shown : null;
   const request = { path: `${path}/mesh`, params: { since: earlier?.version ?? 0 } };
   const patch = await bench.fetch(request, "blocks.safetensors");
+  // A patch alone is not the mesh that is shown.
+  const whole = curlCommand({ path: request.path, params: { format: "ply" } }, "mesh.ply");
+  bench.command.prepend(whole);
   const isWhole = (patch.summary.whole ||= !earlier);
   const trajectory = await fetchTrajectory(path, description, isWhole ? null : earlier);
   const toKilometre = (row) => 1000 * Math.round(row[3] / 1000);

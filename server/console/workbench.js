@@ -24,6 +24,8 @@ export class Workbench {
   #turn = Promise.resolve();
   #actions = 0;
   #saves = 0;
+  /** Whether the last drawing failed only because the server was away or busy. */
+  wasCutOff = false;
 
   /**
    * view.draw(draft)  draws the present settings, and ends with `show` or `showNothing`. A draft
@@ -32,6 +34,7 @@ export class Workbench {
    * view.example      a request whose command is shown while there is nothing else.
    * view.probe(x, y)  optional: the text for the readout.
    * view.downloads()  optional: a list of {label, name}, each with a `request` or a `blob()`.
+   * view.reword(text) optional: a message of the server's, in the view's own terms.
    */
   constructor(name, view) {
     this.name = name;
@@ -42,7 +45,7 @@ export class Workbench {
     this.root.prepend(fromTemplate("stage"));
     this.picture = this.find(".picture");
     this.picture.after(...this.root.querySelectorAll(":scope > :is(.empty, .hint, .tools)"));
-    this.notices = new Notices(this.find(".notices"));
+    this.notices = new Notices(this.find(".notices"), view.reword);
     this.readout = new Readout(this.find(".viewer"), (x, y) => view.probe?.(x, y));
     this.command = new CommandBox(this.root);
     this.find(".download").hidden = !view.downloads;
@@ -183,10 +186,12 @@ export class Workbench {
     const hasDrafts = this.view.draw.length > 0;
     const draft = (this.draft = Boolean(hasDrafts && this.slow && (this.pressed || this.acting)));
     const start = performance.now();
+    this.wasCutOff = false;
     try {
       await this.view.draw(draft);
       if (!draft) this.slow = performance.now() - start > SLOW_MS;
     } catch (error) {
+      this.wasCutOff = error.isPassing;
       this.notices.set("picture", { errors: [error.message] });
       // The old picture must not pass for the new one, and a setting may be the cure.
       this.find(".stage").classList.add("outdated");

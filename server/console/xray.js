@@ -23,7 +23,7 @@ const QUANTITIES = {
 };
 
 let image = new WindowedImage();
-/** What is on the screen: {path, quantity, channels, tint}, where a channel is one label's. */
+/** What is on the screen: {lineage, quantity, channels, tint}, where a channel is one label's. */
 let shown = null;
 
 const bench = new Workbench("xray", {
@@ -124,7 +124,8 @@ async function draw(draft) {
     labels.show({});
     return bench.showNothing();
   }
-  const { path, description } = picker.chosen;
+  const { description } = picker.chosen;
+  const { lineage } = description;
   const [size, chosenLabels] = [draft ? DRAFT_PIXELS : bench.number("size"), labels.chosen];
   const asked = request(size, chosenLabels, "safetensors");
   const { quantity, views } = asked.params;
@@ -133,14 +134,15 @@ async function draw(draft) {
   bench.find("#gantry-along .gantry").setAttribute("transform", `rotate(${secondary})`);
   const { arrays, summary } = await bench.fetch(asked, "xray.safetensors");
 
-  if (path !== shown?.path || quantity !== shown.quantity) image = new WindowedImage(BELOW_FAT_HU);
+  if (lineage !== shown?.lineage || quantity !== shown.quantity)
+    image = new WindowedImage(BELOW_FAT_HU);
   image.setValues(arrays.image.values, [size, size]);
   const empty = QUANTITIES[quantity].empty(description);
   const channels = chosenLabels.map((label, index) => {
     const values = arrays.channels.values.subarray(index * size ** 2, (index + 1) * size ** 2);
     return { label, amounts: values.map((value) => Math.abs(value - empty)) };
   });
-  shown = { path, quantity, channels, tint: tintOf(channels) };
+  shown = { lineage, quantity, channels, tint: tintOf(channels) };
   const angles = [angleText(primary, "LAO", "RAO"), angleText(secondary, "CRA", "CAU")];
   panes.arrange([{ size: image.size }]);
   bench.show(angles.join(" · "), summary.warnings);

@@ -51,6 +51,9 @@ def test_adjoining_tiles_are_both_shown_with_their_range(page, tmp_path):
     page.wait_for(".verdict.failed", "The alignment of east.tif")
     page.drop(".stage", west, east.rename(tmp_path / "!.tif"))
     page.wait_for(".verdict.failed", west.name)
+    east.write_bytes(west.read_bytes()[:100])
+    page.drop(".stage", west, east)
+    page.wait_for(".message", "No map was made: east.tif: the TIFF")
     page.drop(".stage", west.rename(tmp_path / f"{MARKUP}.prj"))
     page.wait_for(".message", f"{MARKUP}.prj is no elevation model")
 

@@ -137,6 +137,26 @@ def test_a_folder_in_kittis_layout_is_played(page, wall, tmp_path):
     assert saved_camera(page, tmp_path)["camera_from_lidar"][0][3] == -0.5
 
 
+def test_each_camera_gets_the_calibration_of_its_name(page, wall, tmp_path):
+    cloud, photo, calibration = wall
+    drive = tmp_path / "drive"
+    for folder in ("calib", "label", "front", "left"):
+        (drive / folder).mkdir(parents=True)
+    shutil.copy(cloud, drive / "0.npy")
+    (drive / "label/0.json").write_text("[]")
+    for name, focal_length in ("front", "200"), ("left", "100"):
+        shutil.copy(photo, drive / name / "0.png")
+        (drive / f"calib/{name}.txt").write_text(
+            calibration.read_text().replace("200", focal_length)
+        )
+    page.drop(".stage", drive)
+    page.wait_for(".command", '"K":[[200,')
+    page.fill("[name=photos]", "drive/left")
+    page.wait_for(".command", '"K":[[100,')
+    page.wait_until_idle()
+    assert page.read(".warning") is None
+
+
 def test_another_clients_drive_grows_and_is_calibrated(page, server, samples, tmp_path):
     curl, path = server.curl, "/v1/drives/town"
 
@@ -176,6 +196,10 @@ def test_another_clients_drive_grows_and_is_calibrated(page, server, samples, tm
     page.click("#calibrate")
     page.wait_for(".verdict.good")
     assert float(page.read("[name=turn_y]", "it.value")) == pytest.approx(2, abs=0.15)
+    cameras["calibration.front"] = samples / "calibration.yaml"
+    curl.put("/v1/rigs/car", {"replace": True}, parts=cameras).ok()
+    page.wait_for(".verdict", gone=True)
+    assert page.read("[name=turn_y]", "it.value") == "0"
     curl.delete(path).ok()
     page.wait_for(".empty")
     assert page.read(".verdict") is None

@@ -36,7 +36,8 @@ def visit(browser, url, size=DESKTOP):
     browser.wait_for("header", gone=True)
     browser.resize(*size)
     browser.open(url)
-    browser.wait_for("article h2")
+    # The headings are there before the script has run.
+    browser.wait_until(lambda: browser.evaluate("!!document.querySelector('aside a')"), "routes")
 
 
 @pytest.fixture

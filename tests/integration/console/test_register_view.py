@@ -48,7 +48,7 @@ def edge_pixels(page, folder):
 def test_typed_geometry_is_registered_and_the_answer_is_the_commands(study, page, tmp_path):
     volume, _, files = study
     page.drop(".stage", *files)
-    page.wait_for(".warnings", "geometry of view 1 is assumed")
+    page.wait_for(".warnings", "geometry of X-ray 2 is assumed")
     assert MARKUP in page.read("#shots")
     for field, value in {"pixel_0": 9, "pixel_1": 9, "primary_1": 80}.items():
         page.fill(f"[name={field}]", value)

@@ -71,6 +71,7 @@ def test_the_sample_is_steered_and_saved(page, server, tmp_path):
     ply = server.curl.get("/v1/scenes/room/mesh?format=ply").body
     assert page.download("PLY", tmp_path).read_bytes() == ply
     assert b"block_triangles" in page.run_command(tmp_path).read_bytes()
+    assert (tmp_path / "mesh.ply").read_bytes() == ply
 
 
 def test_the_mesh_grows_by_patches_and_follows_a_loop(page, server, lap):

@@ -14,7 +14,7 @@ def chest(page, server, samples):
     """The page, showing the small sample CT and no other."""
     for volume in server.curl.get("/v1/volumes").json["volumes"]:
         server.curl.delete(f"/v1/volumes/{volume['name']}").ok()
-    page.wait_for(".empty", "Drop a CT")
+    page.show("xray")
     page.drop(".stage", samples / "ct.nii.gz")
     page.wait_for(".caption", "LAO 0° · CRA 0°")
     page.fill("[name=size]", 256)
@@ -160,3 +160,34 @@ def test_tab_and_enter_reach_the_picture_and_save_it(chest, tmp_path):
         chest.press(key)
     chest.wait_until((tmp_path / "xray.png").exists, "the download")
     assert chest.read(".download summary:focus") and not chest.read(".download button")
+
+
+def test_another_clients_changes_are_shown(page, server):
+    """Both blocks have the same description, so only the version tells them apart."""
+
+    def put(voxels):
+        server.curl.put(
+            "/v1/volumes/block", {"spacing": [9, 9, 9], "replace": True}, body=voxels
+        ).ok()
+
+    block = np.zeros((8, 8, 8), "i2")
+    block[:, :, :4] = 1000
+    put(block)
+    page.wait_for("[name=resource]", "block")
+    page.fill("[name=resource]", "block")
+    page.wait_for(".command", "volumes/block/")
+    page.wait_until_idle()
+    before = page.pixels()
+    put(block[:, :, ::-1].copy())
+    page.wait_until(lambda: np.abs(page.pixels() - before).mean() > 5, "the other block")
+    server.curl.delete("/v1/volumes/block").ok()
+    page.wait_for(".warning", "The volume block is no longer on the server")
+
+
+def test_a_picture_that_the_server_was_away_for_is_drawn_when_it_is_back(chest):
+    chest.evaluate("window.real = fetch, fetch = async () => { throw new TypeError(); }, 0")
+    chest.fill("[name=primary]", 40)
+    chest.wait_for(".message", "does not answer")
+    chest.evaluate("fetch = real, 0")
+    chest.wait_for(".caption", "LAO 40°")
+    chest.wait_until_idle()
