@@ -16,7 +16,7 @@ const TYPES = {
 const MOST_SAMPLES = 65536;
 
 /** Gives {arrays, summary}, where each array is {shape, values}, row-major. */
-export function readSafetensors(buffer) {
+function readSafetensors(buffer) {
   const start = 8 + Number(new DataView(buffer).getBigUint64(0, true));
   const header = new TextDecoder().decode(new Uint8Array(buffer, 8, start - 8));
   const { __metadata__: metadata, ...entries } = JSON.parse(header);

@@ -49,6 +49,14 @@ function payload({ params, body, parts, method }) {
   return params && new Blob([JSON.stringify(params)], { type: "application/json" });
 }
 
+/** A browser will not send a file that changed on disk, and reports that as a network's fault. */
+async function checkFiles({ parts = [], body }) {
+  const canBeRead = (file) => file.slice(0, 1).arrayBuffer().then(Boolean, () => false);
+  for (const file of body ? [body] : parts.map(([, file]) => file))
+    if (!(await canBeRead(file)))
+      throw new Error(`${file.name} has changed or moved since you dropped it. Drop it again.`);
+}
+
 /** An error that says nothing against the request, which may succeed later. */
 const passing = (message) => Object.assign(new Error(message), { isPassing: true });
 
@@ -62,8 +70,9 @@ export async function send(request) {
       headers: { ...request.headers, ...(sent && { Authorization: `Bearer ${sent}` }) },
       signal: request.signal,
       cache: "no-store",
-    }).catch(() => {
+    }).catch(async () => {
       request.signal?.throwIfAborted();
+      await checkFiles(request);
       throw passing("The server does not answer. Is raymilld still running?");
     });
     if (response.ok) return response;

@@ -260,6 +260,3 @@ bench.find(".zoom-out").onclick = () => map.leaflet.zoomOut();
 bench.find(".fit").onclick = () => map.fit();
 bench.find("#add-observations").onclick = () =>
   chooseFiles((files) => bench.act(() => observations.add(picker.chosen.path, files)));
-bench.picture.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
-  if (key === "0" && !ctrlKey && !metaKey) bench.find(".fit").click();
-});

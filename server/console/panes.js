@@ -211,14 +211,14 @@ export class Panes {
   }
 
   #zoomButtons() {
-    const button = (text, title, onclick) =>
-      element("button", { type: "button", title, ariaLabel: title, onclick }, text);
+    const button = (text, title, onclick, className = "") =>
+      element("button", { type: "button", title, ariaLabel: title, onclick, className }, text);
     return element(
       "div",
       { className: "tools" },
       button("+", "Zoom in", () => this.#zoom(1)),
       button("−", "Zoom out", () => this.#zoom(-1)),
-      button("⤢", "Fit the picture", () => this.fit()),
+      button("⤢", "Fit the picture", () => this.fit(), "fit"),
     );
   }
 
@@ -275,7 +275,6 @@ export class Panes {
     if (ARROWS[key]) this.#drag(this.#mode, middle, middle.map(pushed));
     else if (key === "+" || key === "=") this.#zoom(1);
     else if (key === "-") this.#zoom(-1);
-    else if (key === "0") this.fit();
     else if (/^[1-9]$/.test(key)) this.#activate(key - 1);
     else return false;
     return true;

@@ -200,6 +200,3 @@ bench.picture.ondblclick = ({ offsetX, offsetY }) => {
   const point = viewer.pointAt(offsetX, offsetY);
   if (point) viewer.stage.centreOn(point);
 };
-bench.picture.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
-  if (key === "0" && !ctrlKey && !metaKey) bench.find(".fit").click();
-});

@@ -51,6 +51,9 @@ export class Workbench {
     this.find(".download").hidden = !view.downloads;
     setUpDownloads(this.find(".download"), view.downloads, (offer) => this.#save(offer));
     this.#takeFiles();
+    this.picture.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
+      if (key === "0" && !ctrlKey && !metaKey) this.find(".fit").click();
+    });
     this.form.onsubmit = (event) => event.preventDefault();
     this.form.oninput = ({ target }) => {
       this.showReadings();

@@ -50,11 +50,16 @@ def test_files_come_one_at_a_time_and_names_stay_text(page, wall, tmp_path):
     assert list(arrays["pixels"]) == [128 * 256 + 128 + 20 * x for x in range(-3, 4)]
     assert np.load(page.download("npy", tmp_path))[128, 148] == 10
 
-    page.drop(".stage", cloud)
+    cloud.rename(tmp_path / "moved")
+    page.fill("[name=shift_x]", 0.1)
+    page.wait_for(".message", f"{cloud.name} has changed or moved")
+
+    page.drop(".stage", (tmp_path / "moved").rename(cloud))
     page.wait_for("#lidar-files", "none")
+    page.wait_for("[aria-busy=true]", gone=True)
     calibration.write_text("no camera")
     page.drop(".stage", calibration)
-    page.wait_for(".message", "calibration")
+    page.wait_for(".message", "holds no camera")
     assert page.read(".picture") is None
 
 

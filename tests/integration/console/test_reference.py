@@ -36,7 +36,7 @@ def visit(browser, url, size=DESKTOP):
     browser.wait_for("header", gone=True)
     browser.resize(*size)
     browser.open(url)
-    # The headings are there before the script has run.
+    # A heading can show before the script has run, while only one style sheet has arrived.
     browser.wait_until(lambda: browser.evaluate("!!document.querySelector('aside a')"), "routes")
 
 

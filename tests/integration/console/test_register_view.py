@@ -167,7 +167,8 @@ def test_the_sample_shows_its_tags_and_labels_and_a_search_is_cancelled(page, se
     assert 0.05 < edge_pixels(page, tmp_path).sum() / of_all_bones < 0.5
     page.fill("[name=params]", json.dumps({"search_mm": 300, "search_degrees": 180}))
     page.click("#run-registration")
-    page.click(".activity button")
+    page.wait_for(".activity button")
+    page.read(".activity button", "it.click()")  # a mouse could miss it, as the progress moves it
     page.wait_until_idle()
     assert page.read(".verdict") is None
     assert {job["status"] for job in server.curl.get("/v1/jobs").json["jobs"]} <= {

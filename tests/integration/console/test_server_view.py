@@ -16,9 +16,10 @@ def test_server_lists_and_cancels_jobs(page, server):
     page.wait_for("#holdings", "tank")
     assert re.search(r"[\d.]+ MiB of [\d.]+ [MG]iB in use", page.read("#devices"))
     page.click("#jobs button")
+    # A job that ended before the click is deleted by it.
+    ends = {404, "cancelled"}
+    page.wait_until(lambda: curl.get(f"/v1/jobs/{job['id']}").json["status"] in ends, "its end")
     page.wait_for("#jobs", "Cancel", gone=True)
-    after = curl.get(f"/v1/jobs/{job['id']}")
-    assert after.status == 404 or after.json["status"] == "cancelled"
 
 
 def test_a_wrong_token_is_asked_for_again(page):
