@@ -37,7 +37,7 @@ def _partners_of(camera: Camera, infos: Iterable[Any]) -> list[Camera]:
 def _is_own_by_tf(
     rectified_from_frame: np.ndarray,
     places_around: Callable[[], list[np.ndarray]],
-    doubt: Callable[[str], None],
+    doubt: Callable[[str], object],
 ) -> bool:
     """For a camera whose partners send nothing. tf may still have their frames."""
     baseline = float(np.linalg.norm(first := rectified_from_frame[:3, 3]))
@@ -58,7 +58,7 @@ def camera_from_frame(
     is_rectified: bool,
     stereo_frame: str | None,
     places_around: Callable[[], list[np.ndarray]],
-    doubt: Callable[[str], None],
+    doubt: Callable[[str], object],
 ) -> np.ndarray:
     """For the camera of `info`, among all the robot's `infos`. `stereo_frame` is "own" or "shared"
     if the user has said. `places_around` gives the origins of tf's other frames, in the camera's.
