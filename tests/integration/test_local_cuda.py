@@ -122,7 +122,7 @@ def every_job():
         "POST /v1/scenes/{name}/query": ({}, {"points": points}),
         "POST /v1/scenes/{name}/costmap": ({"up": "-y", "min_height": -0.2, "max_height": 0.2}, {}),
         "POST /v1/scenes/{name}/esdf": ({"bounds": [-0.2, -0.2, 0.8, 0.2, 0.2, 1.2]}, {}),
-        "GET /v1/heightmaps/{name}/estimate": ({}, {}),
+        "GET /v1/heightmaps/{name}/estimate": ({"observation": "o0"}, {}),
         "GET /v1/heightmaps/{name}/change": ({"before": "o0", "after": "o1"}, {}),
         "POST /v1/heightmaps/{name}/change": ({}, {"height": surface}),
         "GET /v1/heightmaps/{name}/occupancy": ({}, {}),
